@@ -1,0 +1,1 @@
+"""Punctual GitHub workflow runs from a dbt seed, watched and switched in Dagster."""

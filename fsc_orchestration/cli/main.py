@@ -1,0 +1,56 @@
+"""The entry point: finds the command, and turns people's mistakes into plain messages."""
+
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from fsc_orchestration.errors import UserError
+
+# Only the called command's module is imported, which keeps start-up short.
+_MODULES = {
+    "dev": "serve",
+    "serve": "serve",
+    "check": "check",
+    "plan": "plan",
+    "status": "status",
+    "history": "history",
+    "pause": "switches",
+    "resume": "switches",
+    "run": "runs",
+    "cancel": "runs",
+    "migrate": "migrate",
+    "prepare": "prepare",
+    "metrics": "metrics",
+    "copy-ledger": "copy_ledger",
+    "generate-model": "generate_model",
+}
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(version("fsc-orchestration"))
+        raise typer.Exit
+
+
+def _root(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Run GitHub workflows on time, and know when they fail."""
+
+
+def main() -> None:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for name in [word for word in sys.argv[1:2] if word in _MODULES] or _MODULES:
+        module = import_module(f"fsc_orchestration.cli.{_MODULES[name]}")
+        app.command(name)(getattr(module, name.replace("-", "_")))
+    try:
+        app(prog_name="fsc")
+    except UserError as error:
+        print(error, file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,212 @@
+"""fsc.toml and the environment, read once."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.times import parse_duration
+
+MAX_CONFIG_BYTES = 5_000_000
+_REPO_NAME = re.compile(r"[\w-][\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
+_DURATION_KEYS = {"max_late", "timeout", "remind_every", "dagster", "ledger"}
+_PATH_KEYS = {"path", "ca_bundle", "profiles_dir"}
+
+
+class Overlap(StrEnum):
+    """What a slot does while an earlier run of its workflow is still going."""
+
+    ALLOW = "allow"
+    SKIP = "skip"
+    WAIT = "wait"
+    REPLACE = "replace"
+
+
+class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Policy(_Table, frozen=True):
+    """The rules that a CSV column, a [[repo]] or [defaults] may set, nearest first."""
+
+    max_late: timedelta = timedelta(hours=12)
+    overlap: Overlap = Overlap.ALLOW
+    retries: Annotated[int, Meta(ge=0, le=49)] = 0  # GitHub allows a run 50 attempts.
+    timeout: timedelta | None = None  # None: learnt from the workflow's history.
+    alert_after: Annotated[int, Meta(ge=1, le=100)] = 1
+    owner: str | None = None
+
+
+class Repo(_Table, frozen=True, kw_only=True):
+    name: str
+    path: Path | None = None
+    ref: str | None = None
+    """The branch or tag to read and dispatch. None: the repo's default branch."""
+    schedules: str | None = None
+    """The CSV, from the repo's root. None: the seed under data/ or seeds/."""
+    manifest: str = "target/manifest.json"
+    """From `path`, or from fsc.toml's folder for a repo without one."""
+    dbt_executable: str | None = None
+    dbt_target: str | None = None
+    profiles_dir: Path | None = None
+    mute_failures: bool = False
+    policy: Policy = Policy()
+
+    @property
+    def short_name(self) -> str:
+        return self.name.partition("/")[2]
+
+
+class GitHubSettings(_Table, frozen=True):
+    api_version: str = "2022-11-28"
+    ca_bundle: Path | None = None
+    max_in_flight: Annotated[int, Meta(ge=1, le=100)] = 20
+    dispatches_per_minute: Annotated[int, Meta(ge=0)] = 80  # 0 turns pacing off.
+
+
+class AlertSettings(_Table, frozen=True):
+    remind_every: timedelta = timedelta(hours=6)
+    routes: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    """An owner or a repo, and the name of the variable that holds its Apprise URLs."""
+
+
+class Retention(_Table, frozen=True):
+    dagster: timedelta = timedelta(days=30)
+    ledger: timedelta | None = None
+
+
+class WarehouseSettings(_Table, frozen=True):
+    kind: Literal["duckdb", "snowflake"] = "duckdb"
+    path: Path | None = None
+    """The DuckDB file. None: warehouse.duckdb in the state folder."""
+    schema: str = "github_actions"
+
+
+class _File(_Table, frozen=True):
+    repo: tuple[Repo, ...] = ()
+    defaults: Policy = Policy()
+    github: GitHubSettings = GitHubSettings()
+    alerts: AlertSettings = AlertSettings()
+    retention: Retention = Retention()
+    warehouse: WarehouseSettings = WarehouseSettings()
+
+
+@dataclass(frozen=True)
+class Config:
+    file: Path
+    home: Path
+    repos: tuple[Repo, ...] = ()
+    github: GitHubSettings = field(default_factory=GitHubSettings)
+    alerts: AlertSettings = field(default_factory=AlertSettings)
+    retention: Retention = field(default_factory=Retention)
+    warehouse: WarehouseSettings = field(default_factory=WarehouseSettings)
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Holds secrets: never print or store it."""
+
+    def variable(self, name: str) -> str | None:
+        return self.env.get(name, "").strip() or None
+
+    @property
+    def start_on(self) -> bool:
+        return (self.variable("START_GHA_TASKS") or "").lower() == "true"
+
+    def repo(self, name: str) -> Repo | None:
+        return next((repo for repo in self.repos if repo.name == name), None)
+
+    def manifest_path(self, repo: Repo) -> Path:
+        return (repo.path or self.file.parent) / repo.manifest
+
+    def make_home(self) -> Path:
+        """Create the state folder, which keeps itself out of git."""
+        ignore = self.home / ".gitignore"
+        if not ignore.exists():
+            self.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+            ignore.write_text("*\n")
+        return self.home
+
+
+def find_config(env: Mapping[str, str] = os.environ) -> Path | None:
+    if named := env.get("FSC_CONFIG"):
+        return Path(named).expanduser().absolute()
+    here = Path.cwd() / "fsc.toml"
+    return here if here.exists() else None
+
+
+def state_folder(beside: Path, env: Mapping[str, str] = os.environ) -> Path:
+    return Path(env.get("FSC_HOME") or beside / ".fsc").expanduser().absolute()
+
+
+def load_config(file: Path, env: Mapping[str, str] = os.environ) -> Config:
+    try:
+        if file.stat().st_size > MAX_CONFIG_BYTES:
+            raise ValueError(f"it is larger than {MAX_CONFIG_BYTES:,} bytes. Is this the right file?")
+        settings = _parse(tomllib.loads(file.read_text(encoding="utf-8-sig")), file.parent)
+    except OSError as error:
+        raise UserError(f"{file}: {error.strerror}. Check FSC_CONFIG and the file's permissions.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{file}: it is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{file}: {error}. Put text in quotes, and Windows paths in 'single' ones.") from None
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise UserError(f"{file}: {error}".replace("`$.", "`").replace(".policy", "")) from None
+    return Config(
+        file=file,
+        home=state_folder(file.parent, env),
+        repos=settings.repo,
+        github=settings.github,
+        alerts=settings.alerts,
+        retention=settings.retention,
+        warehouse=settings.warehouse,
+        env=dict(env),
+    )
+
+
+def _parse(raw: dict[str, Any], folder: Path) -> _File:
+    repos = raw.get("repo", [])
+    if not isinstance(repos, list) or not all(isinstance(repo, dict) for repo in repos):
+        raise ValueError("each repo needs a [[repo]] heading, with two pairs of brackets.")
+    for table in (*repos, *raw.values()):
+        if isinstance(table, dict):
+            _read_typed_text(table, folder)
+    defaults = raw.get("defaults")
+    for repo in repos:
+        own = {key: repo.pop(key) for key in Policy.__struct_fields__ if key in repo}
+        repo["policy"] = defaults | own if isinstance(defaults, dict) else own
+    settings = msgspec.convert(raw, _File)
+    _check_repo_names(settings.repo)
+    return settings
+
+
+def _read_typed_text(table: dict[str, Any], folder: Path) -> None:
+    """Turn the strings that stand for durations and paths into those, in place."""
+    for key, value in table.items():
+        if key in _DURATION_KEYS:
+            try:
+                table[key] = parse_duration(str(value))
+            except ValueError as error:
+                raise ValueError(f"{key}: {error}") from None
+        elif key in _PATH_KEYS and isinstance(value, str):
+            table[key] = (folder / Path(value).expanduser()).resolve()
+        elif key == "overlap" and isinstance(value, str):
+            table[key] = value.strip().lower()
+        elif key == "name" and isinstance(value, str):
+            table[key] = value.strip()
+
+
+def _check_repo_names(repos: tuple[Repo, ...]) -> None:
+    seen = set()
+    for repo in repos:
+        if not _REPO_NAME.fullmatch(repo.name):
+            raise ValueError(f'"{repo.name}" is not a repo name. Write owner/repo, as in "acme/models".')
+        if repo.name.lower() in seen:
+            raise ValueError(f'"{repo.name}" is listed twice, which would run it twice. Remove one.')
+        seen.add(repo.name.lower())

@@ -1,0 +1,1 @@
+"""Manifests, lineage, run logs, native commands and the model generator."""

@@ -1,0 +1,1 @@
+"""Dagster definitions. They translate and decide nothing."""

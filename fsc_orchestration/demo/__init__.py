@@ -1,0 +1,1 @@
+"""The loopback GitHub that the demo, the tests and the benchmarks share."""

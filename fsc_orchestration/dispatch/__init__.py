@@ -1,0 +1,1 @@
+"""Decide, send, settle unclear replies, and follow runs to their end."""

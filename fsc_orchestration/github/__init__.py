@@ -1,0 +1,1 @@
+"""GitHub's REST API. The only package that imports PyGithub."""

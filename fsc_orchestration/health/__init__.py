@@ -1,0 +1,1 @@
+"""Verdicts, incidents, and the wording and delivery of alerts."""

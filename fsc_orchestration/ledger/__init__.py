@@ -1,0 +1,1 @@
+"""Our database: every slot and what became of it, switches, and incidents."""

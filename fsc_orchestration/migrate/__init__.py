@@ -1,0 +1,1 @@
+"""Moving schedules over from GitHub cron and Snowflake tasks."""

@@ -1,0 +1,1 @@
+"""Cron, the workflows CSV, workflow files, and the checks on them."""

@@ -1,0 +1,1 @@
+"""The ledger's export to DuckDB or Snowflake."""

@@ -1,0 +1,23 @@
+analytics:
+  target: duckdb
+  outputs:
+    duckdb:
+      type: duckdb
+      path: analytics.duckdb
+      config_options:
+        autoinstall_known_extensions: false
+
+    snowflake:
+      type: snowflake
+      account: "{{ env_var('SNOWFLAKE_ACCOUNT') }}"
+      user: "{{ env_var('SNOWFLAKE_USER') }}"
+      password: "{{ env_var('SNOWFLAKE_PASSWORD', '') }}"
+      private_key_path: "{{ env_var('SNOWFLAKE_PRIVATE_KEY_PATH', '') }}"
+      role: "{{ env_var('SNOWFLAKE_ROLE', 'transformer') }}"
+      warehouse: "{{ env_var('SNOWFLAKE_WAREHOUSE', 'transforming') }}"
+      database: "{{ env_var('SNOWFLAKE_DATABASE', 'analytics') }}"
+      schema: "{{ env_var('SNOWFLAKE_SCHEMA', 'main') }}"
+      # For a stand-in such as fakesnow. Left empty, the account decides the address.
+      host: "{{ env_var('SNOWFLAKE_HOST', '') }}"
+      port: "{{ env_var('SNOWFLAKE_PORT', '443') | as_number }}"
+      protocol: "{{ env_var('SNOWFLAKE_PROTOCOL', 'https') }}"

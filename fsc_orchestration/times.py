@@ -20,7 +20,9 @@ def parse_duration(text: str) -> timedelta:
     if cleaned == "0":
         return timedelta(0)
     if not cleaned or _PART.sub("", cleaned):
-        raise ValueError(f'"{text}" is not a duration. Write a number and a unit, such as 90s, 30m, 12h or 7d.')
+        raise ValueError(
+            f'"{text}" is not a duration. Write a number and a unit, such as 90s, 30m, 12h or 7d.'
+        )
     seconds = sum(float(number) * _SECONDS[unit[0]] for number, unit in _PART.findall(cleaned))
     if seconds > _LONGEST.total_seconds():
         raise ValueError(f'"{text}" is more than 100 years. Write a shorter duration.')

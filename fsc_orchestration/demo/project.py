@@ -12,7 +12,9 @@ DEMO_REPO = "demo/analytics"
 
 _HERE = Path(__file__).parent
 # A wheel carries the project inside this package; a checkout has it at the top.
-BUNDLED_PROJECT = _HERE / "dbt_project" if (_HERE / "dbt_project").is_dir() else _HERE.parents[1] / "dbt_project"
+BUNDLED_PROJECT = (
+    _HERE / "dbt_project" if (_HERE / "dbt_project").is_dir() else _HERE.parents[1] / "dbt_project"
+)
 
 _SETTINGS = f"""\
 [[repo]]

@@ -1,0 +1,218 @@
+"""The things we ask of GitHub."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from urllib.parse import quote, urlsplit
+
+import msgspec
+import requests
+from msgspec import Struct
+
+from fsc_orchestration.config import Config
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.github.credentials import read_credentials
+from fsc_orchestration.github.refusals import explain
+from fsc_orchestration.github.replies import (
+    Accepted,
+    Answer,
+    Deferred,
+    GitHubError,
+    Job,
+    NotSentError,
+    Refused,
+    Reply,
+    Run,
+    Unknown,
+    Workflow,
+)
+from fsc_orchestration.github.session import Session
+from fsc_orchestration.github.transport import TIMEOUT_SECONDS, PyGithubTransport
+from fsc_orchestration.times import utc_now
+
+PAGE = 50
+_MOST_PAGES = 100
+_BRANCH_FRESH_FOR = timedelta(minutes=15)
+
+
+class _Repo(Struct):
+    default_branch: str
+
+
+class _Runs(Struct):
+    workflow_runs: list[Run]
+
+
+class _Jobs(Struct):
+    jobs: list[Job]
+
+
+class _Workflows(Struct):
+    workflows: list[Workflow]
+
+
+class _RunDetails(Struct):
+    workflow_run_id: int
+    html_url: str | None = None
+
+
+class GitHub:
+    """Safe to share between threads. Every method but `dispatch` raises GitHubError."""
+
+    def __init__(self, session: Session, *, verify: str | bool = True) -> None:
+        self.session = session
+        self._verify = verify
+        self._ask_for_details = True
+        self._branches: dict[str, tuple[str, datetime]] = {}
+        self._files: dict[tuple[str, str], str] = {}
+
+    def dispatch(
+        self,
+        repo: str,
+        workflow: str,
+        *,
+        file: str | None,
+        ref: str | None,
+        inputs: Mapping[str, str],
+        by: datetime,
+    ) -> Answer:
+        """Ask for one run. Nothing is sent after `by`, when others begin to count the claim as abandoned."""
+        try:
+            branch = ref or self.default_branch(repo)
+        except GitHubError as error:
+            return _without_a_run(error)
+        try:
+            for name in self._names(repo, workflow, file):
+                reply = self._post_dispatch(repo, name, {"ref": branch, "inputs": dict(inputs)}, by)
+                if reply.status != 404:
+                    self._files[repo, workflow] = name
+                    break
+        except GitHubError as error:
+            unanswered = error.status is None and not isinstance(error, NotSentError)
+            return Unknown(None, str(error)) if unanswered else _without_a_run(error)
+        if reply.status == 422 and ref is None and self._default_branch_moved(repo, branch):
+            return Deferred(reply.status, "The repo's default branch has changed.")
+        return _answer(reply)
+
+    def default_branch(self, repo: str, *, refresh: bool = False) -> str:
+        now = self.session.clock()
+        if repo not in self._branches or (refresh and now - self._branches[repo][1] > _BRANCH_FRESH_FOR):
+            self._branches[repo] = self.session.get(repo, f"/repos/{repo}", _Repo).default_branch, now
+        return self._branches[repo][0]
+
+    def ping(self, repo: str) -> None:
+        """Open a connection and try the credentials, at no cost to the budget."""
+        self.session.request("GET", repo, "/rate_limit")
+
+    def newest_runs(self, repo: str) -> list[Run]:
+        # No filters: filtered lists come from a search index that can lag for days.
+        return self.session.get(repo, f"/repos/{repo}/actions/runs?per_page={PAGE}", _Runs).workflow_runs
+
+    def runs_back_to(self, repo: str, workflow: str, file: str | None, start: datetime) -> list[Run]:
+        """Give a workflow's runs, newest first, far enough back to include all since `start`."""
+        *guesses, last = self._names(repo, workflow, file)
+        for name in guesses:
+            try:
+                return self._runs_back_to(repo, name, start)
+            except GitHubError as error:
+                if error.status != 404:
+                    raise
+        return self._runs_back_to(repo, last, start)
+
+    def run(self, repo: str, run_id: int) -> Run:
+        return self.session.get(repo, f"/repos/{repo}/actions/runs/{run_id}", Run)
+
+    def jobs(self, repo: str, run_id: int) -> list[Job]:
+        return self.session.get(repo, f"/repos/{repo}/actions/runs/{run_id}/jobs?per_page=100", _Jobs).jobs
+
+    def workflows(self, repo: str) -> list[Workflow]:
+        found: list[Workflow] = []
+        for page in range(1, _MOST_PAGES):
+            path = f"/repos/{repo}/actions/workflows?per_page=100&page={page}"
+            found += (listed := self.session.get(repo, path, _Workflows).workflows)
+            if len(listed) < 100:
+                break
+        return found
+
+    def log(self, repo: str, job_id: int) -> Iterator[bytes]:
+        """Stream a job's log in chunks. Its link lives for a minute, and is fetched without the token."""
+        reply = self.session.request("GET", repo, f"/repos/{repo}/actions/jobs/{job_id}/logs")
+        if reply.status != 302:
+            raise GitHubError(reply.message, reply.status)
+        try:
+            link = reply.headers["location"]
+            with requests.get(link, stream=True, timeout=TIMEOUT_SECONDS, verify=self._verify) as response:
+                response.raise_for_status()
+                yield from response.iter_content(1 << 18)
+        except requests.RequestException as error:
+            raise GitHubError(f"The log could not be fetched ({type(error).__name__}).") from None
+
+    def cancel(self, repo: str, run_id: int) -> None:
+        self._post(repo, f"/repos/{repo}/actions/runs/{run_id}/cancel", fine={202, 409})  # 409: it has ended.
+
+    def rerun_failed_jobs(self, repo: str, run_id: int) -> None:
+        self._post(repo, f"/repos/{repo}/actions/runs/{run_id}/rerun-failed-jobs", fine={201})
+
+    def _post(self, repo: str, path: str, fine: set[int]) -> None:
+        reply = self.session.request("POST", repo, path)
+        if reply.status not in fine:
+            raise GitHubError(reply.message, reply.status)
+
+    def _names(self, repo: str, workflow: str, file: str | None) -> list[str]:
+        """The file's possible names, likeliest first."""
+        names = (file, self._files.get((repo, workflow)), f"{workflow}.yml", f"{workflow}.yaml")
+        return [file] if file else list(dict.fromkeys(name for name in names if name))
+
+    def _post_dispatch(self, repo: str, file: str, body: dict[str, object], by: datetime) -> Reply:
+        if self.session.clock() > by:
+            raise NotSentError("The claim ran out before the request could be sent.")
+        path = f"/repos/{repo}/actions/workflows/{quote(file, safe='')}/dispatches"
+        details = {"return_run_details": True} if self._ask_for_details else {}
+        reply = self.session.request("POST", repo, path, body | details)
+        if details and reply.status in {400, 422} and "return_run_details" in reply.text:
+            self._ask_for_details = False  # Enterprise Server before 3.21.
+            return self._post_dispatch(repo, file, body, by)
+        return reply
+
+    def _default_branch_moved(self, repo: str, tried: str) -> bool:
+        self._branches.pop(repo, None)
+        with suppress(GitHubError):
+            return self.default_branch(repo) != tried
+        return False
+
+    def _runs_back_to(self, repo: str, file: str, start: datetime) -> list[Run]:
+        runs: dict[int, Run] = {}
+        for page in range(1, _MOST_PAGES):
+            path = f"/repos/{repo}/actions/workflows/{quote(file, safe='')}/runs?per_page={PAGE}&page={page}"
+            listed = self.session.get(repo, path, _Runs).workflow_runs
+            runs |= {run.id: run for run in listed}
+            if len(listed) < PAGE or min(run.created_at for run in listed) < start:
+                return sorted(runs.values(), key=lambda run: run.id, reverse=True)
+        raise GitHubError(f"{file} has too many runs to search.")
+
+
+def connect(config: Config) -> GitHub:
+    base_url = (config.variable("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
+    if urlsplit(base_url).scheme not in {"http", "https"} or not urlsplit(base_url).hostname:
+        raise UserError("GITHUB_API_URL is not a URL. For Enterprise Server, write https://HOST/api/v3.")
+    session = Session(base_url, PyGithubTransport(base_url, config.github), read_credentials(config), utc_now)
+    return GitHub(session, verify=str(config.github.ca_bundle) if config.github.ca_bundle else True)
+
+
+def _answer(reply: Reply) -> Answer:
+    if 200 <= reply.status < 300:
+        try:
+            details = msgspec.json.decode(reply.text, type=_RunDetails)
+        except msgspec.DecodeError:
+            return Accepted(reply.status)
+        return Accepted(reply.status, details.workflow_run_id, details.html_url)
+    if reply.status >= 500 or reply.status == 408:
+        return Unknown(reply.status, reply.message)
+    return Refused(reply.status, explain(reply.status, reply.message))
+
+
+def _without_a_run(error: GitHubError) -> Answer:
+    """Judge a failure that came before the dispatch itself could take effect."""
+    if isinstance(error, NotSentError) or error.status is None or error.status >= 500:
+        return Deferred(error.status, str(error))
+    return Refused(error.status, explain(error.status, str(error)))

@@ -1,0 +1,114 @@
+"""A token, or a GitHub App whose tokens are renewed before they run out."""
+
+import threading
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import msgspec
+from github.Auth import AppAuth
+from jwt import PyJWTError
+from msgspec import Struct
+
+from fsc_orchestration.config import Config
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.github.replies import GitHubError, NotSentError, Reply
+
+Send = Callable[[str, str, str], Reply]
+"""Takes a method, a path and a bearer token."""
+
+_RENEW_AHEAD = timedelta(minutes=5)
+
+
+class _Grant(Struct):
+    token: str
+    expires_at: datetime
+
+
+class Token:
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def token(self, repo: str, send: Send, now: datetime) -> str:
+        return self._token
+
+    def forget(self, repo: str, token: str) -> bool:
+        return False
+
+    def login(self, send: Send) -> str | None:
+        """Who our runs appear to come from. None: a bot's token, which GitHub does not name."""
+        reply = send("GET", "/user", self._token)
+        return None if reply.status in {403, 404} else str(_body(reply)["login"])
+
+
+class App:
+    def __init__(self, app_id: str, private_key: str, installation: str | None) -> None:
+        self._auth = AppAuth(app_id, private_key)
+        self._installation = installation
+        self._grants: dict[str, tuple[str, datetime]] = {}
+        self._lock = threading.Lock()  # A burst must mint one token, not one for each thread.
+        try:
+            self._auth.create_jwt()
+        except (PyJWTError, ValueError, TypeError, AttributeError):
+            raise UserError(
+                "The GitHub App's private key is not a PEM key. Use the file from GitHub."
+            ) from None
+
+    def token(self, repo: str, send: Send, now: datetime) -> str:
+        owner = repo.partition("/")[0]
+        with self._lock:
+            if owner not in self._grants or self._grants[owner][1] <= now:
+                self._grants[owner] = self._mint(repo, send, now)
+            return self._grants[owner][0]
+
+    def forget(self, repo: str, token: str) -> bool:
+        """Drop a token that GitHub has rejected. True: another can be had."""
+        owner = repo.partition("/")[0]
+        with self._lock:
+            if self._grants.get(owner, ("",))[0] == token:
+                del self._grants[owner]
+        return True
+
+    def login(self, send: Send) -> str | None:
+        return f"{_body(send('GET', '/app', self._auth.create_jwt()))['slug']}[bot]"
+
+    def _mint(self, repo: str, send: Send, now: datetime) -> tuple[str, datetime]:
+        jwt = self._auth.create_jwt()
+        installation = self._installation or _body(send("GET", f"/repos/{repo}/installation", jwt))["id"]
+        reply = send("POST", f"/app/installations/{installation}/access_tokens", jwt)
+        grant = msgspec.convert(_body(reply), _Grant)
+        lifetime = grant.expires_at - (reply.date or now)
+        return grant.token, now + lifetime - min(_RENEW_AHEAD, lifetime / 2)
+
+
+def read_credentials(config: Config) -> Token | App:
+    if app_id := config.variable("GITHUB_APP_ID"):
+        return App(app_id, _private_key(config), config.variable("GITHUB_APP_INSTALLATION_ID"))
+    token = config.variable("GITHUB_TOKEN")
+    if not token:
+        raise UserError(
+            "There are no GitHub credentials. Set GITHUB_TOKEN, or GITHUB_APP_ID and GITHUB_APP_PRIVATE_KEY."
+        )
+    if not (token.isascii() and token.isprintable()):
+        raise UserError("GITHUB_TOKEN holds a character that no token has. Copy it again.")
+    return Token(token)
+
+
+def _private_key(config: Config) -> str:
+    if key := config.variable("GITHUB_APP_PRIVATE_KEY"):
+        return key.replace("\\n", "\n")  # As secret stores that hold one line keep it.
+    if not (path := config.variable("GITHUB_APP_PRIVATE_KEY_PATH")):
+        raise UserError("GITHUB_APP_ID needs GITHUB_APP_PRIVATE_KEY or GITHUB_APP_PRIVATE_KEY_PATH.")
+    try:
+        return Path(path).expanduser().read_text(errors="replace") or "empty"
+    except OSError as error:
+        raise UserError(f"GITHUB_APP_PRIVATE_KEY_PATH cannot be read: {error.strerror}.") from None
+
+
+def _body(reply: Reply) -> dict[str, object]:
+    if reply.status >= 300:
+        raise (NotSentError if reply.status >= 500 else GitHubError)(reply.message, reply.status)
+    try:
+        return msgspec.json.decode(reply.text, type=dict[str, object])
+    except msgspec.DecodeError:
+        raise NotSentError("GitHub's answer was not JSON. Check GITHUB_API_URL.") from None

@@ -1,0 +1,120 @@
+"""What comes back from GitHub. Free of PyGithub, so that it is cheap to import."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from pathlib import PurePosixPath
+
+import msgspec
+from msgspec import Struct
+
+from fsc_orchestration.errors import UserError
+
+
+class Reply(Struct, frozen=True):
+    status: int
+    headers: Mapping[str, str]
+    """With names in lower case."""
+    text: str
+
+    @property
+    def message(self) -> str:
+        try:
+            message = msgspec.json.decode(self.text, type=_Complaint).message
+        except msgspec.DecodeError:
+            message = ""  # A proxy's error page says nothing that the status does not.
+        words = "".join(c if c.isprintable() else " " for c in message[:300]).rstrip(". ")
+        return f"GitHub answered {self.status}: {words}." if words else f"GitHub answered {self.status}."
+
+    @property
+    def date(self) -> datetime | None:
+        return parsedate_to_datetime(self.headers["date"]) if "date" in self.headers else None
+
+
+class _Complaint(Struct):
+    message: str
+
+
+class GitHubError(UserError):
+    """GitHub said no, or said nothing. With no status, the request may or may not have taken effect."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class NotSentError(GitHubError):
+    """The request certainly had no effect, and may work later: no connection, or a rate limit."""
+
+
+class Actor(Struct, frozen=True):
+    login: str = ""
+    type: str = ""
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    id: int
+    created_at: datetime
+    path: str = ""
+    event: str = ""
+    status: str | None = None
+    conclusion: str | None = None
+    head_branch: str | None = None
+    run_attempt: int = 1
+    actor: Actor | None = None
+    run_started_at: datetime | None = None
+    updated_at: datetime | None = None
+    html_url: str | None = None
+
+    @property
+    def workflow(self) -> str:
+        return PurePosixPath(self.path.partition("@")[0]).stem
+
+
+class Step(Struct, frozen=True):
+    name: str
+    conclusion: str | None = None
+
+
+class Job(Struct, frozen=True):
+    id: int
+    name: str
+    conclusion: str | None = None
+    steps: tuple[Step, ...] = ()
+
+
+class Workflow(Struct, frozen=True):
+    path: str
+    state: str
+
+
+class Accepted(Struct, frozen=True):
+    """A run was created. Old servers do not say which."""
+
+    status: int
+    run_id: int | None = None
+    url: str | None = None
+
+
+class Refused(Struct, frozen=True):
+    """No run was created, and asking again would not help."""
+
+    status: int
+    reason: str
+
+
+class Deferred(Struct, frozen=True):
+    """No run was created, and it is safe to ask again."""
+
+    status: int | None
+    reason: str
+
+
+class Unknown(Struct, frozen=True):
+    """A run may or may not have been created."""
+
+    status: int | None
+    reason: str
+
+
+Answer = Accepted | Refused | Deferred | Unknown

@@ -1,0 +1,79 @@
+"""How we stand with GitHub: its rate limits, and whether it has been answering."""
+
+from datetime import UTC, datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fsc_orchestration.github.replies import Reply
+
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+SERIAL_FOR = timedelta(minutes=2)
+# Below this share of the hourly budget, only dispatches and what settles them are sent.
+RESERVE = 0.1
+
+
+class Standing(Struct, frozen=True, kw_only=True):
+    heard_at: datetime = LONG_AGO
+    blocked_until: datetime = LONG_AGO
+    serial_until: datetime = LONG_AGO
+    strikes: int = 0
+    remaining: int | None = None
+    limit: int | None = None
+    resets_at: datetime = LONG_AGO
+    failing_since: datetime | None = None
+    failure: str | None = None
+    rejected: bool = False
+    """The failure is that GitHub rejects our credentials."""
+
+    def share_left(self, now: datetime) -> float:
+        known = self.remaining is not None and self.limit and now < self.resets_at
+        return (self.remaining or 0) / (self.limit or 1) if known else 1.0
+
+    def merged(self, other: "Standing") -> "Standing":
+        """Combine with what another process has heard. A limit that either met binds both."""
+        return replace(
+            max(self, other, key=lambda standing: standing.heard_at),
+            blocked_until=max(self.blocked_until, other.blocked_until),
+            serial_until=max(self.serial_until, other.serial_until),
+        )
+
+    def after_failure(self, message: str, now: datetime, *, rejected: bool = False) -> "Standing":
+        since = self.failing_since or now
+        return replace(self, heard_at=now, failing_since=since, failure=message, rejected=rejected)
+
+    def after_reply(self, reply: Reply, now: datetime) -> "Standing":
+        if reply.status == 401 or reply.status >= 500:
+            return self.after_failure(reply.message, now, rejected=reply.status == 401)
+        heard = replace(self, heard_at=now, failing_since=None, failure=None, rejected=False)
+        remaining, limit, reset = (
+            _number(reply, f"x-ratelimit-{n}") for n in ("remaining", "limit", "reset")
+        )
+        if reset is not None:
+            # Measured on GitHub's clock, in case ours is off.
+            wait = timedelta(seconds=reset - (reply.date or now).timestamp())
+            heard = replace(heard, remaining=remaining, limit=limit, resets_at=now + wait)
+        if not is_rate_limit(reply):
+            return heard
+        # Requests that were in flight together meet one limit, and count as one strike.
+        strikes = self.strikes + (now >= self.blocked_until) if now < self.serial_until else 1
+        if (seconds := _number(reply, "retry-after")) is not None:
+            until = now + timedelta(seconds=seconds)
+        elif remaining == 0 and heard.resets_at > now:
+            until = heard.resets_at
+        else:
+            until = now + timedelta(minutes=2 ** min(strikes - 1, 4))
+        until = max(until, self.blocked_until, now + timedelta(seconds=1))
+        return replace(heard, blocked_until=until, serial_until=until + SERIAL_FOR, strikes=strikes)
+
+
+def is_rate_limit(reply: Reply) -> bool:
+    if reply.status != 403:
+        return reply.status == 429
+    by_header = "retry-after" in reply.headers or _number(reply, "x-ratelimit-remaining") == 0
+    return by_header or any(hint in reply.text.lower() for hint in ("rate limit", "abuse"))
+
+
+def _number(reply: Reply, header: str) -> int | None:
+    value = reply.headers.get(header, "")
+    return int(value) if value.isdecimal() else None

@@ -1,0 +1,116 @@
+"""The last good version of every schedule, and how far each has been planned."""
+
+import hashlib
+import re
+from collections.abc import Container, Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Connection, Select, bindparam, delete, func, insert, select, update
+
+from fsc_orchestration.ledger.tables import schedules
+from fsc_orchestration.schedules.model import Key, Schedule
+
+# GitHub ends a hosted job after six hours.
+TIMEOUT_WITHOUT_HISTORY = timedelta(hours=6)
+
+_ALL = select(
+    schedules.c.definition,
+    schedules.c.name,
+    schedules.c.next_due_at,
+    schedules.c.learnt_timeout,
+    schedules.c.shown_on,
+    schedules.c.shown_at,
+)
+_IS_ONE = (schedules.c.repo == bindparam("of_repo")) & (schedules.c.workflow == bindparam("of_workflow"))
+_ONE = _ALL.where(_IS_ONE)
+_SET = update(schedules).where(_IS_ONE)
+_DUE = _ALL.where(schedules.c.next_due_at <= bindparam("by")).order_by(schedules.c.next_due_at)
+_FOLLOWERS = _ALL.where(schedules.c.follows)
+_NEXT_DUE = select(func.min(schedules.c.next_due_at))
+
+
+class Entry(Struct, frozen=True):
+    schedule: Schedule
+    name: str
+    """Its name in Dagster. Given once, so that a later, similar workflow never renames it."""
+    next_due_at: datetime | None
+    """Every slot before this has been recorded."""
+    learnt_timeout: float | None
+    shown_on: bool | None
+    """The position in which we last saw, or put, its switch in Dagster."""
+    shown_at: datetime | None
+
+    @property
+    def key(self) -> Key:
+        return self.schedule.key
+
+    @property
+    def timeout(self) -> timedelta:
+        learnt = timedelta(seconds=self.learnt_timeout) if self.learnt_timeout else TIMEOUT_WITHOUT_HISTORY
+        return self.schedule.policy.timeout or learnt
+
+
+def _fetch(db: Connection, query: Select[Any], **parameters: object) -> list[Entry]:
+    return [Entry(*row) for row in db.execute(query, parameters).all()]
+
+
+def _which(key: Key) -> dict[str, str]:
+    return {"of_repo": key.repo, "of_workflow": key.workflow}
+
+
+def entries(db: Connection, repos: Iterable[str] | None = None) -> dict[Key, Entry]:
+    query = _ALL if repos is None else _ALL.where(schedules.c.repo.in_(set(repos)))
+    return dict(sorted((entry.key, entry) for entry in _fetch(db, query)))
+
+
+def entry(db: Connection, key: Key) -> Entry | None:
+    return next(iter(_fetch(db, _ONE, **_which(key))), None)
+
+
+def due(db: Connection, by: datetime) -> list[Entry]:
+    return _fetch(db, _DUE, by=by)
+
+
+def followers(db: Connection) -> list[Entry]:
+    return _fetch(db, _FOLLOWERS)
+
+
+def next_due_at(db: Connection) -> datetime | None:
+    return db.scalar(_NEXT_DUE)
+
+
+def set_columns(db: Connection, changes: Mapping[Key, Mapping[str, object]]) -> None:
+    """Set the same columns, each to its own value, on many schedules."""
+    if changes:
+        db.execute(_SET, [{**_which(key), **values} for key, values in changes.items()])
+
+
+def add(db: Connection, new: Iterable[Schedule]) -> None:
+    taken = set(db.scalars(select(schedules.c.name)))
+    rows = []
+    # Names that need no cleaning choose first.
+    for schedule in sorted(new, key=lambda schedule: not schedule.workflow.isidentifier()):
+        taken.add(name := _free_name(schedule.key, taken))
+        rows.append({**schedule.key._asdict(), "name": name, **_definition(schedule)})
+    if rows:
+        db.execute(insert(schedules), rows)
+
+
+def edit(db: Connection, edited: Iterable[Schedule]) -> None:
+    set_columns(db, {schedule.key: _definition(schedule) for schedule in edited})
+
+
+def remove(db: Connection, keys: Iterable[Key]) -> None:
+    for key in keys:
+        db.execute(delete(schedules).where(_IS_ONE), _which(key))
+
+
+def _definition(schedule: Schedule) -> dict[str, object]:
+    return {"definition": schedule, "follows": any(trigger.after for trigger in schedule.triggers)}
+
+
+def _free_name(key: Key, taken: Container[str]) -> str:
+    name = re.sub(r"\W", "_", f"{key.repo.partition('/')[2]}__{key.workflow}", flags=re.ASCII)
+    return f"{name}_{hashlib.sha256(str(key).encode()).hexdigest()[:8]}" if name in taken else name

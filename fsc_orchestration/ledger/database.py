@@ -1,0 +1,134 @@
+"""Opening the ledger, and its transactions and locks."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine, event, func, make_url, select
+from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, InterfaceError, ProgrammingError
+
+from fsc_orchestration.config import Config
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.ledger.upgrade import is_current, upgrade
+
+LOCK_WAIT_SECONDS = 5
+
+
+class LedgerError(UserError):
+    """The ledger cannot be used just now. Nothing is sent until it can."""
+
+
+class Ledger:
+    def __init__(self, location: Path | URL) -> None:
+        self._file = location if isinstance(location, Path) else None
+        if isinstance(location, Path):
+            self.name = str(location)
+            url = URL.create("sqlite", database=str(location))
+            self.engine = create_engine(url, connect_args={"timeout": LOCK_WAIT_SECONDS}, max_overflow=-1)
+            event.listen(self.engine, "connect", _prepare_sqlite)
+        else:
+            self.name = f"PostgreSQL database {location.database} on {location.host or 'this machine'}"
+            arguments = {"connect_timeout": LOCK_WAIT_SECONDS}
+            self.engine = create_engine(location, pool_pre_ping=True, connect_args=arguments)
+        with self.read() as db:
+            current = is_current(db, self.name)
+        if not current:
+            with self.write() as db:
+                upgrade(db)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as db:
+                yield db
+        except (IntegrityError, ProgrammingError):
+            raise  # Ours to mend, not the user's.
+        except (DatabaseError, InterfaceError) as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise LedgerError(
+                f"The ledger ({self.name}) cannot be used: {cause}. {_advice(cause)}"
+                " Nothing is sent meanwhile, and work resumes by itself."
+            ) from None
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """One transaction. Writers take turns on both databases, so what one reads stays true until it ends."""
+        with self.read() as db:
+            if self._file:
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                # The last setting frees the lock if its holder's machine vanishes.
+                db.exec_driver_sql(
+                    f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s';"
+                    " SET LOCAL idle_in_transaction_session_timeout = '60s';"
+                    f" SELECT pg_advisory_xact_lock({_lock_number('write')})"
+                )
+            yield db
+            db.commit()
+
+    @contextmanager
+    def turn(self, job: str) -> Iterator[bool]:
+        """Say whether this caller alone may do `job` now. The lock ends with the process that holds it."""
+        if self._file:
+            from filelock import FileLock, Timeout
+
+            lock = FileLock(self._file.with_name(f"{job}.lock"), blocking=False)
+            try:
+                lock.acquire()
+            except Timeout:
+                pass
+            try:
+                yield lock.is_locked
+            finally:
+                lock.release()
+        else:
+            with self.read() as db:
+                yield bool(db.scalar(select(func.pg_try_advisory_xact_lock(_lock_number(job)))))
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def open_ledger(config: Config) -> Ledger:
+    try:
+        return Ledger(postgres_url(config) or sqlite_file(config))
+    except OSError as error:
+        raise LedgerError(f"{config.home}: {error.strerror}. Set FSC_HOME to a writable folder.") from None
+
+
+def sqlite_file(config: Config) -> Path:
+    return config.make_home() / "ledger.db"
+
+
+def postgres_url(config: Config) -> URL | None:
+    if not (text := config.variable("FSC_DATABASE_URL")):
+        return None
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in {"postgres", "postgresql"}:
+        raise UserError(
+            "FSC_DATABASE_URL is not a PostgreSQL URL. Write postgresql://user:password@host/name."
+        )
+    return url.set(drivername="postgresql+psycopg2")
+
+
+def _prepare_sqlite(connection: Any, _record: object) -> None:
+    connection.isolation_level = None  # We begin transactions ourselves.
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = FULL")  # A claim must outlast a power cut.
+
+
+def _lock_number(job: str) -> int:
+    return zlib.crc32(f"fsc {job}".encode())
+
+
+def _advice(cause: str) -> str:
+    if "full" in cause or "space" in cause or "I/O" in cause:
+        return "Free some disk space."
+    if "lock" in cause:
+        return "End the other program's open transaction."
+    return "Check that the database is up, whole and writable."

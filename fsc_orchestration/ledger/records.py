@@ -1,0 +1,127 @@
+"""A slot, as the ledger holds it."""
+
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from msgspec import Struct
+
+from fsc_orchestration.schedules.model import Key
+
+
+class State(StrEnum):
+    WAITING = "waiting"
+    SENDING = "sending"
+    UNCLEAR = "unclear"
+    """A run may exist, but its id is not known."""
+    QUEUED = "queued"
+    RUNNING = "running"
+    RETRYING = "retrying"
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+    """GitHub skipped every job of the run."""
+    LOST = "lost"
+    """The run can no longer be seen, so its result is not known."""
+
+    PAUSED = "paused"
+    TOO_LATE = "too_late"
+    SUPERSEDED = "superseded"
+    OVERLAPPED = "overlapped"
+    REFUSED = "refused"
+
+
+IN_DOUBT = (State.SENDING, State.UNCLEAR)
+UNDER_WAY = (State.QUEUED, State.RUNNING, State.RETRYING)
+OPEN = (State.WAITING, *IN_DOUBT, *UNDER_WAY)
+
+
+class Cause(StrEnum):
+    SCHEDULE = "schedule"
+    AFTER = "after"
+    MANUAL = "manual"
+
+
+class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a slot asks for. It is fixed when the slot is recorded, so a later edit cannot change it."""
+
+    file: str | None = None
+    ref: str | None = None
+    inputs: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    dbt: str | None = None
+    launched_by: str | None = None
+    """The Dagster run that a person started, and that stands for this slot."""
+    starts_followers: bool = True
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Why a run failed, as far as its jobs and log tell."""
+
+    job: str | None = None
+    step: str | None = None
+    error: str | None = None
+    failed: tuple[str, ...] = ()
+    """The dbt models and tests that failed."""
+    stale: tuple[str, ...] = ()
+    """The models that were not built as a result."""
+    readers: tuple[str, ...] = ()
+    """Other repos that read those models."""
+
+
+class Slot(Struct, frozen=True, kw_only=True):
+    id: int = 0
+    revision: int = 0
+    """Rises across the ledger with every change, so each reader can keep its place with one number."""
+    repo: str
+    workflow: str
+    due_at: datetime
+    cause: Cause = Cause.SCHEDULE
+    asked_by: str | None = None
+    request: Request = Request()
+    state: State = State.WAITING
+    reason: str = ""
+    missed: bool = False
+    """It came due while no dispatcher was running."""
+    not_before: datetime | None = None
+    first_sent_at: datetime | None = None
+    sent_at: datetime | None = None
+    http_status: int | None = None
+    unclear_replies: int = 0
+    run_id: int | None = None
+    run_url: str | None = None
+    attempt: int = 1
+    retries_used: int = 0
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    unseen_since: datetime | None = None
+    conclusion: str | None = None
+    cancelled_by: str | None = None
+    rival_url: str | None = None
+    """A run that another scheduler started for the same slot."""
+    diagnosis: Diagnosis | None = None
+
+    @property
+    def key(self) -> Key:
+        return Key(self.repo, self.workflow)
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN
+
+    @property
+    def is_native(self) -> bool:
+        return self.request.dbt is not None
+
+    @property
+    def lag(self) -> timedelta | None:
+        return self.sent_at - self.due_at if self.sent_at else None
+
+    @property
+    def duration(self) -> timedelta | None:
+        return self.ended_at - self.started_at if self.started_at and self.ended_at else None
+
+    @property
+    def active_since(self) -> datetime:
+        """When the current attempt began, which is what a timeout counts from."""
+        return self.started_at or self.sent_at or self.due_at

@@ -1,0 +1,135 @@
+"""Queries on slots. Those that write need `Ledger.write`."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import asdict, replace
+from sqlalchemy import Connection, Select, bindparam, delete, func, insert, select, tuple_, update
+
+from fsc_orchestration.ledger.records import OPEN, Slot, State
+from fsc_orchestration.ledger.tables import dispatches, slots
+from fsc_orchestration.schedules.model import Key
+
+_FIELDS = slots.columns.keys()
+_ALL = select(slots)
+_LAST_REVISION = select(func.coalesce(func.max(slots.c.revision), 0))
+_CHANGE = update(slots).where(slots.c.id == bindparam("slot"), slots.c.revision == bindparam("seen"))
+_BY_ID = _ALL.where(slots.c.id.in_(bindparam("ids")))
+_IN_STATES = _ALL.where(slots.c.state.in_(bindparam("states")))
+_BY_RUN = _ALL.where(slots.c.run_id.in_(bindparam("runs")))
+_OF_WORKFLOW = _ALL.where(slots.c.repo == bindparam("repo"), slots.c.workflow == bindparam("workflow"))
+_NEWEST = _OF_WORKFLOW.order_by(slots.c.due_at.desc()).limit(bindparam("limit"))
+_AT = _OF_WORKFLOW.where(slots.c.due_at == bindparam("due_at"))
+
+
+def _fetch(db: Connection, query: Select[Any], **parameters: object) -> list[Slot]:
+    return [Slot(**dict(zip(_FIELDS, row, strict=True))) for row in db.execute(query, parameters).all()]
+
+
+def last_revision(db: Connection) -> int:
+    return int(db.execute(_LAST_REVISION).scalar_one())
+
+
+def add(db: Connection, new: Iterable[Slot]) -> None:
+    """Record slots. The database refuses a second row for one key."""
+    rows = [asdict(slot) | {"revision": n} for n, slot in enumerate(new, last_revision(db) + 1)]
+    for row in rows:
+        del row["id"]
+    if rows:
+        db.execute(insert(slots), rows)
+
+
+def change(db: Connection, slot: Slot, **values: Any) -> Slot | None:
+    """Apply `values` only if nobody has changed the slot since it was read. None: somebody has."""
+    values = {name: value for name, value in values.items() if getattr(slot, name) != value}
+    if not values:
+        return slot
+    values["revision"] = last_revision(db) + 1
+    won = db.execute(_CHANGE, {"slot": slot.id, "seen": slot.revision, **values}).rowcount
+    return replace(slot, **values) if won else None
+
+
+def by_ids(db: Connection, ids: Collection[int]) -> list[Slot]:
+    return _fetch(db, _BY_ID, ids=list(ids))
+
+
+def by_runs(db: Connection, repo: str, run_ids: Collection[int]) -> list[Slot]:
+    return [slot for slot in _fetch(db, _BY_RUN, runs=list(run_ids)) if slot.repo == repo]
+
+
+def at(db: Connection, key: Key, due_at: datetime) -> Slot | None:
+    return next(iter(_fetch(db, _AT, **key._asdict(), due_at=due_at)), None)
+
+
+def in_states(db: Connection, states: Collection[State] = OPEN) -> list[Slot]:
+    """Oldest first. Meant for the open states, which stay few."""
+    # Sorted here: asked to sort, a database may walk the whole due_at index.
+    return sorted(_fetch(db, _IN_STATES, states=list(states)), key=lambda slot: (slot.due_at, slot.id))
+
+
+def newest(db: Connection, key: Key, limit: int) -> list[Slot]:
+    return _fetch(db, _NEWEST, **key._asdict(), limit=limit)
+
+
+def newest_in(db: Connection, key: Key, states: Collection[State], limit: int = 1) -> list[Slot]:
+    # The concatenation keeps SQLite on the key's index, and off the state's.
+    query = _NEWEST.where(slots.c.state.concat("").in_([str(state) for state in states]))
+    return _fetch(db, query, **key._asdict(), limit=limit)
+
+
+def changed_since(db: Connection, revision: int, limit: int) -> list[Slot]:
+    return _fetch(db, _ALL.where(slots.c.revision > revision).order_by(slots.c.revision).limit(limit))
+
+
+def history(
+    db: Connection,
+    keys: Collection[Key] | None,
+    *,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    limit: int,
+) -> list[Slot]:
+    """The newest slots in [start, end), of `keys` or of every workflow."""
+    query = _ALL.order_by(slots.c.due_at.desc()).limit(limit)
+    if start:
+        query = query.where(slots.c.due_at >= start)
+    if end:
+        query = query.where(slots.c.due_at < end)
+    if keys is None:
+        return _fetch(db, query)
+    # One short index walk for each workflow; a single IN would sort all of their history.
+    of_one = query.where(slots.c.repo == bindparam("repo"), slots.c.workflow == bindparam("workflow"))
+    dates = of_one.with_only_columns(slots.c.due_at, slots.c.id)
+    found = sorted((tuple(row) for key in keys for row in db.execute(dates, key._asdict())), reverse=True)
+    ids = [slot_id for _, slot_id in found[:limit]]
+    chunks = (by_ids(db, ids[n : n + 10_000]) for n in range(0, len(ids), 10_000))
+    return sorted((slot for chunk in chunks for slot in chunk), key=lambda slot: slot.due_at, reverse=True)
+
+
+def recorded_keys(db: Connection) -> list[Key]:
+    """Every workflow that has history, found by hopping along the index."""
+    pair = tuple_(slots.c.repo, slots.c.workflow)
+    after = select(slots.c.repo, slots.c.workflow).order_by(slots.c.repo, slots.c.workflow).limit(1)
+    after = after.where(pair > tuple_(bindparam("repo"), bindparam("workflow")))
+    keys = [Key("", "")]
+    while row := db.execute(after, keys[-1]._asdict()).first():
+        keys.append(Key(*row))
+    return keys[1:]
+
+
+def sent_since(db: Connection, start: datetime) -> list[datetime]:
+    query = select(dispatches.c.sent_at).where(dispatches.c.sent_at > start).order_by(dispatches.c.sent_at)
+    return list(db.scalars(query))
+
+
+def count_as_sent(db: Connection, count: int, now: datetime, *, forget_before: datetime) -> None:
+    db.execute(delete(dispatches).where(dispatches.c.sent_at <= forget_before))
+    db.execute(insert(dispatches), [{"sent_at": now}] * count)
+
+
+def prune(db: Connection, before: datetime, limit: int) -> int:
+    """Delete old, closed slots. The last revision stays, so that revisions never start over."""
+    old = select(slots.c.id).where(slots.c.due_at < before, slots.c.state.not_in(OPEN))
+    old = old.where(slots.c.revision < last_revision(db)).limit(limit)
+    return db.execute(delete(slots).where(slots.c.id.in_(old))).rowcount

@@ -1,0 +1,122 @@
+"""The schema. Names carry a prefix, because Dagster's tables may share the database."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, MetaData, Table, Text
+
+from fsc_orchestration.ledger.columns import Document, Instant, RowId, Word
+from fsc_orchestration.ledger.records import Cause, Diagnosis, Request, State
+from fsc_orchestration.schedules.model import Schedule
+
+metadata = MetaData()
+
+schedules = Table(
+    "fsc_schedules",
+    metadata,
+    Column("repo", Text, primary_key=True),
+    Column("workflow", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("definition", Document(Schedule), nullable=False),
+    Column("follows", Boolean, nullable=False),
+    Column("next_due_at", Instant),
+    Column("learnt_timeout", Float),
+    Column("shown_on", Boolean),
+    Column("shown_at", Instant),
+    Index("fsc_schedules_name", "name", unique=True),
+    Index("fsc_schedules_next", "next_due_at"),
+)
+
+slots = Table(
+    "fsc_slots",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("repo", Text, nullable=False),
+    Column("workflow", Text, nullable=False),
+    Column("due_at", Instant, nullable=False),
+    Column("cause", Word(Cause), nullable=False),
+    Column("asked_by", Text),
+    Column("request", Document(Request), nullable=False),
+    Column("state", Word(State), nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("missed", Boolean, nullable=False),
+    Column("not_before", Instant),
+    Column("first_sent_at", Instant),
+    Column("sent_at", Instant),
+    Column("http_status", Integer),
+    Column("unclear_replies", Integer, nullable=False),
+    Column("run_id", BigInteger),
+    Column("run_url", Text),
+    Column("attempt", Integer, nullable=False),
+    Column("retries_used", Integer, nullable=False),
+    Column("started_at", Instant),
+    Column("ended_at", Instant),
+    Column("unseen_since", Instant),
+    Column("conclusion", Text),
+    Column("cancelled_by", Text),
+    Column("rival_url", Text),
+    Column("diagnosis", Document(Diagnosis)),
+    Index("fsc_slots_key", "repo", "workflow", "due_at", unique=True),
+    Index("fsc_slots_revision", "revision", unique=True),
+    Index("fsc_slots_due", "due_at"),
+    Index("fsc_slots_state", "state"),
+    Index("fsc_slots_run", "run_id"),
+)
+
+# The last minute's requests, which every dispatcher counts against one pace.
+dispatches = Table(
+    "fsc_dispatches",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("sent_at", Instant, nullable=False),
+)
+
+flips = Table(
+    "fsc_flips",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("scope", Text),
+    Column("is_on", Boolean, nullable=False),
+    Column("made_by", Text, nullable=False),
+    Column("made_at", Instant, nullable=False),
+    Column("note", Text, nullable=False),
+    Column("until", Instant),
+)
+
+incidents = Table(
+    "fsc_incidents",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("subject", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("repo", Text),
+    Column("workflow", Text),
+    Column("owner", Text),
+    Column("title", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    Column("opened_at", Instant, nullable=False),
+    Column("told_at", Instant),
+    Column("closed_at", Instant),
+    Index("fsc_incidents_closed", "closed_at"),
+)
+
+outbox = Table(
+    "fsc_outbox",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("sink", Text, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("incident_id", BigInteger, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Column("not_before", Instant, nullable=False),
+    Column("sent_at", Instant),
+    Index("fsc_outbox_sent", "sent_at"),
+)
+
+facts = Table(
+    "fsc_facts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)

@@ -23,7 +23,7 @@ class Trigger(Struct, frozen=True, kw_only=True):
     timezone: str = "UTC"
     after: Key | None = None
     ref: str | None = None
-    inputs: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    inputs: dict[str, str] = {}
     dbt: str | None = None
     """dbt commands to run in Dagster, in place of the GitHub workflow."""
 

@@ -1,0 +1,187 @@
+"""The one cron engine: it decides firing, previews and misses."""
+
+import re
+from bisect import bisect_left
+from calendar import monthrange
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cached_property, lru_cache
+from zoneinfo import ZoneInfo
+
+from fsc_orchestration.schedules.cron_fields import DAY, HOUR, MINUTE, MONTH, WEEKDAY, Field, Term
+from fsc_orchestration.schedules.mistakes import Mistake, quoted
+
+MAX_CRON_LENGTH = 500
+
+_FIELDS = (MINUTE, HOUR, DAY, MONTH, WEEKDAY)
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_ANY_DAY = ("*", "?", "*/1")
+_ONE_MINUTE = timedelta(minutes=1)
+_TIMES_OF_DAY = tuple(timedelta(minutes=minute) for minute in range(24 * 60))
+_LEAP_YEAR = 2000
+
+
+@dataclass(frozen=True)
+class Cron:
+    """A parsed expression. It fires on a day that any of its four day rules names."""
+
+    text: str
+    minutes: tuple[int, ...]
+    hours: tuple[int, ...]
+    months: frozenset[int]
+    days: frozenset[int]
+    last_day: bool
+    weekdays: frozenset[int]
+    """Sunday is 0."""
+    last_weekdays: frozenset[int]
+    plain: tuple[bool, ...]
+    """For each field, whether every cron library takes it the same way."""
+    overlong_steps: tuple[tuple[Field, int], ...]
+    """Steps such as minute */75, which start again before they are ever taken."""
+
+    @cached_property
+    def times(self) -> tuple[timedelta, ...]:
+        return tuple(_TIMES_OF_DAY[hour * 60 + minute] for hour in self.hours for minute in self.minutes)
+
+    def fires_on(self, day: date) -> bool:
+        if day.month not in self.months:
+            return False
+        weekday = day.isoweekday() % 7
+        if day.day in self.days or weekday in self.weekdays:
+            return True
+        if not self.last_day and weekday not in self.last_weekdays:
+            return False
+        days_left = monthrange(day.year, day.month)[1] - day.day
+        return days_left < (7 if weekday in self.last_weekdays else 1)
+
+    def instants(self, timezone: str, start: datetime, end: datetime | None = None) -> Iterator[datetime]:
+        """Give the UTC instants in [start, end), ascending."""
+        # A local date is within a day of the UTC one. The calendar's own ends are left out.
+        margin = timezone != "UTC"
+        start = start.astimezone(UTC)
+        first = max(start.toordinal() - margin, 2)
+        last = min((end.astimezone(UTC) if end else date.max).toordinal() + margin, date.max.toordinal() - 2)
+        for ordinal in range(first, last + 1):
+            day = date.fromordinal(ordinal)
+            if not self.fires_on(day):
+                continue
+            midnight = _steady_midnight(timezone, day)
+            if midnight:
+                times = self.times
+            else:
+                midnight = datetime.combine(day, time(), UTC)
+                times = tuple(instant - midnight for instant in self._across_clock_change(timezone, day))
+            stop = bisect_left(times, end - midnight) if end else None
+            for time_of_day in times[bisect_left(times, start - midnight) : stop]:
+                yield midnight + time_of_day
+            # A time skipped at the end of a day lands on the next day's midnight.
+            if times:
+                start = max(start, midnight + times[-1] + timedelta.resolution)
+
+    def _across_clock_change(self, timezone: str, day: date) -> list[datetime]:
+        """An expression for every hour follows the clock. Any other fires once, as in Dagster."""
+        zone = ZoneInfo(timezone)
+        every_hour = len(self.hours) == HOUR.size
+        instants = set()
+        for time_of_day in self.times:
+            wall = datetime.combine(day, time(), zone) + time_of_day
+            first, second = _both_readings(wall)
+            if not every_hour:
+                while first > second:  # Skipped: move to the first minute that exists.
+                    wall += _ONE_MINUTE
+                    first, second = _both_readings(wall)
+                instants.add(second)
+            elif first <= second:
+                instants.update((first, second))
+        return sorted(instants)
+
+
+def _both_readings(wall: datetime) -> tuple[datetime, datetime]:
+    """Equal for an ordinary time, ascending for a repeated one, descending for a skipped one."""
+    return wall.astimezone(UTC), wall.replace(fold=1).astimezone(UTC)
+
+
+@lru_cache(maxsize=4096)
+def _steady_midnight(timezone: str, day: date) -> datetime | None:
+    """Give the instant at which a local day begins, or None if its clocks change."""
+    zone = ZoneInfo(timezone)
+    midnight = datetime.combine(day, time(), zone)
+    last_minute = datetime.combine(day, time(23, 59, fold=1), zone)
+    return midnight.astimezone(UTC) if midnight.utcoffset() == last_minute.utcoffset() else None
+
+
+@lru_cache(maxsize=32_768)
+def parse_cron(text: str) -> Cron:
+    """Read five fields, or raise a Mistake that quotes them and says how to mend them."""
+    if len(text) > MAX_CRON_LENGTH:
+        raise Mistake(f"{quoted(text)} is longer than {MAX_CRON_LENGTH} characters.", "Use ranges and steps.")
+    words = _NICKNAMES.get(text.strip().lower(), text).split()
+    if len(words) > len(_FIELDS):
+        words = re.sub(r",\s+", ",", text).split()  # "5, 35 * * * *"
+    try:
+        return _parse_fields(words)
+    except Mistake as mistake:
+        raise Mistake(f"{quoted(text)} {mistake.what}", _likely_fix(words) or mistake.fix) from None
+
+
+def _parse_fields(words: list[str]) -> Cron:
+    if len(words) != len(_FIELDS):
+        raise Mistake(
+            f"has {len(words)} field{'' if len(words) == 1 else 's'}; a cron schedule has 5.",
+            'Write minute, hour, day, month and weekday, as in "15 * * * *".',
+        )
+    minute, hour, day, month, weekday = (word.upper() for word in words)
+    day_terms = [] if day in _ANY_DAY else day.split(",")
+    weekday_terms = [] if weekday in _ANY_DAY else weekday.split(",")
+    last_weekdays = [term for term in weekday_terms if len(term) > 1 and term.endswith("L")]
+    terms: dict[Field, list[Term]] = {
+        MINUTE: [MINUTE.read(term) for term in minute.split(",")],
+        HOUR: [HOUR.read(term) for term in hour.split(",")],
+        DAY: [DAY.read(term) for term in day_terms if term != "L"],
+        MONTH: [MONTH.read(term) for term in month.split(",")],
+        WEEKDAY: [WEEKDAY.read(term) for term in weekday_terms if term not in last_weekdays],
+    }
+    values = {field: frozenset(n for term in terms[field] for n in term.values) for field in _FIELDS}
+    longest_month = max(monthrange(_LEAP_YEAR, number)[1] for number in values[MONTH])
+    cron = Cron(
+        text=" ".join(words),
+        minutes=tuple(sorted(values[MINUTE])),
+        hours=tuple(sorted(values[HOUR])),
+        months=values[MONTH],
+        days=frozenset(number for number in values[DAY] if number <= longest_month),
+        last_day="L" in day_terms,
+        weekdays=values[WEEKDAY] if day_terms or weekday_terms else frozenset(range(7)),
+        last_weekdays=frozenset(WEEKDAY.value(term[:-1]) % 7 for term in last_weekdays),
+        plain=tuple(
+            word == "*" or ("*" not in word.split(",") and all(term.plain for term in terms[field]))
+            for field, word in zip(_FIELDS, words, strict=True)
+        ),
+        overlong_steps=tuple(
+            (field, term.step) for field in _FIELDS for term in terms[field] if term.step > field.size
+        ),
+    )
+    if not (cron.days or cron.last_day or cron.weekdays or cron.last_weekdays):
+        raise Mistake(
+            f"never fires: its month has no day {min(values[DAY])}.",
+            "For the last day of a month, write L as the day.",
+        )
+    return cron
+
+
+def _likely_fix(words: list[str]) -> str | None:
+    """Recognise the slips that people really make."""
+    if re.fullmatch(r"[0-5]?[0-9] (2[4-9]|[3-5][0-9]) \* \* \*", " ".join(words)):
+        first, second = words[:2]
+        return f'For minutes {first} and {second} of every hour, write "{first},{second} * * * *".'
+    if len(words) > len(_FIELDS) and ("/" in words[-1].strip("*/0123456789") or words[-1].upper() == "UTC"):
+        return f"Keep only the five fields, and put {quoted(words[-1])} in a timezone column."
+    return None

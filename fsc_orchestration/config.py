@@ -126,12 +126,21 @@ class Config:
         return (repo.path or self.file.parent) / repo.manifest
 
     def make_home(self) -> Path:
-        """Create the state folder, which keeps itself out of git."""
-        ignore = self.home / ".gitignore"
+        return make_state_folder(self.home)
+
+
+def make_state_folder(folder: Path) -> Path:
+    """Create a folder that keeps itself out of git."""
+    ignore = folder / ".gitignore"
+    try:
         if not ignore.exists():
-            self.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             ignore.write_text("*\n")
-        return self.home
+    except OSError as error:
+        raise UserError(
+            f"{folder}: {error.strerror}. Set FSC_HOME to a folder that can be written."
+        ) from None
+    return folder
 
 
 def find_config(env: Mapping[str, str] = os.environ) -> Path | None:

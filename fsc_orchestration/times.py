@@ -34,7 +34,8 @@ def format_duration(span: timedelta) -> str:
     seconds = abs(span.total_seconds())
     if seconds < 10:
         return f"{round(seconds, 1):g}s"
-    rest, parts = round(seconds), []
+    rest = round(seconds)
+    parts: list[tuple[int, str]] = []
     for unit in "dhms":
         count, rest = divmod(rest, _SECONDS[unit])
         if count or parts:

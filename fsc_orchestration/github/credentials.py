@@ -81,7 +81,33 @@ class App:
         return grant.token, now + lifetime - min(_RENEW_AHEAD, lifetime / 2)
 
 
-def read_credentials(config: Config) -> Token | App:
+class Missing:
+    """Lets the product start without credentials, and says what is wrong wherever they are needed."""
+
+    def __init__(self, why: str) -> None:
+        self.why = why
+
+    def token(self, repo: str, send: Send, now: datetime) -> str:
+        raise GitHubError(self.why, 401)
+
+    def forget(self, repo: str, token: str) -> bool:
+        return False
+
+    def login(self, send: Send) -> str | None:
+        raise GitHubError(self.why, 401)
+
+
+Credentials = Token | App | Missing
+
+
+def read_credentials(config: Config) -> Credentials:
+    try:
+        return _read(config)
+    except UserError as error:
+        return Missing(str(error))
+
+
+def _read(config: Config) -> Token | App:
     if app_id := config.variable("GITHUB_APP_ID"):
         return App(app_id, _private_key(config), config.variable("GITHUB_APP_INSTALLATION_ID"))
     token = config.variable("GITHUB_TOKEN")

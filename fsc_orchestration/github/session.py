@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from fsc_orchestration.github.credentials import App, Token
+from fsc_orchestration.github.credentials import Credentials
 from fsc_orchestration.github.replies import GitHubError, NotSentError, Reply
 from fsc_orchestration.github.standing import Standing, is_rate_limit
 from fsc_orchestration.github.transport import Transport
@@ -23,7 +23,7 @@ _REDIRECTS = {301, 307, 308}
 
 class Session:
     def __init__(
-        self, base_url: str, transport: Transport, credentials: Token | App, clock: Callable[[], datetime]
+        self, base_url: str, transport: Transport, credentials: Credentials, clock: Callable[[], datetime]
     ) -> None:
         self._base_url, self._transport, self._credentials = base_url, transport, credentials
         self.clock = clock

@@ -2,12 +2,12 @@
 
 import hashlib
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, Select, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, Executable, bindparam, delete, func, insert, select, update
 
 from fsc_orchestration.ledger.tables import schedules
 from fsc_orchestration.schedules.model import Key, Schedule
@@ -52,8 +52,9 @@ class Entry(Struct, frozen=True):
         return self.schedule.policy.timeout or learnt
 
 
-def _fetch(db: Connection, query: Select[Any], **parameters: object) -> list[Entry]:
-    return [Entry(*row) for row in db.execute(query, parameters).all()]
+def _fetch(db: Connection, query: Executable, **parameters: object) -> list[Entry]:
+    rows: Sequence[Any] = db.execute(query, parameters).all()
+    return [Entry(*row) for row in rows]
 
 
 def _which(key: Key) -> dict[str, str]:
@@ -73,12 +74,17 @@ def due(db: Connection, by: datetime) -> list[Entry]:
     return _fetch(db, _DUE, by=by)
 
 
+def unplanned(db: Connection) -> list[Entry]:
+    return _fetch(db, _ALL.where(schedules.c.next_due_at.is_(None)))
+
+
 def followers(db: Connection) -> list[Entry]:
     return _fetch(db, _FOLLOWERS)
 
 
 def next_due_at(db: Connection) -> datetime | None:
-    return db.scalar(_NEXT_DUE)
+    earliest: datetime | None = db.scalar(_NEXT_DUE)
+    return earliest
 
 
 def set_columns(db: Connection, changes: Mapping[Key, Mapping[str, object]]) -> None:
@@ -88,7 +94,7 @@ def set_columns(db: Connection, changes: Mapping[Key, Mapping[str, object]]) -> 
 
 
 def add(db: Connection, new: Iterable[Schedule]) -> None:
-    taken = set(db.scalars(select(schedules.c.name)))
+    taken: set[str] = set(db.scalars(select(schedules.c.name)))
     rows = []
     # Names that need no cleaning choose first.
     for schedule in sorted(new, key=lambda schedule: not schedule.workflow.isidentifier()):

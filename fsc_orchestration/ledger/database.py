@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -75,10 +75,8 @@ class Ledger:
             from filelock import FileLock, Timeout
 
             lock = FileLock(self._file.with_name(f"{job}.lock"), blocking=False)
-            try:
+            with suppress(Timeout):
                 lock.acquire()
-            except Timeout:
-                pass
             try:
                 yield lock.is_locked
             finally:
@@ -92,10 +90,7 @@ class Ledger:
 
 
 def open_ledger(config: Config) -> Ledger:
-    try:
-        return Ledger(postgres_url(config) or sqlite_file(config))
-    except OSError as error:
-        raise LedgerError(f"{config.home}: {error.strerror}. Set FSC_HOME to a writable folder.") from None
+    return Ledger(postgres_url(config) or sqlite_file(config))
 
 
 def sqlite_file(config: Config) -> Path:

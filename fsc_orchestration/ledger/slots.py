@@ -1,11 +1,11 @@
 """Queries on slots. Those that write need `Ledger.write`."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 from msgspec.structs import asdict, replace
-from sqlalchemy import Connection, Select, bindparam, delete, func, insert, select, tuple_, update
+from sqlalchemy import Connection, Executable, bindparam, delete, func, insert, select, tuple_, update
 
 from fsc_orchestration.ledger.records import OPEN, Slot, State
 from fsc_orchestration.ledger.tables import dispatches, slots
@@ -23,8 +23,9 @@ _NEWEST = _OF_WORKFLOW.order_by(slots.c.due_at.desc()).limit(bindparam("limit"))
 _AT = _OF_WORKFLOW.where(slots.c.due_at == bindparam("due_at"))
 
 
-def _fetch(db: Connection, query: Select[Any], **parameters: object) -> list[Slot]:
-    return [Slot(**dict(zip(_FIELDS, row, strict=True))) for row in db.execute(query, parameters).all()]
+def _fetch(db: Connection, query: Executable, **parameters: object) -> list[Slot]:
+    rows: Sequence[Any] = db.execute(query, parameters).all()
+    return [Slot(**dict(zip(_FIELDS, row, strict=True))) for row in rows]
 
 
 def last_revision(db: Connection) -> int:
@@ -101,7 +102,9 @@ def history(
     # One short index walk for each workflow; a single IN would sort all of their history.
     of_one = query.where(slots.c.repo == bindparam("repo"), slots.c.workflow == bindparam("workflow"))
     dates = of_one.with_only_columns(slots.c.due_at, slots.c.id)
-    found = sorted((tuple(row) for key in keys for row in db.execute(dates, key._asdict())), reverse=True)
+    found = sorted(
+        ((row.due_at, row.id) for key in keys for row in db.execute(dates, key._asdict())), reverse=True
+    )
     ids = [slot_id for _, slot_id in found[:limit]]
     chunks = (by_ids(db, ids[n : n + 10_000]) for n in range(0, len(ids), 10_000))
     return sorted((slot for chunk in chunks for slot in chunk), key=lambda slot: slot.due_at, reverse=True)
@@ -114,7 +117,7 @@ def recorded_keys(db: Connection) -> list[Key]:
     after = after.where(pair > tuple_(bindparam("repo"), bindparam("workflow")))
     keys = [Key("", "")]
     while row := db.execute(after, keys[-1]._asdict()).first():
-        keys.append(Key(*row))
+        keys.append(Key(row.repo, row.workflow))
     return keys[1:]
 
 

@@ -51,7 +51,7 @@ class Switchboard:
     def position(self, key: Key, at: datetime) -> Flip:
         """Give the flip that holds at `at`: the latest that has not run out."""
         name = str(key)
-        matching = [*self._exact.get(name, ())]
+        matching: list[tuple[int, Flip]] = [*self._exact.get(name, ())]
         for scope, made in self._globs.items():
             if fnmatchcase(name, scope):
                 matching += made
@@ -76,7 +76,8 @@ def switchboard(db: Connection) -> Switchboard:
 
 
 def last_flip(db: Connection) -> int | None:
-    return db.scalar(_LAST_FLIP)
+    last: int | None = db.scalar(_LAST_FLIP)
+    return last
 
 
 def record(db: Connection, flip: Flip) -> None:

@@ -1,0 +1,19 @@
+"""Swapping a code server's definitions without restarting it, so that no dispatch waits for a reload."""
+
+import gc
+import uuid
+
+from dagster import Definitions
+from dagster._grpc.server import DagsterApiServer
+
+
+def serve_definitions(definitions: Definitions) -> None:
+    """Do what Dagster does for components whose state changed. A new server id tells its clients to look again."""
+    repository = definitions.get_repository_def()
+    repository.load_all_definitions()
+    # Dagster hands a sensor no way to the server that runs it.
+    for server in (found for found in gc.get_objects() if type(found) is DagsterApiServer):
+        loaded = server._loaded_repositories
+        if loaded and repository.name in loaded.definitions_by_name:
+            loaded.update_repo_defs({**loaded.definitions_by_name, repository.name: repository})
+            server._server_id = str(uuid.uuid4())

@@ -1,0 +1,126 @@
+"""The follow loop: which repos to look at, how often, and within what budget."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from fsc_orchestration.config import GitHubSettings
+from fsc_orchestration.dispatch.commands import wants_command
+from fsc_orchestration.dispatch.following import Following
+from fsc_orchestration.dispatch.settling import mark_abandoned
+from fsc_orchestration.dispatch.standing import share_standing
+from fsc_orchestration.github.client import GitHub
+from fsc_orchestration.github.replies import GitHubError
+from fsc_orchestration.github.standing import LONG_AGO, RESERVE
+from fsc_orchestration.ledger import catalog, slots, switches
+from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.records import Slot, State
+
+# Ticks come about 5 s apart, so these round up to 5 s and 10 s.
+_WHEN_AWAITED, _WHEN_RUNNING = timedelta(seconds=2), timedelta(seconds=8)
+_WHEN_LATELY_BUSY, _LATELY = timedelta(minutes=1), timedelta(hours=1)
+_THOROUGH_EVERY = timedelta(minutes=5)
+_SLOW = timedelta(seconds=3)
+_WAIT_SECONDS = 3
+
+
+class _Visits(Struct):
+    last: datetime = LONG_AGO
+    last_thorough: datetime = LONG_AGO
+    last_busy: datetime = LONG_AGO
+    was_slow: bool = False
+
+
+def spacing(open_slots: Sequence[Slot], *, share_left: float, lately_busy: bool, now: datetime) -> timedelta:
+    """How long to leave a repo between looks. Polling slows as the hourly budget runs down."""
+    if any(s.state in {State.WAITING, State.UNCLEAR} or wants_command(s, now) for s in open_slots):
+        usual = _WHEN_AWAITED if any(s.state is not State.WAITING for s in open_slots) else _THOROUGH_EVERY
+    elif open_slots:
+        usual = _WHEN_RUNNING
+    else:
+        usual = _WHEN_LATELY_BUSY if lately_busy else _THOROUGH_EVERY
+    return usual if share_left > 0.4 else max(usual * 4, timedelta(seconds=30 if share_left > 0.2 else 90))
+
+
+class Follower:
+    def __init__(
+        self, ledger: Ledger, github: GitHub, settings: GitHubSettings, *, pool: Executor | None = None
+    ) -> None:
+        self._ledger, self._session = ledger, github.session
+        self._following = Following(ledger, github)
+        # Most connections stay free for dispatches.
+        self._pool = pool or ThreadPoolExecutor(max(1, settings.max_in_flight * 2 // 5), "follow")
+        self._visits: dict[str, _Visits] = defaultdict(_Visits)
+        self._looking: dict[str, Future[None]] = {}
+        self._open: dict[str, list[Slot]] = {}
+        self._active: tuple[datetime, set[str]] = LONG_AGO, set()
+
+    def run(self) -> int:
+        """Look at the repos whose turn it is, and return how many. A slow look carries on after this returns."""
+        with self._ledger.write() as db:
+            now = self._session.clock()
+            mark_abandoned(db, now)
+            standing = share_standing(db, self._session)
+        repos = self._whose_turn(standing.share_left(now), now) if now >= standing.blocked_until else []
+        if now < standing.serial_until:
+            repos = [] if self._looking else repos
+            started = [self._pool.submit(self._look_at, repos)] if repos else []
+            self._looking |= {repo: started[0] for repo in repos}
+        else:
+            started = [self._pool.submit(self._look_at, [repo]) for repo in repos]
+            self._looking |= zip(repos, started, strict=True)
+        wait(started, _WAIT_SECONDS)
+        done = [self._looking.pop(repo) for repo, future in list(self._looking.items()) if future.done()]
+        for future in done:
+            future.result()
+        return len(repos)
+
+    def _whose_turn(self, share_left: float, now: datetime) -> list[str]:
+        by_repo: dict[str, list[Slot]] = defaultdict(list)
+        with self._ledger.read() as db:
+            for slot in slots.in_states(db):
+                if not slot.is_native:
+                    by_repo[slot.repo].append(slot)
+        self._open = by_repo
+        repos = []
+        for repo in sorted((self._open.keys() | self._active_repos(now)) - self._looking.keys()):
+            visits, open_slots = self._visits[repo], self._open.get(repo, [])
+            if open_slots:
+                visits.last_busy = now
+            lately_busy = now - visits.last_busy < _LATELY
+            if now - visits.last >= spacing(
+                open_slots, share_left=share_left, lately_busy=lately_busy, now=now
+            ):
+                repos.append(repo)
+        return sorted(repos, key=lambda repo: (self._visits[repo].was_slow, repo not in self._open))
+
+    def _active_repos(self, now: datetime) -> set[str]:
+        """Repos with a schedule that is on. GitHub hears nothing about the others."""
+        if now - self._active[0] > _WHEN_LATELY_BUSY:
+            with self._ledger.read() as db:
+                board = switches.switchboard(db)
+                on = (e for key, e in catalog.entries(db).items() if board.position(key, now).is_on)
+                self._active = (
+                    now,
+                    {e.key.repo for e in on if not all(row.dbt for row in e.schedule.triggers)},
+                )
+        return self._active[1]
+
+    def _look_at(self, repos: Sequence[str]) -> None:
+        for repo in repos:
+            visits, began = self._visits[repo], self._session.clock()
+            open_slots = self._open.get(repo, [])
+            visits.last = began
+            # The last of the budget goes to dispatches, and to settling them.
+            if self._session.standing.share_left(began) < RESERVE:
+                self._following.settle(open_slots)
+                continue
+            if thorough := began - visits.last_thorough >= _THOROUGH_EVERY:
+                visits.last_thorough = began
+            with suppress(GitHubError):  # Not seeing a run is not its failure. Our standing tells health.
+                self._following.look(repo, open_slots, thorough=thorough)
+            visits.was_slow = self._session.clock() - began > _SLOW

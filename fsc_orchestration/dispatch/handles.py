@@ -1,0 +1,83 @@
+"""Keeping Dagster's switches and the ledger's pauses in step. They are two handles on one fact."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from glob import escape
+from typing import Protocol
+
+from fsc_orchestration.ledger import catalog, switches
+from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.switches import Flip
+
+UI = "the Dagster UI"
+
+
+class Panel(Protocol):
+    """Dagster's switches, by schedule name."""
+
+    def positions(self) -> Mapping[str, bool]:
+        """Only those that somebody has set. Dagster may have forgotten the rest."""
+
+    def default(self, name: str) -> bool | None:
+        """The position that a switch has until it is set. None: Dagster has no such schedule yet."""
+
+    def moved_after(self, name: str, at: datetime) -> bool:
+        """False when the position is an old one that a restore, or a slow write, brought back."""
+
+    def move(self, entry: Entry, *, on: bool) -> None: ...
+
+
+def take_flips(ledger: Ledger, panel: Panel, entries: Sequence[Entry], now: datetime) -> Mapping[str, bool]:
+    """Record what people did in the UI, and return its positions. `entries` must have been read first."""
+    positions = panel.positions()
+    moved = [entry for entry in entries if _was_moved(entry, positions.get(entry.name), panel)]
+    if moved:
+        with ledger.write() as db:
+            board = switches.switchboard(db)
+            for entry in moved:
+                current, on = catalog.entry(db, entry.key), positions[entry.name]
+                if current is None or current.shown_at != entry.shown_at:
+                    continue  # Another scheduler has dealt with it.
+                if board.position(entry.key, now).is_on != on:
+                    switches.record(db, Flip(scope=escape(str(entry.key)), is_on=on, made_by=UI, made_at=now))
+                catalog.set_columns(db, {entry.key: {"shown_on": on, "shown_at": now}})
+    return positions
+
+
+def show_flips(
+    ledger: Ledger,
+    panel: Panel,
+    entries: Collection[Entry],
+    positions: Mapping[str, bool],
+    now: datetime,
+    most: int,
+) -> bool:
+    """Move up to `most` of Dagster's switches to where the ledger has them. True: none is left to move."""
+    with ledger.read() as db:
+        board = switches.switchboard(db)
+    shown, moves = {}, 0
+    for entry in entries:
+        default = panel.default(entry.name)
+        if default is None or moves == most:
+            continue
+        on = entry.schedule.enabled and board.position(entry.key, now).is_on
+        needs_move = positions.get(entry.name, default) != on
+        if needs_move:
+            panel.move(entry, on=on)
+            moves += 1
+        if needs_move or entry.shown_on != on:
+            shown[entry.key] = {"shown_on": on, "shown_at": now}
+    if shown:
+        with ledger.write() as db:
+            catalog.set_columns(db, shown)
+    return moves < most
+
+
+def _was_moved(entry: Entry, position: bool | None, panel: Panel) -> bool:
+    # A missing switch is never a flip, and a disabled row's switch is the CSV's to set.
+    if position is None or not entry.schedule.enabled:
+        return False
+    if entry.shown_at is None:
+        return position != panel.default(entry.name)
+    return position != entry.shown_on and panel.moved_after(entry.name, entry.shown_at)

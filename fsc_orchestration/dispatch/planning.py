@@ -1,0 +1,99 @@
+"""Turning schedules into ledger rows: by the clock, after another workflow, or on request."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from itertools import islice
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from fsc_orchestration.dispatch.rules import lapsed, pause_on
+from fsc_orchestration.ledger import catalog, slots
+from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.ledger.records import Cause, Request, Slot, State
+from fsc_orchestration.ledger.switches import Switchboard, switchboard
+from fsc_orchestration.schedules.model import Key, Schedule, Trigger
+from fsc_orchestration.schedules.slots import next_slot, slots_between
+
+# Weeks of downtime are written in pieces, so that no transaction holds the ledger for long.
+MOST_ROWS_AT_ONCE = 6_000
+MISSED_AFTER = timedelta(minutes=1)
+_INSTANT = timedelta(microseconds=1)
+
+
+def record_due(db: Connection, entries: Iterable[Entry], now: datetime) -> int:
+    """Give every slot up to `now` its row, and return how many that was."""
+    board = switchboard(db)
+    rows: list[Slot] = []
+    planned: dict[Key, dict[str, object]] = {}
+    for entry in entries:
+        room = MOST_ROWS_AT_ONCE - len(rows)
+        if not room or entry.next_due_at is None:
+            continue
+        due = list(islice(slots_between(entry.schedule, entry.next_due_at, now + _INSTANT), room))
+        upcoming = next_slot(entry.schedule, due[-1][0] if due else now)
+        for due_at, trigger in due:
+            is_newest = due_at == due[-1][0] and (upcoming is None or upcoming > now)
+            rows.append(_scheduled(entry.schedule, trigger, due_at, board, now, is_newest=is_newest))
+        planned[entry.key] = {"next_due_at": upcoming}
+    slots.add(db, rows)
+    catalog.set_columns(db, planned)
+    return len(rows)
+
+
+def record_followers(db: Connection, succeeded: Slot, now: datetime) -> None:
+    if not succeeded.request.starts_followers:
+        return
+    for entry in catalog.followers(db):
+        trigger = next((row for row in entry.schedule.triggers if row.after == succeeded.key), None)
+        if trigger and entry.schedule.enabled:
+            slot = _slot(entry.schedule, trigger, now)
+            _record_unscheduled(db, replace(slot, cause=Cause.AFTER, asked_by=str(succeeded.key)))
+
+
+def record_manual(
+    db: Connection,
+    schedule: Schedule,
+    *,
+    by: str,
+    now: datetime,
+    launched_by: str | None = None,
+    starts_followers: bool = True,
+) -> Slot:
+    slot = _slot(schedule, schedule.triggers[0], now)
+    request = replace(slot.request, launched_by=launched_by, starts_followers=starts_followers)
+    return _record_unscheduled(db, replace(slot, cause=Cause.MANUAL, asked_by=by, request=request))
+
+
+def _slot(schedule: Schedule, trigger: Trigger, due_at: datetime) -> Slot:
+    request = Request(file=schedule.file, ref=trigger.ref, inputs=trigger.inputs, dbt=trigger.dbt)
+    return Slot(repo=schedule.repo, workflow=schedule.workflow, due_at=due_at, request=request)
+
+
+def _scheduled(
+    schedule: Schedule,
+    trigger: Trigger,
+    due_at: datetime,
+    board: Switchboard,
+    now: datetime,
+    *,
+    is_newest: bool,
+) -> Slot:
+    slot = _slot(schedule, trigger, due_at)
+    if pause := pause_on(slot, board, now):
+        return replace(slot, state=State.PAUSED, reason=str(pause))
+    slot = replace(slot, missed=now - due_at > MISSED_AFTER)
+    if is_newest:
+        return slot
+    state = State.TOO_LATE if lapsed(slot, schedule.policy, now) else State.SUPERSEDED
+    return replace(
+        slot, state=state, reason="The scheduler was down, and only the newest missed slot is run."
+    )
+
+
+def _record_unscheduled(db: Connection, slot: Slot) -> Slot:
+    # Whole seconds belong to the cron, and two requests in one instant are still two slots.
+    while not slot.due_at.microsecond or slots.at(db, slot.key, slot.due_at):
+        slot = replace(slot, due_at=slot.due_at + _INSTANT)
+    slots.add(db, [slot])
+    return slots.at(db, slot.key, slot.due_at) or slot

@@ -1,0 +1,115 @@
+"""What a sight of its run means for a slot."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from fsc_orchestration.dispatch.planning import record_followers
+from fsc_orchestration.github.replies import Run
+from fsc_orchestration.ledger import catalog, slots
+from fsc_orchestration.ledger.records import Slot, State
+
+REPLACED = "a newer slot"
+"""Stands in `cancelled_by` when overlap is replace."""
+
+FIRST_BACK_OFF, LONGEST_BACK_OFF = timedelta(seconds=30), timedelta(minutes=15)
+SHORTEST_LEARNT_TIMEOUT = timedelta(minutes=30)
+_LEARN_FROM, _LEARN_FROM_AT_LEAST, _HEADROOM = 20, 3, 3
+# A concurrency group cancels as the newer run arrives, though a running job takes a while to stop.
+_CANCELS_WITHIN, _DROPS_PENDING_WITHIN = timedelta(seconds=60), timedelta(seconds=3)
+
+_STATES = {
+    "success": State.SUCCEEDED,
+    "neutral": State.SUCCEEDED,
+    "skipped": State.SKIPPED,
+    "cancelled": State.CANCELLED,
+}
+_REASONS = {
+    "success": "",
+    "failure": "The run failed.",
+    "timed_out": "The run timed out.",
+    "startup_failure": "The run could not start. Check the workflow file.",
+    "skipped": "GitHub skipped every job. Check their `if:` conditions.",
+    "cancelled": "The run was cancelled, by a person or by a job's timeout-minutes.",
+}
+
+
+def observe(db: Connection, slot: Slot, run: Run, now: datetime, neighbours: Sequence[Run] = ()) -> Slot:
+    """Bring a slot up to date with its run. `neighbours` are the repo's other recent runs."""
+    is_new_attempt = run.run_attempt > slot.attempt
+    is_followed = slot.state in {State.QUEUED, State.RUNNING, State.LOST} and run.run_attempt == slot.attempt
+    if not (is_new_attempt or is_followed):
+        return slot
+    if is_new_attempt:
+        slot = _begin_attempt(db, slot, run) or slot
+    values: dict[str, object] = {"unseen_since": None, "run_url": run.html_url or slot.run_url}
+    if run.status != "completed":
+        is_running = run.status == "in_progress" or slot.state is State.RUNNING
+        values["state"] = State.RUNNING if is_running else State.QUEUED
+        values["started_at"] = (run.run_started_at or run.created_at) if is_running else slot.started_at
+        return slots.change(db, slot, **values) or slot
+
+    state, reason = conclude(slot, run, neighbours)
+    if run.conclusion in {"failure", "timed_out"} and not slot.cancelled_by:
+        entry = catalog.entry(db, slot.key)
+        if entry and slot.retries_used < entry.schedule.policy.retries:
+            state = State.RETRYING
+            reason += f" Retry {slot.retries_used + 1} of {entry.schedule.policy.retries} follows."
+            values["not_before"] = now + min(
+                FIRST_BACK_OFF * (1 << min(slot.retries_used, 8)), LONGEST_BACK_OFF
+            )
+    values |= {"started_at": run.run_started_at or run.created_at, "ended_at": run.updated_at or now}
+    ended = slots.change(db, slot, state=state, reason=reason, conclusion=run.conclusion, **values)
+    if ended and state is State.SUCCEEDED:
+        record_followers(db, ended, now)
+        _learn_timeout(db, ended)
+    return ended or slot
+
+
+def conclude(slot: Slot, run: Run, neighbours: Sequence[Run]) -> tuple[State, str]:
+    conclusion = run.conclusion or "unknown"
+    if conclusion == "cancelled":
+        if slot.cancelled_by == REPLACED:
+            return State.SUPERSEDED, "Cancelled for a newer slot, because overlap is replace."
+        if slot.cancelled_by:
+            return State.CANCELLED, f"Cancelled by {slot.cancelled_by}."
+        if any(_displaced(slot, run, other) for other in neighbours):
+            return State.SUPERSEDED, "GitHub's concurrency group cancelled it in favour of a newer run."
+    return _STATES.get(conclusion, State.FAILED), _REASONS.get(conclusion, f"The run ended as {conclusion}.")
+
+
+def _displaced(slot: Slot, run: Run, newer: Run) -> bool:
+    if newer.id <= run.id or run.updated_at is None:
+        return False
+    gap = run.updated_at - newer.created_at
+    if newer.workflow == run.workflow:
+        return -_DROPS_PENDING_WITHIN <= gap <= _CANCELS_WITHIN
+    # Groups span the repo, but another workflow is blamed only for a run that never started.
+    return slot.state is State.QUEUED and abs(gap) <= _DROPS_PENDING_WITHIN
+
+
+def _begin_attempt(db: Connection, slot: Slot, run: Run) -> Slot | None:
+    is_our_retry = slot.state is State.RETRYING
+    return slots.change(
+        db,
+        slot,
+        state=State.QUEUED,
+        attempt=run.run_attempt,
+        retries_used=slot.retries_used + is_our_retry,
+        cancelled_by=slot.cancelled_by if slot.is_open else None,
+        reason=f"Retry {slot.retries_used + 1}." if is_our_retry else "Re-run on GitHub.",
+        started_at=run.run_started_at or run.updated_at,
+        ended_at=None,
+        conclusion=None,
+        diagnosis=None,
+        not_before=None,
+    )
+
+
+def _learn_timeout(db: Connection, slot: Slot) -> None:
+    past = slots.newest_in(db, slot.key, [State.SUCCEEDED], _LEARN_FROM)
+    if len(past) >= _LEARN_FROM_AT_LEAST:
+        longest = max(other.duration or timedelta(0) for other in past)
+        learnt = max(longest * _HEADROOM, SHORTEST_LEARNT_TIMEOUT)
+        catalog.set_columns(db, {slot.key: {"learnt_timeout": learnt.total_seconds()}})

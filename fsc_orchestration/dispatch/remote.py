@@ -1,0 +1,48 @@
+"""Reading the schedules of repos that have no folder here."""
+
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+from fsc_orchestration.config import Config, Repo
+from fsc_orchestration.github.client import GitHub
+from fsc_orchestration.github.files import GitHubFiles
+from fsc_orchestration.github.replies import GitHubError
+from fsc_orchestration.github.standing import RESERVE
+from fsc_orchestration.schedules.model import Problem, Reading
+from fsc_orchestration.schedules.repo import read_repo
+
+UNREACHABLE = "GitHub"
+"""Stands for the file in a problem that is GitHub's, not the CSV's."""
+
+_WAIT_SECONDS = 5
+
+
+class RemoteReader:
+    def __init__(self, config: Config, github: GitHub) -> None:
+        self._session = github.session
+        self._repos = [(repo, GitHubFiles(github, repo)) for repo in config.repos if not repo.path]
+        self._pool = ThreadPoolExecutor(max(1, config.github.max_in_flight // 5), "read")
+        self._reading: dict[str, Future[Reading]] = {}
+
+    def read(self) -> dict[str, Reading]:
+        """Give the readings that are ready. A slow repo's comes with a later call."""
+        now, standing = self._session.clock(), self._session.standing
+        if now >= standing.serial_until and standing.share_left(now) >= RESERVE:
+            for repo, files in self._repos:
+                if repo.name not in self._reading:
+                    self._reading[repo.name] = self._pool.submit(_read, repo, files)
+        wait(self._reading.values(), _WAIT_SECONDS)
+        ready = [name for name, future in self._reading.items() if future.done()]
+        return {name: self._reading.pop(name).result() for name in ready}
+
+
+def _read(repo: Repo, files: GitHubFiles) -> Reading:
+    try:
+        reading = read_repo(repo, files)
+    except GitHubError as error:
+        what = f"The schedules of {repo.name} could not be read. {error}"
+        fix = "The last good version keeps running."
+        problem = Problem(file=UNREACHABLE, line=0, what=what, fix=fix, repo=repo.name)
+        return Reading(problems=(problem,), complete=False)
+    if not reading.complete:
+        files.look_again()
+    return reading

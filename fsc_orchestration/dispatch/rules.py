@@ -1,0 +1,98 @@
+"""What should happen to a waiting slot. Facts go in and a reason comes out; nothing here acts."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from fsc_orchestration.config import Overlap, Policy
+from fsc_orchestration.ledger.records import IN_DOUBT, Cause, Slot, State
+from fsc_orchestration.ledger.switches import Flip, Switchboard
+from fsc_orchestration.times import format_duration, format_instant
+
+# Even a punctual slot is a moment late, so a max_late of zero still allows this much.
+SHORTEST_MAX_LATE = timedelta(seconds=30)
+# A slot that a rate limit or a resend has held up keeps its turn this long, then yields to a newer one.
+KEEPS_ITS_TURN = timedelta(minutes=5)
+# Time for the follower to see whether the earlier run was really still going when the slot came due.
+CONFIRM_OVERLAP = timedelta(seconds=15)
+# Keeps two requests of one workflow far enough apart to tell whose a run is.
+APART_WHILE_IN_DOUBT = timedelta(seconds=10)
+WAIT_FOR_CANCEL = timedelta(minutes=5)
+
+
+class Situation(Struct, frozen=True, kw_only=True):
+    policy: Policy
+    timeout: timedelta
+    is_scheduled: bool = True
+    pause: Flip | None = None
+    newer: Slot | None = None
+    """A later slot of the same schedule."""
+    going: Sequence[Slot] = ()
+    """The workflow's slots that have, or may have, an unfinished run."""
+    previous_end: datetime | None = None
+
+
+class Verdict(Struct, frozen=True):
+    state: State
+    """SENDING to send it now, WAITING to hold it, or the state to close it in."""
+    reason: str = ""
+    cancel: Sequence[Slot] = ()
+
+
+SEND = Verdict(State.SENDING)
+
+
+def decide(slot: Slot, situation: Situation, now: datetime) -> Verdict:
+    policy, late = situation.policy, now - slot.due_at
+    if slot.cancelled_by:
+        return Verdict(State.CANCELLED, f"Cancelled by {slot.cancelled_by} before it ran.")
+    if not situation.is_scheduled and slot.cause is not Cause.MANUAL:
+        return Verdict(State.CANCELLED, "Its row was removed or disabled before it ran.")
+    # Before lateness, so that a deliberate pause is never reported as a miss.
+    if situation.pause:
+        return Verdict(State.PAUSED, str(situation.pause))
+    if lapsed(slot, policy, now):
+        why = slot.reason or ("The scheduler was down." if slot.missed else "Other slots were ahead of it.")
+        limit = format_duration(policy.max_late)
+        return Verdict(State.TOO_LATE, f"{format_duration(late)} late, and max_late is {limit}. {why}")
+    if situation.newer and (policy.overlap is not Overlap.ALLOW or late > KEEPS_ITS_TURN):
+        newer = format_instant(situation.newer.due_at)
+        return Verdict(State.SUPERSEDED, f"The slot at {newer} took its place. {slot.reason}".strip())
+    if verdict := _overlap(slot, situation, now):
+        return verdict
+    crowded = any(
+        o.state in IN_DOUBT and now - o.active_since < APART_WHILE_IN_DOUBT for o in situation.going
+    )
+    if crowded or (slot.not_before and now < slot.not_before):
+        return Verdict(State.WAITING, slot.reason)
+    return SEND
+
+
+def lapsed(slot: Slot, policy: Policy, now: datetime) -> bool:
+    return now - slot.due_at > max(policy.max_late, SHORTEST_MAX_LATE)
+
+
+def pause_on(slot: Slot, board: Switchboard, now: datetime) -> Flip | None:
+    """Give the pause that withholds a slot. One that held when it was due counts, so nothing is replayed."""
+    if slot.cause is Cause.MANUAL:
+        return None
+    return next((flip for at in (slot.due_at, now) if not (flip := board.position(slot.key, at)).is_on), None)
+
+
+def _overlap(slot: Slot, situation: Situation, now: datetime) -> Verdict | None:
+    blockers = [other for other in situation.going if now - other.active_since <= situation.timeout]
+    run = f"run of {format_instant(blockers[0].due_at)}" if blockers else "previous run"
+    late = now - slot.due_at
+    match situation.policy.overlap:
+        case Overlap.SKIP if blockers and late < CONFIRM_OVERLAP:
+            return Verdict(State.WAITING, f"Checking whether the {run} has ended.")
+        case Overlap.SKIP if blockers or (situation.previous_end or slot.due_at) > slot.due_at:
+            return Verdict(State.OVERLAPPED, f"The {run} was still going, and overlap is skip.")
+        case Overlap.WAIT if blockers:
+            return Verdict(State.WAITING, f"Waiting for the {run} to end.")
+        case Overlap.REPLACE if situation.going:
+            uncancelled = [other for other in situation.going if not other.cancelled_by]
+            if uncancelled or (blockers and late < WAIT_FOR_CANCEL):
+                return Verdict(State.WAITING, f"Cancelling the {run}, to replace it.", uncancelled)
+    return None

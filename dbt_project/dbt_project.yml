@@ -6,7 +6,16 @@ seed-paths: ["data"]
 flags:
   send_anonymous_usage_stats: false
 
+vars:
+  # For this project's models alone, so that the package's LiveQuery models stay switched off.
+  analytics:
+    UPDATE_UDFS_AND_SPS: true
+
 models:
   analytics:
+    transfers:
+      +tags: transfers
     finance:
       +tags: finance
+    privacy:
+      +tags: privacy

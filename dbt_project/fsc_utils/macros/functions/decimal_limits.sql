@@ -1,0 +1,10 @@
+{# What udf_decimal_adjust accepts on every adapter. The groups are sign, whole, fraction and exponent. #}
+{% macro decimal_pattern() %}
+    {{ return('([+-]?)([0-9]+)(?:[.]([0-9]*))?(?:[eE]([+-]?[0-9]+))?') }}
+{% endmacro %}
+
+
+{# A contract may report any number as its decimals, and each place costs a character. #}
+{% macro max_decimal_shift() %}
+    {{ return(1000) }}
+{% endmacro %}

@@ -1,0 +1,8 @@
+{# dbt lets only the root project replace its merge. Snowflake calls the first of these, DuckDB the second. #}
+{% macro get_merge_sql(target, source, unique_key, dest_columns, incremental_predicates=none) %}
+    {{ return(fsc_utils.get_merge_sql(target, source, unique_key, dest_columns, incremental_predicates)) }}
+{% endmacro %}
+
+{% macro duckdb__get_merge_sql(target, source, unique_key, dest_columns, incremental_predicates=none) %}
+    {{ return(fsc_utils.get_merge_sql(target, source, unique_key, dest_columns, incremental_predicates)) }}
+{% endmacro %}

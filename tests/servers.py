@@ -1,0 +1,117 @@
+"""Throwaway PostgreSQL and Redis servers on loopback."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import closing, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psycopg2
+import pytest
+
+_STARTS_WITHIN_SECONDS = 60
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Postgres:
+    def __init__(self, programs, folder):
+        self._programs, self._folder, self._port = programs, folder, free_port()
+        self._numbers = count(1)
+        self.url = self._url("postgres")
+        # PostgreSQL refuses to run as root.
+        self._owner = {"user": "nobody"} if os.geteuid() == 0 else {}
+        if self._owner:
+            shutil.chown(folder, **self._owner)
+        initdb = [programs / "initdb", "-D", "data", "-U", "fsc", "-A", "trust", "-E", "UTF8", "--locale=C"]
+        subprocess.run([*initdb, "--no-sync"], cwd=folder, check=True, capture_output=True, **self._owner)
+
+    def new_database(self):
+        """Create an empty database and give its URL."""
+        name = f"test_{next(self._numbers)}"
+        with closing(psycopg2.connect(self.url)) as connection:
+            connection.autocommit = True
+            connection.cursor().execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def start(self):
+        settings = [
+            "listen_addresses=127.0.0.1",
+            "unix_socket_directories=",
+            "fsync=off",
+            f"port={self._port}",
+        ]
+        command = [self._programs / "postgres", "-D", "data", *(f"--{setting}" for setting in settings)]
+        self._process = _start(command, self._folder, lambda: psycopg2.connect(self.url), **self._owner)
+
+    def stop(self):
+        """Cut every connection and roll back what was open."""
+        self._process.send_signal(signal.SIGINT)
+        self._process.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def _url(self, database):
+        return f"postgresql://fsc@127.0.0.1:{self._port}/{database}"
+
+
+@contextmanager
+def postgres():
+    """Give a server with `url`, `new_database()`, `stop()`, `start()` and `restart()`."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
+    initdb = debian[-1] if debian else shutil.which("initdb")
+    if not initdb:
+        pytest.skip("PostgreSQL is not installed: apt-get install postgresql, or brew install postgresql")
+    with TemporaryDirectory(prefix="fsc-postgres-") as folder:
+        server = Postgres(Path(initdb).resolve().parent, Path(folder))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+class Redis:
+    def __init__(self, port):
+        self.url = f"redis://127.0.0.1:{port}/0"
+
+
+@contextmanager
+def redis():
+    """Give a server with `url`."""
+    if not shutil.which("redis-server"):
+        pytest.skip("Redis is not installed: apt-get install redis-server, or brew install redis")
+    port = free_port()
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with TemporaryDirectory(prefix="fsc-redis-") as folder:
+        process = _start(command, Path(folder), lambda: socket.create_connection(("127.0.0.1", port)))
+        try:
+            yield Redis(port)
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def _start(command, folder, connect, **options):
+    log = folder / "server.log"
+    with log.open("a") as output:
+        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output, **options)
+    deadline = time.monotonic() + _STARTS_WITHIN_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError, psycopg2.OperationalError):
+            connect().close()
+            return process
+        time.sleep(0.05)
+    process.kill()
+    process.wait()
+    raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")

@@ -43,9 +43,10 @@ class Dispatcher:
         *,
         only: Collection[int] | None = None,
         pool: Executor | None = None,
+        sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         self._ledger, self._github, self._settings, self._only = ledger, github, settings, only
-        self._clock = github.session.clock
+        self._clock, self._sleep = github.session.clock, sleep
         self._pool = pool or ThreadPoolExecutor(settings.max_in_flight, "dispatch")
         self._in_flight: dict[Future[Answer], Slot] = {}
         self._line = Line()
@@ -160,7 +161,7 @@ class Dispatcher:
         if self._in_flight:
             wait(self._in_flight, seconds, return_when=FIRST_COMPLETED)
         else:
-            time.sleep(seconds)
+            self._sleep(seconds)
 
 
 def _answer_of(future: Future[Answer]) -> Answer:

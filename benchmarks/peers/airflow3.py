@@ -16,8 +16,8 @@ from tests.servers import free_port, postgres
 
 ENVIRONMENT = Path(__file__).parents[2] / ".bench" / "airflow"
 REQUIREMENTS = ("apache-airflow==3.4.1", "asyncpg", "psycopg2-binary")
-START_SECONDS = 35
-WARMING_SECONDS_EACH = 0.6
+START_SECONDS = 25
+WARMING_SECONDS_EACH = 0.4
 
 
 def burst(count: int) -> Burst:

@@ -75,7 +75,7 @@ class GitHubSettings(_Table, frozen=True):
 
 class AlertSettings(_Table, frozen=True):
     remind_every: timedelta = timedelta(hours=6)
-    routes: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    routes: dict[str, str] = {}
     """An owner or a repo, and the name of the variable that holds its Apprise URLs."""
 
 

@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 # Set before any test imports Dagster, dbt or the Snowflake connector: nothing may leave loopback.
 for name in [name for name in os.environ if name.startswith(("GITHUB_", "FSC_", "START_GHA", "DAGSTER_"))]:
     del os.environ[name]
@@ -15,3 +17,20 @@ from hypothesis import settings  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail a test that would skip.")
+
+
+def pytest_collection_modifyitems(items):
+    # The tests of the whole product take longest, so they start first.
+    items.sort(key=lambda item: item.path.parent.name != "product")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"Skipped, which --no-skips forbids: {report.longrepr}"
+    return report

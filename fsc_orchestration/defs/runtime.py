@@ -1,8 +1,11 @@
-"""What a code server keeps between ticks: its settings, the ledger and warm connections to GitHub."""
+"""What a code server keeps between ticks: its settings, the ledger and warm connections."""
 
 from functools import cache
 
+from dagster import DagsterInstance, SensorEvaluationContext
+
 from fsc_orchestration.config import Config
+from fsc_orchestration.defs.internals.instance import lasting_instance
 from fsc_orchestration.demo.project import config_or_demo
 from fsc_orchestration.github.client import GitHub, connect
 from fsc_orchestration.ledger.database import Ledger, open_ledger
@@ -24,3 +27,8 @@ def ledger() -> Ledger:
 @cache
 def github() -> GitHub:
     return connect(config())
+
+
+def instance(context: SensorEvaluationContext) -> DagsterInstance:
+    """Stands in for `context.instance`, which opens Dagster's storage anew on every tick."""
+    return lasting_instance(context.instance_ref) if context.instance_ref else context.instance

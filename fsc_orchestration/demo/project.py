@@ -24,6 +24,21 @@ path = "project"
 [warehouse]
 path = "project/analytics.duckdb"
 """
+_WORKFLOWS = (
+    "dbt_docs_weekly",
+    "dbt_run_privacy",
+    "dbt_run_streamline",
+    "dbt_run_totals",
+    "dbt_run_transfers",
+)
+_WORKFLOW = """\
+on: workflow_dispatch
+jobs:
+  run_dbt_jobs:
+    runs-on: ubuntu-latest
+    steps:
+      - run: dbt run
+"""
 # Kept from the demo, so that it can never reach a real GitHub or write to a real ledger.
 _PRODUCTION_VARIABLES = ("GITHUB_", "FSC_DATABASE_URL", "FSC_HEARTBEAT_URL")
 
@@ -66,6 +81,10 @@ def _lay_out(folder: Path) -> None:
         copy_function=shutil.copyfile,
         dirs_exist_ok=True,
     )
+    workflows = folder / "project" / ".github" / "workflows"
+    workflows.mkdir(parents=True, exist_ok=True)
+    for name in _WORKFLOWS:
+        (workflows / f"{name}.yml").write_text(_WORKFLOW)
     (folder / "fsc.toml").write_text(_SETTINGS)
     with socket.create_server(("127.0.0.1", 0)) as free:
         (folder / "api_url").write_text(f"http://127.0.0.1:{free.getsockname()[1]}")

@@ -1,0 +1,77 @@
+"""`fsc dev` and `fsc serve`: check what can be checked, say how things stand, and hand over to Dagster."""
+
+import os
+import socket
+import sys
+import sysconfig
+from collections.abc import Iterator
+from typing import Annotated, NoReturn
+
+import typer
+
+from fsc_orchestration.cli.output import plain
+from fsc_orchestration.config import Config, find_config
+from fsc_orchestration.demo.project import config_or_demo, is_demo
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.github.credentials import Missing, read_credentials
+from fsc_orchestration.health.delivery import has_sinks
+from fsc_orchestration.ledger.database import open_ledger
+
+LOOPBACK = "127.0.0.1"
+Port = Annotated[int, typer.Option(min=1, max=65_535, help="The UI's port.")]
+
+_NO_TELEMETRY = {"DAGSTER_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+
+
+def dev(port: Port = 3000) -> None:
+    """Run Dagster's UI and daemon on this machine. Without an fsc.toml, run the demo."""
+    _start(config_or_demo(), LOOPBACK, port, [])
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The UI's address. It has no login: keep it private.")] = LOOPBACK,
+    port: Port = 3000,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Let the UI change nothing.")] = False,
+) -> None:
+    """Run in production. As `dev`, but it never falls back to the demo."""
+    if find_config() is None:
+        raise UserError("There is no fsc.toml here. Write one, or set FSC_CONFIG.")
+    _start(config_or_demo(), host, port, ["--read-only"] if read_only else [])
+
+
+def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such address"
+        raise UserError(
+            f"The UI cannot listen on {host}:{port}: {why}. Choose another with --port."
+        ) from None
+    open_ledger(config).close()
+    for notice in _notices(config):
+        print(plain(notice))
+    print(
+        f"Dagster's UI will be at http://{host}:{port} in a few seconds. Ctrl-C stops everything.", flush=True
+    )
+    # Our own dbt is found even when this environment has not been activated.
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
+    command = ["-P", "-m", "fsc_orchestration.defs.host", "--host", host, "--port", str(port), *options]
+    os.execve(sys.executable, [sys.executable, *command], os.environ | _NO_TELEMETRY | {"PATH": path})
+
+
+def _notices(config: Config) -> Iterator[str]:
+    if is_demo(config):
+        yield "There is no fsc.toml here, so this is the demo. A stand-in plays GitHub; nothing leaves this machine."
+        yield "Its first runs start on the next minute, and one of them fails on purpose."
+    else:
+        yield f"Settings: {config.file}. Repos: {len(config.repos)}."
+        if isinstance(credentials := read_credentials(config), Missing):
+            yield f"{credentials.why} Until then, nothing can be dispatched."
+        if not config.start_on:
+            yield (
+                "Schedules start switched off. Turn them on in the UI, with `fsc resume '*'`,"
+                " or by setting START_GHA_TASKS=true."
+            )
+    if not has_sinks(config):
+        yield "FSC_ALERT_URLS is not set, so nobody will be told when something fails."
+    yield f"State is kept in {config.home}."

@@ -1,0 +1,7 @@
+"""Entry point. Its arguments are the webserver's: `--host`, `--port` and `--read-only`."""
+
+import sys
+
+from fsc_orchestration.defs.host.roles import host
+
+host(sys.argv[1:])

@@ -1,0 +1,58 @@
+"""Dagster's home inside the state folder. Its settings are written anew at every start."""
+
+import json
+import os
+from pathlib import Path
+
+from dagster import DagsterInstance
+
+from fsc_orchestration.config import Config
+from fsc_orchestration.defs.internals import launcher, storage
+from fsc_orchestration.ledger.database import postgres_url
+
+# The URL holds a password, so the file only names a variable.
+_URL_VARIABLE = "FSC_DAGSTER_DATABASE_URL"
+_MOST_NATIVE_RUNS = 8
+
+_SETTINGS = {
+    "telemetry": {"enabled": False},
+    "nux": {"enabled": False},
+    "sensors": {"use_threads": True, "num_workers": 8},
+    "schedules": {"use_threads": True, "num_workers": 2},
+    # Mirrored runs would count against a limit on all runs, though they use no worker.
+    "concurrency": {
+        "runs": {
+            "max_concurrent_runs": -1,
+            "tag_concurrency_limits": [{"key": "fsc/slot", "limit": _MOST_NATIVE_RUNS}],
+        }
+    },
+    "run_launcher": {"module": launcher.__name__, "class": "Launcher"},
+    # We prune ticks hourly. Dagster would do it on every tick.
+    "retention": {"sensor": {"purge_after_days": -1}},
+    "auto_materialize": {"enabled": False, "use_sensors": False},
+    "freshness": {"enabled": False},
+}
+
+
+def make_dagster_home(config: Config) -> None:
+    """Create the home and its tables, and point this process and its children at it."""
+    home = config.make_home() / "dagster"
+    home.mkdir(exist_ok=True)
+    os.environ["DAGSTER_HOME"] = str(home)
+    if url := postgres_url(config):
+        os.environ[_URL_VARIABLE] = url.render_as_string(hide_password=False)
+        postgres = {"postgres_url": {"env": _URL_VARIABLE}}
+        DagsterInstance.local_temp(str(home), overrides={"storage": {"postgres": postgres}}).dispose()
+        stores: dict[str, object] = {"storage": {"postgres": postgres | {"should_autocreate_tables": False}}}
+    else:
+        storage.create_files(home)
+        stores = _sqlite(home)
+    (home / "dagster.yaml").write_text(json.dumps(_SETTINGS | stores, indent=2, ensure_ascii=False))
+
+
+def _sqlite(folder: Path) -> dict[str, object]:
+    classes = {"run_storage": "Runs", "event_log_storage": "Events", "schedule_storage": "Schedules"}
+    return {
+        setting: {"module": storage.__name__, "class": name, "config": {"base_dir": str(folder)}}
+        for setting, name in classes.items()
+    }

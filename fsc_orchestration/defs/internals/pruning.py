@@ -1,0 +1,117 @@
+"""Deleting old history from Dagster's storage, a little at a time."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+
+from dagster import AssetKey, DagsterInstance, DagsterRunStatus, RunsFilter
+from dagster._core.scheduler.instigation import TickStatus
+from dagster._core.storage.event_log.schema import (
+    AssetCheckExecutionsTable,
+    AssetEventTagsTable,
+    SqlEventLogStorageTable,
+)
+from sqlalchemy import ColumnElement, delete, exists, select
+
+from fsc_orchestration.defs.internals.location import Location
+from fsc_orchestration.defs.internals.sql import event_index
+
+_PAGE = 200
+_ENDED = [DagsterRunStatus.SUCCESS, DagsterRunStatus.FAILURE, DagsterRunStatus.CANCELED]
+_RUNLESS = ""
+_events, _tags, _checks = SqlEventLogStorageTable, AssetEventTagsTable, AssetCheckExecutionsTable
+
+
+def prune_runs(instance: DagsterInstance, tag: str, before: datetime) -> Iterator[int]:
+    """Delete ended runs that carry `tag`, but none that holds an asset's or a check's latest state."""
+    cursor = None
+    old = RunsFilter(statuses=_ENDED, updated_before=before)
+    while runs := instance.get_runs(old, cursor=cursor, limit=_PAGE, ascending=True):
+        doomed = {run.run_id for run in runs if tag in run.tags}
+        doomed -= _holding_latest(instance, doomed)
+        cursor = next((run.run_id for run in reversed(runs) if run.run_id not in doomed), cursor)
+        for run in (run for run in runs if run.run_id in doomed):
+            if run.job_code_origin:
+                instance.compute_log_manager.delete_logs(prefix=[run.run_id])
+            with event_index(instance) as db:
+                db.execute(delete(_checks).where(_checks.c.run_id == run.run_id))
+            # Events first: a crash between the two must leave the run, by which they are found.
+            instance.event_log_storage.delete_events(run.run_id)
+            instance.run_storage.delete_run(run.run_id)
+            yield 1
+        yield 0
+
+
+def prune_runless_events(instance: DagsterInstance, tag: str, before: datetime) -> Iterator[int]:
+    """Delete asset events that carry `tag` and belong to no run, but each asset's latest."""
+    tagged = select(_tags.c.event_id).where(_tags.c.key == tag, _tags.c.event_timestamp < _naive(before))
+    old = select(_events.c.id).where(_events.c.id.in_(tagged), _events.c.run_id == _RUNLESS)
+    while True:
+        with event_index(instance) as db:
+            ids = list(db.scalars(old.where(_has_later_event()).limit(_PAGE * 10)))
+            db.execute(delete(_events).where(_events.c.id.in_(ids)))
+            db.execute(delete(_tags).where(_tags.c.event_id.in_(ids)))
+        if not ids:
+            return
+        yield len(ids)
+
+
+def prune_checks(
+    instance: DagsterInstance, checks: Collection[tuple[AssetKey, str]], before: datetime
+) -> Iterator[int]:
+    """Delete the results of `checks` that belong to no run, but the latest of each."""
+    ours = {(key.to_string(), name) for key, name in checks}
+    old = select(
+        _checks.c.id, _checks.c.evaluation_event_storage_id, _checks.c.asset_key, _checks.c.check_name
+    )
+    old = old.where(_checks.c.run_id == _RUNLESS, _checks.c.evaluation_event_timestamp < _naive(before))
+    old = old.where(_checks.c.check_name.in_({name for _, name in ours}), _has_later_result())
+    with event_index(instance) as db:
+        rows = [row for row in db.execute(old) if (row[2], row[3]) in ours]
+    for page in (rows[start : start + _PAGE] for start in range(0, len(rows), _PAGE)):
+        with event_index(instance) as db:
+            db.execute(delete(_events).where(_events.c.id.in_([row[1] for row in page])))
+            db.execute(delete(_checks).where(_checks.c.id.in_([row[0] for row in page])))
+        yield len(page)
+
+
+def prune_ticks(
+    instance: DagsterInstance, location: Location, prefix: str, before: datetime, idle_before: datetime
+) -> Iterator[int]:
+    """Delete the ticks of this location, and of schedules and sensors elsewhere whose names have `prefix`."""
+    here = location.origin.get_selector_id()
+    for state in instance.all_instigator_state():
+        is_named_ours = state.instigator_name.startswith(prefix)
+        if is_named_ours or state.repository_selector_id == here:
+            ids = state.instigator_origin_id, state.selector_id
+            instance.purge_ticks(*ids, before.timestamp())
+            if is_named_ours:
+                instance.purge_ticks(*ids, idle_before.timestamp(), [TickStatus.SKIPPED])
+            yield 0
+
+
+def _holding_latest(instance: DagsterInstance, run_ids: Collection[str]) -> set[str]:
+    events = select(_events.c.run_id).where(_events.c.run_id.in_(run_ids), _events.c.asset_key.is_not(None))
+    # The concatenation keeps SQLite on the run's index, and off the event type's.
+    events = events.where(_events.c.dagster_event_type.concat("") == "ASSET_MATERIALIZATION")
+    checks = select(_checks.c.run_id).where(_checks.c.run_id.in_(run_ids))
+    with event_index(instance) as db:
+        return {
+            *db.scalars(events.where(~_has_later_event())),
+            *db.scalars(checks.where(~_has_later_result())),
+        }
+
+
+def _has_later_event() -> ColumnElement[bool]:
+    later = _events.alias()
+    same = (later.c[name] == _events.c[name] for name in ("asset_key", "dagster_event_type"))
+    return exists().where(*same, later.c.id > _events.c.id)
+
+
+def _has_later_result() -> ColumnElement[bool]:
+    later = _checks.alias()
+    same = (later.c[name] == _checks.c[name] for name in ("asset_key", "check_name"))
+    return exists().where(*same, later.c.id > _checks.c.id)
+
+
+def _naive(instant: datetime) -> datetime:
+    return instant.replace(tzinfo=None)

@@ -1,0 +1,116 @@
+"""Health as asset checks: one on each workflow, and one on each repo's CSV."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from dagster import (
+    AssetCheckEvaluation,
+    AssetCheckKey,
+    AssetCheckResult,
+    AssetCheckSeverity,
+    AssetCheckSpec,
+    AssetsDefinition,
+    AssetSpec,
+    DagsterInstance,
+    In,
+    Nothing,
+    OpExecutionContext,
+    Out,
+    op,
+)
+
+from fsc_orchestration.defs import runtime
+from fsc_orchestration.defs.scheduler import wording
+from fsc_orchestration.defs.scheduler.keys import csv_check, csv_key, group_name, health_check
+from fsc_orchestration.defs.scheduler.right_of_way import give_way
+from fsc_orchestration.health.report import ScheduleHealth, report
+from fsc_orchestration.ledger import facts
+from fsc_orchestration.schedules.model import Key, Problem
+from fsc_orchestration.times import utc_now
+
+_MOST_AT_ONCE = 200
+_MOST_PROBLEMS_SHOWN = 100
+
+
+class _Result(NamedTuple):
+    passed: bool
+    description: str
+
+
+def csv_asset(repo: str, problems: Sequence[Problem]) -> AssetSpec:
+    return AssetSpec(csv_key(repo), description=_list(problems), group_name=group_name(repo), kinds={"csv"})
+
+
+def repo_checks(repo: str, workflows: Sequence[Key]) -> AssetsDefinition:
+    """The health sensor keeps these current. Executing them in the UI only asks it again."""
+    keys = [csv_check(repo), *map(health_check, workflows)]
+    specs = {f"check_{n}": AssetCheckSpec(key.name, asset=key.asset_key) for n, key in enumerate(keys)}
+    assets = {f"asset_{n}": key.asset_key for n, key in enumerate(keys)}
+
+    @op(
+        name=f"health_{hashlib.sha256(repo.encode()).hexdigest()[:8]}",
+        ins=dict.fromkeys(assets, In(Nothing)),
+        out=dict.fromkeys(specs, Out(Nothing, is_required=False)),
+    )
+    def evaluate(context: OpExecutionContext) -> Iterator[AssetCheckResult]:
+        with runtime.ledger().read() as db:
+            results = _results(report(db, utc_now()).schedules, facts.PROBLEMS.get(db))
+        for key in context.selected_asset_check_keys & results.keys():
+            yield AssetCheckResult(asset_key=key.asset_key, check_name=key.name, **results[key]._asdict())
+
+    return AssetsDefinition(
+        node_def=evaluate,
+        keys_by_input_name=assets,
+        keys_by_output_name={},
+        check_specs_by_output_name=specs,
+        specs=[],
+        can_subset=True,
+    )
+
+
+class CheckPublisher:
+    """Records a check's result whenever it changes."""
+
+    def __init__(self) -> None:
+        self._published: dict[AssetCheckKey, _Result] = {}
+        self._seen: object = None
+
+    def publish(self, instance: DagsterInstance, verdicts: Mapping[Key, ScheduleHealth]) -> None:
+        with runtime.ledger().read() as db:
+            problems = facts.PROBLEMS.get(db)
+        if self._seen == (verdicts, problems):
+            return
+        results = _results(list(verdicts.values()), problems)
+        changed = [(key, result) for key, result in results.items() if self._published.get(key) != result]
+        for key, result in islice(sorted(changed, key=lambda pair: pair[1].passed), _MOST_AT_ONCE):
+            give_way()
+            instance.report_runless_asset_event(
+                AssetCheckEvaluation(
+                    key.asset_key, key.name, severity=AssetCheckSeverity.ERROR, **result._asdict()
+                )
+            )
+            self._published[key] = result
+        self._seen = (dict(verdicts), problems) if len(changed) <= _MOST_AT_ONCE else None
+
+
+def _results(
+    verdicts: Sequence[ScheduleHealth], problems: Mapping[str, Sequence[Problem]]
+) -> dict[AssetCheckKey, _Result]:
+    results = {health_check(verdict.key): _judge(verdict) for verdict in verdicts}
+    for repo, found in problems.items():
+        results[csv_check(repo)] = _Result(all(each.severity != "error" for each in found), _list(found))
+    return results
+
+
+def _judge(verdict: ScheduleHealth) -> _Result:
+    if verdict.healthy:
+        return _Result(True, "Healthy." if verdict.is_on else "Switched off.")
+    return _Result(False, "Unhealthy:" + wording.literal(verdict.condition))
+
+
+def _list(problems: Sequence[Problem]) -> str:
+    if not problems:
+        return "Every row is valid."
+    return "To mend:" + wording.literal("\n".join(map(str, problems[:_MOST_PROBLEMS_SHOWN])))

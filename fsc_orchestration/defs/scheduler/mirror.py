@@ -1,0 +1,132 @@
+"""Showing every GitHub run as a run of its workflow's job, with no worker process."""
+
+import time
+import uuid
+from datetime import timedelta
+
+from dagster import AssetMaterialization, DagsterInstance, DagsterRun, DagsterRunStatus, RunsFilter
+
+from fsc_orchestration.defs.internals.instance import most_live_mirrors
+from fsc_orchestration.defs.internals.location import Location
+from fsc_orchestration.defs.internals.workerless import RunWriter, create_run, credit_tick
+from fsc_orchestration.defs.runtime import OURS
+from fsc_orchestration.defs.scheduler import wording
+from fsc_orchestration.defs.scheduler.keys import asset_key, step_name
+from fsc_orchestration.defs.scheduler.launching import TERMINATED
+from fsc_orchestration.defs.scheduler.right_of_way import give_way
+from fsc_orchestration.dispatch.handles import UI
+from fsc_orchestration.dispatch.manual import ask_to_cancel
+from fsc_orchestration.ledger import catalog, facts, slots
+from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.records import Cause, Slot, State
+from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.times import parse_instant, utc_now
+
+CURSOR = facts.cursor("mirror")
+_BATCH = 100
+_BUDGET_SECONDS = 4
+_WORKER_ENDS_WITHIN = timedelta(minutes=2)
+_LIVE = (State.QUEUED, State.RUNNING)
+_RED = (State.FAILED, State.RETRYING, State.REFUSED)
+_OPEN_RUNS = RunsFilter(statuses=[DagsterRunStatus.STARTED], tags={OURS: wording.JOB_TAGS[OURS]})
+
+
+def mirror_id(slot: Slot, attempt: int) -> str:
+    """The same for every scheduler and after every crash, so a run is never mirrored twice."""
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{slot.key} {slot.due_at.timestamp()} {attempt}"))
+
+
+class Mirror:
+    def __init__(self, ledger: Ledger, instance: DagsterInstance, location: Location) -> None:
+        self._ledger, self._instance, self._location = ledger, instance, location
+
+    def catch_up(self) -> int:
+        """Show what changed in the ledger, for a few seconds at most, and return how many slots that was."""
+        deadline, shown = time.monotonic() + _BUDGET_SECONDS, 0
+        with self._ledger.turn("mirror") as is_ours:
+            while is_ours and time.monotonic() < deadline:
+                with self._ledger.read() as db:
+                    changed = slots.changed_since(db, CURSOR.get(db), _BATCH)
+                if not changed:
+                    break
+                for slot in changed:
+                    give_way()
+                    self._show(slot)
+                with self._ledger.write() as db:
+                    CURSOR.set(db, changed[-1].revision)
+                shown += len(changed)
+        return shown
+
+    def take_terminations(self) -> None:
+        """Cancel the runs that people terminated in the UI."""
+        with self._ledger.read() as db:
+            live = {mirror_id(s, s.attempt): s for s in slots.in_states(db, _LIVE) if not s.cancelled_by}
+        if live and (ids := self._instance.get_run_ids(RunsFilter(run_ids=[*live], statuses=TERMINATED))):
+            ask_to_cancel(self._ledger, [live[run_id].id for run_id in ids], by=UI)
+
+    def close_orphans(self) -> None:
+        """End the runs that people launched, and whose worker was killed."""
+        for run in self._instance.get_runs(_OPEN_RUNS):
+            if run.job_code_origin and wording.DUE_TAG in run.tags:
+                repo, _, workflow = run.tags[wording.WORKFLOW_TAG].rpartition("/")
+                with self._ledger.read() as db:
+                    slot = slots.at(db, Key(repo, workflow), parse_instant(run.tags[wording.DUE_TAG]))
+                is_over = slot and not slot.is_open and slot.request.launched_by == run.run_id
+                if slot and is_over and utc_now() - (slot.ended_at or slot.due_at) > _WORKER_ENDS_WITHIN:
+                    self._end(run, slot)
+
+    def _show(self, slot: Slot) -> None:
+        if not (slot.run_id or slot.state in (*_LIVE, *_RED, State.SUCCEEDED)) or self._has_worker(slot):
+            return
+        for attempt in range(1, slot.attempt):
+            earlier = self._instance.get_run_by_id(mirror_id(slot, attempt))
+            if earlier and not earlier.is_finished:
+                self._writer(earlier, slot).cancel(slot.active_since, "A later attempt took over.")
+        run = self._instance.get_run_by_id(mirror_id(slot, slot.attempt)) or self._create(slot)
+        if run and run.status is DagsterRunStatus.NOT_STARTED:
+            began = slot.active_since if slot.attempt > 1 else slot.sent_at or slot.due_at
+            self._writer(run, slot).start(began, wording.fate(slot), wording.metadata(slot))
+        if run and slot.state not in _LIVE and not run.is_finished:
+            self._end(run, slot)
+
+    def _has_worker(self, slot: Slot) -> bool:
+        """Whether the Dagster run that a person launched shows this attempt itself."""
+        launched_by = slot.request.launched_by
+        record = self._instance.get_run_record_by_id(launched_by) if launched_by else None
+        if record is None:
+            return False
+        if record.end_time is None or (slot.cancelled_by and slot.attempt == 1):
+            return True
+        return not slot.is_open and (slot.ended_at or slot.due_at).timestamp() <= record.end_time
+
+    def _create(self, slot: Slot) -> DagsterRun | None:
+        with self._ledger.read() as db:
+            entry = catalog.entry(db, slot.key)
+        # A run that finds no room is shown whole when it ends.
+        if entry is None or (slot.state in _LIVE and not self._has_room()):
+            return None
+        tags = wording.run_tags(slot)
+        if slot.cause is Cause.SCHEDULE:
+            tags["dagster/schedule_name"] = entry.name
+        return create_run(self._instance, self._location, entry.name, mirror_id(slot, slot.attempt), tags)
+
+    def _has_room(self) -> bool:
+        most = most_live_mirrors(self._instance)
+        return most is None or self._instance.get_runs_count(_OPEN_RUNS) < most
+
+    def _end(self, run: DagsterRun, slot: Slot) -> None:
+        if slot.cause is Cause.SCHEDULE:
+            credit_tick(self._instance, self._location, run, slot.due_at)
+        began = slot.sent_at or slot.due_at
+        # GitHub's clock is not ours, and counts whole seconds.
+        at, writer = max(slot.ended_at or utc_now(), began), self._writer(run, slot)
+        if slot.state is State.SUCCEEDED:
+            made = AssetMaterialization(asset_key(slot.key), metadata=wording.metadata(slot))
+            writer.succeed(at, (slot.duration or at - began).total_seconds(), made)
+        elif slot.state in _RED:
+            writer.fail(at, wording.failure(slot), wording.metadata(slot))
+        else:
+            writer.cancel(at, slot.reason)
+
+    def _writer(self, run: DagsterRun, slot: Slot) -> RunWriter:
+        return RunWriter(self._instance, run, step_name(slot.key))

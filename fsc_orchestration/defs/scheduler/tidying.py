@@ -1,0 +1,58 @@
+"""Pruning old history, in slices short enough for a tick."""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from dagster import DagsterInstance
+
+from fsc_orchestration.config import Retention
+from fsc_orchestration.defs.internals import pruning
+from fsc_orchestration.defs.internals.location import Location
+from fsc_orchestration.defs.runtime import OURS
+from fsc_orchestration.defs.scheduler.right_of_way import give_way
+from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger.database import Ledger
+
+SENSOR_PREFIX = "fsc_"
+_KEEP_IDLE_TICKS = timedelta(days=1)
+_ROUND_EVERY = timedelta(hours=1)
+_BUDGET_SECONDS = 5
+
+
+def prune(
+    ledger: Ledger, instance: DagsterInstance, location: Location, keep: Retention, now: datetime
+) -> Iterator[int]:
+    """One whole round. After each small step it yields how many records went."""
+    before = now - keep.dagster
+    checks = [(key.asset_key, key.name) for key in location.repository.asset_graph.asset_check_keys]
+    yield from pruning.prune_runs(instance, OURS, before)
+    yield from pruning.prune_runless_events(instance, OURS, before)
+    yield from pruning.prune_checks(instance, checks, before)
+    yield from pruning.prune_ticks(instance, location, SENSOR_PREFIX, before, now - _KEEP_IDLE_TICKS)
+    while keep.ledger:
+        with ledger.write() as db:
+            count = slots.prune(db, now - keep.ledger, limit=1_000)
+        if not count:
+            return
+        yield count
+
+
+class Tidier:
+    def __init__(self, ledger: Ledger, keep: Retention, now: datetime) -> None:
+        self._ledger, self._keep = ledger, keep
+        self._round: Iterator[int] = iter(())
+        # Not at once: start-up is busy enough.
+        self._next_round_at = now + _ROUND_EVERY / 12
+
+    def run(self, instance: DagsterInstance, location: Location, now: datetime) -> int:
+        deadline, pruned = time.monotonic() + _BUDGET_SECONDS, 0
+        for count in self._round:
+            pruned += count
+            give_way()
+            if time.monotonic() > deadline:
+                return pruned
+        if now >= self._next_round_at:
+            self._round = prune(self._ledger, instance, location, self._keep, now)
+            self._next_round_at = now + _ROUND_EVERY
+        return pruned

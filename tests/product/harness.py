@@ -1,0 +1,148 @@
+"""The real `fsc dev` in a folder of its own, driven as a user would: by commands and Dagster's API."""
+
+import json
+import os
+import signal
+import subprocess
+import sysconfig
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import requests
+
+from tests.servers import free_port
+
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+CSV = "data/github_actions__workflows.csv"
+# Generous, because the machine may be busy. No test is about speed.
+PATIENCE = 240
+
+_RUNS = """query($filter: RunsFilter) { runsOrError(filter: $filter) { ... on Runs { results {
+    id jobName status startTime endTime tags { key value } } } } }"""
+_SCHEDULES = """query($in: RepositorySelector!) { schedulesOrError(repositorySelector: $in) { ... on Schedules {
+    results { name cronSchedule scheduleState { id status } } } } }"""
+_LOCATIONS = """{ workspaceOrError { ... on Workspace { locationEntries {
+    name locationOrLoadError { __typename } } } } }"""
+_LAUNCH = """mutation($selector: JobOrPipelineSelector!) { launchRun(executionParams: {selector: $selector}) {
+    __typename ... on LaunchRunSuccess { run { id } } ... on Error { message } } }"""
+
+
+def eventually(condition, seconds=PATIENCE):
+    """Give the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Still not true after {seconds} s."
+        time.sleep(0.5)
+    return value
+
+
+def write_repo(folder, csv, *, name="acme/models", settings=""):
+    """Write one repo's CSV, and an fsc.toml that lists it."""
+    (folder / "repo/data").mkdir(parents=True, exist_ok=True)
+    (folder / "repo" / CSV).write_text(csv)
+    (folder / "fsc.toml").write_text(f'[[repo]]\nname = "{name}"\npath = "repo"\n{settings}\n')
+
+
+class Product:
+    def __init__(self, folder, api_url=None, *, executable=SCRIPTS / "fsc", **env):
+        self.folder, self.executable, self.port = Path(folder), executable, free_port()
+        github = {"GITHUB_API_URL": api_url, "GITHUB_TOKEN": "test-token", "START_GHA_TASKS": "true"}
+        self.env = {**os.environ, **(github if api_url else {}), **env}
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log = self.folder / f"output-{self.port}.log"
+        self.process = None
+
+    @contextmanager
+    def running(self, *command):
+        try:
+            self.start(*command)
+            yield self
+        finally:
+            self.stop()
+            print(self.log.read_text()[-20_000:])
+
+    def start(self, *command):
+        """Run `fsc dev`, or another command that takes --port, and wait until its UI has the schedules."""
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [*(command or (self.executable, "dev")), "--port", str(self.port)],
+                cwd=self.folder,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        eventually(lambda: "scheduler" in self.loaded_locations())
+
+    def stop(self, how=signal.SIGINT):
+        """Signal it as a terminal would, and give whichever of its processes outlived it."""
+        if self.process is None or self.process.poll() is not None:
+            return []
+        family = psutil.Process(self.process.pid).children(recursive=True)
+        os.killpg(self.process.pid, how)
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(60)
+        self.process.kill()
+        with suppress(AssertionError):
+            eventually(lambda: not any(map(_is_alive, family)), seconds=10)
+        survivors = list(filter(_is_alive, family))
+        for survivor in survivors:
+            with suppress(psutil.NoSuchProcess):
+                survivor.kill()
+        return survivors
+
+    def fsc(self, *arguments, check=True):
+        command = [self.executable, *arguments]
+        done = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True)
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    def history(self, *names):
+        """Oldest first."""
+        return json.loads(self.fsc("history", *names, "--json").stdout)[::-1]
+
+    def graphql(self, query, **variables):
+        reply = requests.post(f"{self.url}/graphql", json={"query": query, "variables": variables}).json()
+        assert "errors" not in reply, reply["errors"]
+        return reply["data"]
+
+    def loaded_locations(self):
+        assert self.process.poll() is None, self.log.read_text()
+        try:
+            entries = self.graphql(_LOCATIONS)["workspaceOrError"]["locationEntries"]
+        except requests.ConnectionError:
+            return set()
+        return {
+            e["name"] for e in entries if e["locationOrLoadError"] == {"__typename": "RepositoryLocation"}
+        }
+
+    def dagster_runs(self, job=None, **filters):
+        """Oldest first, with tags as a dict."""
+        found = self.graphql(_RUNS, filter={"pipelineName": job, **filters})["runsOrError"]["results"]
+        return [run | {"tags": {tag["key"]: tag["value"] for tag in run["tags"]}} for run in reversed(found)]
+
+    def status_of(self, run_id):
+        return self.dagster_runs(runIds=[run_id])[0]["status"]
+
+    def schedules(self):
+        found = self.graphql(_SCHEDULES, **{"in": selector()})["schedulesOrError"].get("results", [])
+        return {each["name"]: each | each["scheduleState"] for each in found}
+
+    def launch(self, job, location="scheduler", **selection):
+        launched = self.graphql(_LAUNCH, selector=selector(location, jobName=job, **selection))["launchRun"]
+        assert "run" in launched, launched
+        return launched["run"]["id"]
+
+
+def selector(location="scheduler", **more):
+    return {"repositoryLocationName": location, "repositoryName": "__repository__", **more}
+
+
+def _is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,0 +1,76 @@
+"""Bursts that are interrupted: by SIGKILL, and on PostgreSQL by a second scheduler and a restart."""
+
+import signal
+from collections import Counter
+
+from fsc_orchestration.demo.github import Outcome, StandIn, serve
+from tests.product.harness import SCRIPTS, Product, eventually, write_repo
+from tests.servers import postgres
+
+REPO, COUNT = "acme/models", 30
+
+
+def slow_burst(folder):
+    """Thirty schedules, five at a time, a second each: long enough to be caught in the middle."""
+    names = [f"job_{number}" for number in range(COUNT)]
+    rows = "workflow_name,workflow_schedule\n" + "".join(f"{name},* * * * *\n" for name in names)
+    write_repo(folder, rows, settings="[github]\nmax_in_flight = 5")
+    github = StandIn()
+    github.add_repo(REPO)
+    github.latency = 1.0
+    for name in names:
+        github.add_workflow(REPO, f"{name}.yml", script=Outcome(duration=1))
+    return github
+
+
+def wait_for_mid_burst(github):
+    eventually(lambda: len(github.runs()) > 5)
+    assert len(github.runs()) < COUNT
+
+
+def settle(product, github):
+    """Let the first minute's slots run, stop the later ones, and give every slot."""
+    github.latency = 0
+    eventually(lambda: all(slot["run_id"] for slot in product.history()[:COUNT]))
+    product.fsc("pause", "*", "--wait")
+    return product.history()
+
+
+def assert_one_run_per_slot(history, github):
+    assert Counter(slot["state"] for slot in history[:COUNT]) == {"succeeded": COUNT}
+    assert len({slot["due_at"] for slot in history[:COUNT]}) == 1
+    assert sorted(slot["run_id"] for slot in history if slot["run_id"]) == [run.id for run in github.runs()]
+
+
+def test_sigkill_in_mid_burst_doubles_and_loses_nothing(tmp_path):
+    github = slow_burst(tmp_path)
+    with serve(github) as api_url, Product(tmp_path, api_url).running() as product:
+        wait_for_mid_burst(github)
+        assert product.stop(signal.SIGKILL) == []
+        assert "sending" in {slot["state"] for slot in product.history()}
+
+        product.start()
+
+        assert_one_run_per_slot(settle(product, github), github)
+
+
+def test_two_schedulers_and_a_database_restart_double_and_lose_nothing(tmp_path):
+    github = slow_burst(tmp_path)
+    with postgres() as server, serve(github) as api_url:
+        url = server.new_database()
+        old, new = (
+            Product(tmp_path, api_url, FSC_DATABASE_URL=url, FSC_HOME=home, START_GHA_TASKS="false")
+            for home in ("old", "new")
+        )
+        with old.running(SCRIPTS / "fsc", "serve"), new.running(SCRIPTS / "fsc", "serve"):
+            new.fsc("resume", "*")
+            wait_for_mid_burst(github)
+            server.restart()
+            history = settle(new, github)
+            assert old.stop(signal.SIGTERM) == []
+
+            assert_one_run_per_slot(history, github)
+            eventually(lambda: len(new.dagster_runs(statuses=["SUCCESS"])) == len(github.runs()))
+            assert len(new.dagster_runs()) == len(github.runs())
+    assert not list(tmp_path.rglob("*.db"))
+    assert "Schedules start switched off" in new.log.read_text()

@@ -1,0 +1,90 @@
+"""The product as users install it, run from a folder that is not the checkout."""
+
+import json
+import subprocess
+import sys
+import sysconfig
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
+
+import pytest
+
+from tests.product.harness import Product, eventually
+
+CHECKOUT = Path(__file__).parents[2]
+OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
+
+
+def install(source, folder):
+    """Into a new environment that borrows our dependencies, but cannot see the checkout."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    [packages] = folder.glob("lib/python*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    pip = [folder / "bin/python", "-m", "pip", "install", "--ignore-installed", *OFFLINE]
+    subprocess.run([*pip, source], check=True, cwd=folder)
+    (folder / "bin/dbt").symlink_to(Path(sysconfig.get_path("scripts")) / "dbt")
+    return folder / "bin/fsc", packages
+
+
+def files_in(folder):
+    return {file: file.stat().st_mtime_ns for file in folder.rglob("*") if file.is_file()}
+
+
+@contextmanager
+def webhook():
+    messages = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            messages.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"json://127.0.0.1:{server.server_port}/", messages
+        server.shutdown()
+
+
+@pytest.fixture
+def elsewhere(tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    return tmp_path / "elsewhere"
+
+
+def test_the_wheels_demo_runs_fails_alerts_and_recovers(tmp_path, elsewhere):
+    subprocess.run([sys.executable, "-m", "pip", "wheel", *OFFLINE, "-w", tmp_path, CHECKOUT], check=True)
+    fsc, packages = install(next(tmp_path.glob("*.whl")), tmp_path / "venv")
+    installed = files_in(packages)
+
+    with (
+        webhook() as (url, messages),
+        Product(elsewhere, executable=fsc, FSC_ALERT_URLS=url).running() as demo,
+    ):
+        eventually(lambda: {"SUCCESS", "FAILURE"} <= {run["status"] for run in demo.dagster_runs()})
+        made = "query($key: AssetKeyInput!) { assetOrError(assetKey: $key) { ... on Asset { assetMaterializations { runId } } } }"
+        model = {"path": ["analytics", "main", "token_transfers"]}
+        eventually(lambda: demo.graphql(made, key=model)["assetOrError"].get("assetMaterializations"))
+        about_privacy = lambda: [m for m in messages if "dbt_run_privacy" in m["title"]]  # noqa: E731
+        eventually(lambda: len(about_privacy()) > 1)
+
+        alert, recovery = about_privacy()
+        assert (alert["type"], recovery["type"]) == ("failure", "success")
+        assert "token_recipients" in alert["message"]
+        assert "Binder Error" in alert["message"]
+        assert demo.history("dbt_run_privacy")[0]["run_url"] in alert["message"]
+        assert demo.fsc("check").returncode == 0
+        assert demo.stop() == []
+    assert "this is the demo" in demo.log.read_text()
+    assert files_in(packages) == installed
+
+
+def test_an_install_from_git_starts_the_demo(tmp_path, elsewhere):
+    fsc, packages = install(f"git+file://{CHECKOUT}", tmp_path / "venv")
+    installed = files_in(packages)
+
+    with Product(elsewhere, executable=fsc).running() as demo:
+        assert "analytics__dbt_run_privacy" in demo.schedules()
+    assert files_in(packages) == installed

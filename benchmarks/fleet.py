@@ -22,9 +22,9 @@ WORST_MINUTE = 56
 _HOUR, _DAY, _WEEK, _MONTH = 60, 1440, 10_080, 43_200
 # Minutes between slots, and how many schedules have that cadence: 527 of them, about 8,682 slots a day.
 _CADENCES = {
-    **{5: 3, 6: 3, 10: 2, 15: 8, 20: 12, 30: 56},
-    **{_HOUR: 79, 2 * _HOUR: 5, 4 * _HOUR: 54, 12 * _HOUR: 15, _DAY: 168, _WEEK: 70, _MONTH: 52},
-}
+    5: 3, 6: 3, 10: 2, 15: 8, 20: 12, 30: 56,
+    _HOUR: 79, 2 * _HOUR: 5, 4 * _HOUR: 54, 12 * _HOUR: 15, _DAY: 168, _WEEK: 70, _MONTH: 52,
+}  # fmt: skip
 _SCHEDULERS = {"csv": 100, "gh": 182, "evm": 245}
 
 _JOBS = """
@@ -108,7 +108,7 @@ def _cron(random: Random, minutes: int, *, at_midnight: bool) -> str:
 
 
 def load(file: Path) -> list[Row]:
-    """Read a CSV with the columns repo (without its owner), workflow_name, workflow_schedule, scheduled_by."""
+    """Read the columns repo (without its owner), workflow_name, workflow_schedule, scheduled_by."""
     with file.open(newline="", encoding="utf-8-sig") as lines:
         return [
             Row(f"{OWNER}/{row['repo']}", row["workflow_name"], row["workflow_schedule"], row["scheduled_by"])

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+from fsc_orchestration.schedules.model import Problem, Severity
+
 _LONGEST_QUOTE = 80
 
 
@@ -12,6 +14,17 @@ class Mistake(ValueError):
         self.what = what
         self.fix = fix
         self.line = line
+
+    def at(self, file: str, repo: str, workflow: str | None = None, severity: Severity = "error") -> Problem:
+        return Problem(
+            file=file,
+            line=self.line,
+            what=self.what,
+            fix=self.fix,
+            severity=severity,
+            repo=repo,
+            workflow=workflow,
+        )
 
 
 def quoted(text: str) -> str:

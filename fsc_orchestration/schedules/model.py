@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from fsc_orchestration.config import Policy
 
+Severity = Literal["error", "warning"]
+
 
 class Key(NamedTuple):
     repo: str
@@ -45,13 +47,17 @@ class Schedule(Struct, frozen=True, kw_only=True):
     def key(self) -> Key:
         return Key(self.repo, self.workflow)
 
+    @property
+    def uses_github(self) -> bool:
+        return any(not trigger.dbt for trigger in self.triggers)
+
 
 class Problem(Struct, frozen=True, kw_only=True):
     file: str
     line: int
     what: str
     fix: str
-    severity: Literal["error", "warning"] = "error"
+    severity: Severity = "error"
     repo: str = ""
     workflow: str | None = None
 

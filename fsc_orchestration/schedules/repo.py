@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from fsc_orchestration.config import Policy, Repo
 from fsc_orchestration.schedules.cells import CRON
 from fsc_orchestration.schedules.files import RepoFiles, as_text, workflow_files
 from fsc_orchestration.schedules.mistakes import Mistake, quoted
-from fsc_orchestration.schedules.model import Key, Problem, Reading, Schedule, Trigger
+from fsc_orchestration.schedules.model import Key, Problem, Reading, Schedule, Severity, Trigger
 from fsc_orchestration.schedules.rows import (
     MAX_CSV_BYTES,
     Entry,
@@ -57,8 +57,7 @@ def read_repo(repo: Repo, files: RepoFiles) -> Reading:
             "Create it with `fsc migrate`, or check this repo's `path` and `schedules` in fsc.toml.",
         )
     except Mistake as mistake:
-        problem = Problem(file=path, line=mistake.line, what=mistake.what, fix=mistake.fix, repo=repo.name)
-        return Reading(file=path, problems=(problem,), complete=False)
+        return Reading(file=path, problems=(mistake.at(path, repo.name),), complete=False)
 
 
 def _read_csv(repo: Repo, path: str, text: str, listing: _Listing) -> Reading:
@@ -71,17 +70,9 @@ def _read_csv(repo: Repo, path: str, text: str, listing: _Listing) -> Reading:
             by_workflow[entry.workflow].append(entry)
     schedules = [_schedule(repo, workflow, own, listing) for workflow, own in by_workflow.items()]
 
-    def problems(entry: Entry, severity: Literal["error", "warning"]) -> Iterable[Problem]:
+    def problems(entry: Entry, severity: Severity) -> Iterable[Problem]:
         for mistake in entry.errors if severity == "error" else entry.warnings:
-            yield Problem(
-                file=path,
-                line=entry.line,
-                what=mistake.what,
-                fix=mistake.fix,
-                severity=severity,
-                repo=repo.name,
-                workflow=entry.workflow,
-            )
+            yield replace(mistake.at(path, repo.name, entry.workflow, severity), line=entry.line)
 
     header = Entry(table.header.line, warnings=list(heading_warnings(table)))
     return Reading(

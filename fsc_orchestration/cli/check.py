@@ -1,0 +1,86 @@
+"""`fsc check`: every mistake in the schedules, before it costs a run."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from fsc_orchestration.cli.output import JsonFlag, print_json
+from fsc_orchestration.cli.problems import counted, print_annotations, print_problems
+from fsc_orchestration.cli.sources import NO_OWNER, CsvArguments, Selection, Source, connect, select
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.github.replies import GitHubError
+from fsc_orchestration.schedules.agreement import check_workflows
+from fsc_orchestration.schedules.crowding import check_budget, check_shared_instants
+from fsc_orchestration.schedules.mistakes import Mistake
+from fsc_orchestration.schedules.model import Problem, Reading
+from fsc_orchestration.schedules.order import check_order
+from fsc_orchestration.times import utc_now
+
+
+def check(
+    csvs: CsvArguments = None,
+    github: Annotated[
+        bool, typer.Option("--github", help="Also ask GitHub about rights, disabled workflows and run times.")
+    ] = False,
+    annotate: Annotated[
+        bool, typer.Option("--annotate", envvar="GITHUB_ACTIONS", help="Print GitHub Actions annotations.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find mistakes in the schedules. Exits with 1 on an error, and with 0 on warnings alone."""
+    selection, now = select(csvs), utc_now()
+    read = selection.each(lambda source: _check_repo(source, now))
+    readings = [reading for reading, _ in read]
+    found = [
+        *(problem for _, problems in read for problem in problems),
+        *check_order(readings, whole_fleet=selection.whole_fleet),
+        *check_budget(readings, selection.config.github.dispatches_per_minute, now),
+        *(_ask_github(selection, readings, now) if github else ()),
+    ]
+    sources = {source.repo.name: source for source in selection.sources}
+    problems = sorted(
+        (sources[problem.repo].located(problem) for problem in found),
+        key=lambda problem: (problem.file, problem.line),
+    )
+    errors = sum(problem.severity == "error" for problem in problems)
+    if as_json:
+        print_json(problems)
+    else:
+        (print_annotations if annotate else print_problems)(problems)
+        typer.echo(_summary(readings, errors, len(problems) - errors))
+    if errors:
+        raise typer.Exit(1)
+
+
+def _check_repo(source: Source, now: datetime) -> tuple[Reading, list[Problem]]:
+    reading = source.read()
+    problems = [*reading.problems, *check_shared_instants(reading, now)]
+    try:
+        if reading.schedules and not source.lone:
+            problems += check_workflows(source.repo, reading, source.files)
+    except GitHubError as error:
+        problems.append(source.unreachable(error))
+    except Mistake as mistake:
+        problems.append(mistake.at(reading.file, source.repo.name))
+    return reading, problems
+
+
+def _ask_github(selection: Selection, readings: list[Reading], now: datetime) -> Iterator[Problem]:
+    from fsc_orchestration.github.preflight import check_on_github
+
+    by_repo = {source.repo.name: reading for source, reading in zip(selection.sources, readings, strict=True)}
+    if any(name.startswith(f"{NO_OWNER}/") and not selection.config.repo(name) for name in by_repo):
+        raise UserError("--github needs each repo's name. List it in fsc.toml, or run in a clone of it.")
+    github = connect(selection.config)
+    for problems in selection.each(
+        lambda source: check_on_github(github, source.repo, by_repo[source.repo.name], now), on_github=True
+    ):
+        yield from problems
+
+
+def _summary(readings: list[Reading], errors: int, warnings: int) -> str:
+    schedules = counted(sum(len(reading.schedules) for reading in readings), "schedule")
+    found = [counted(number, noun) for number, noun in ((errors, "error"), (warnings, "warning")) if number]
+    return f"{schedules} in {counted(len(readings), 'file')}: {', '.join(found) or 'all is well'}."

@@ -1,0 +1,118 @@
+import json
+
+import pytest
+
+from tests.schedules.repos import DISPATCHABLE, HEADER, SEED, fsc, make_repo, planned, write
+
+MIXED = HEADER + 'good,"0 */12 * * *"\nbad,"8 38 * * *"\n'
+
+
+def test_check_names_the_file_as_it_was_typed_and_fails_on_an_error(tmp_path):
+    write(tmp_path / "mine.csv", MIXED)
+
+    result = fsc(tmp_path, "check", "mine.csv")
+
+    assert result.returncode == 1
+    assert result.stdout.splitlines() == [
+        'mine.csv:3: "8 38 * * *" has hour 38; hours run from 0 to 23. '
+        'For minutes 8 and 38 of every hour, write "8,38 * * * *".',
+        "1 schedule in 1 file: 1 error.",
+    ]
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.csv"]
+
+
+def test_check_passes_on_warnings_alone(tmp_path):
+    result = fsc(tmp_path, "check", write(tmp_path / "a.csv", HEADER + "a,*/70 * * * *"), "--json")
+
+    assert (result.returncode, [problem["severity"] for problem in json.loads(result.stdout)]) == (
+        0,
+        ["warning"],
+    )
+
+
+@pytest.mark.parametrize("arguments", [(), (SEED,), (".",)])
+def test_check_in_a_checkout_compares_the_workflow_files(tmp_path, arguments):
+    make_repo(tmp_path, HEADER + "lod,0 * * * *", {"load.yml": DISPATCHABLE})
+
+    result = fsc(tmp_path, "check", *arguments)
+
+    assert (result.returncode, result.stdout.partition(" ")[0]) == (1, f"{SEED}:2:")
+
+
+def test_a_stray_csv_in_a_checkout_is_read_alone(tmp_path):
+    write(make_repo(tmp_path, None, {"load.yml": DISPATCHABLE}) / "try.csv", HEADER + "other,0 * * * *")
+
+    assert fsc(tmp_path, "check", "try.csv").returncode == 0
+
+
+def test_check_covers_every_repo_of_the_settings(tmp_path):
+    make_repo(tmp_path / "a", "workflow_name,after\nload,b/gone", {"load.yml": DISPATCHABLE})
+    make_repo(tmp_path / "b", MIXED, {"good.yml": DISPATCHABLE})
+    write(tmp_path / "fsc.toml", "".join(f'[[repo]]\nname="acme/{name}"\npath="{name}"\n' for name in "abc"))
+
+    problems = json.loads(fsc(tmp_path, "check", "--json").stdout)
+
+    places = [(problem["file"], problem["line"]) for problem in problems if problem["severity"] == "error"]
+    assert places == [(f"a/{SEED}", 2), (f"b/{SEED}", 3), (f"c/{SEED}", 1)]
+
+
+def test_in_github_actions_problems_are_annotations_and_text_stays_text(tmp_path):
+    write(
+        tmp_path / "sub/a,b.csv",
+        'workflow_name,workflow_schedule,enabled\nx,0 * * * *,"5%\n::stop-commands::x"',
+    )
+
+    result = fsc(tmp_path / "sub", "check", "a,b.csv", GITHUB_ACTIONS="true", GITHUB_WORKSPACE=str(tmp_path))
+
+    annotation, _summary = result.stdout.splitlines()
+    assert annotation.startswith('::error file=sub/a%2Cb.csv,line=2::a,b.csv:2: enabled is "5%25\\n')
+
+
+def test_plan_lists_the_good_rows_and_tells_of_the_bad(tmp_path):
+    write(tmp_path / "mine.csv", MIXED)
+
+    result = fsc(
+        tmp_path, "plan", "mine.csv", "--from", "2027-01-04T01:00+01:00", "--to", "2027-01-05", "--json"
+    )
+
+    assert json.loads(result.stdout) == [
+        {"repo": "local/mine", "workflow": "good", "due_at": "2027-01-04T00:00:00Z"},
+        {"repo": "local/mine", "workflow": "good", "due_at": "2027-01-04T12:00:00Z"},
+    ]
+    assert result.stderr.startswith("mine.csv:3:")
+
+
+def test_plan_shows_a_day_by_default_without_disabled_rows(tmp_path):
+    write(tmp_path / "a.csv", "workflow_name,workflow_schedule,enabled\non,7 * * * *,\noff,7 * * * *,false")
+
+    heading, *rows = fsc(tmp_path, "plan", "a.csv").stdout.splitlines()
+
+    assert (heading.split(), [row.split()[-1] for row in rows]) == (["DUE", "REPO", "WORKFLOW"], ["on"] * 24)
+
+
+def test_a_named_seed_takes_its_repos_name_from_the_settings(tmp_path):
+    make_repo(tmp_path / "a", HEADER + "load,0 0 * * *")
+    write(tmp_path / "fsc.toml", '[[repo]]\nname = "acme/prices"\npath = "a"')
+
+    assert [slot["repo"] for slot in planned(tmp_path, f"a/{SEED}")] == ["acme/prices"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("check", "no fsc.toml"),
+        ("check absent.csv", "no such file"),
+        ("check a.csv --github", "needs each repo's name"),
+        ("plan a.csv --from soon", "not a time"),
+        ("plan a.csv --from 2027-02-01 --to 2027-01-01", "before --from"),
+        ("plan a.csv --from 2027-01-01 --to 2030-01-01", "more than 1,000,000 slots"),
+        ("plan a.csv --to 9999-01-01", "more than 10,000 days"),
+    ],
+)
+def test_a_mistake_on_the_command_line_gets_a_plain_message(tmp_path, arguments, words):
+    write(tmp_path / "a.csv", HEADER + "a,* * * * *")
+
+    result = fsc(tmp_path, *arguments.split())
+
+    assert result.returncode == 1
+    assert words in result.stderr

@@ -1,0 +1,66 @@
+"""Why a GitHub run failed, and who is left with stale data."""
+
+from contextlib import closing, suppress
+
+from msgspec.structs import replace
+
+from fsc_orchestration.config import Config
+from fsc_orchestration.dbt.index import load_indexes
+from fsc_orchestration.dbt.learning import lessons
+from fsc_orchestration.dbt.lineage import Lineage
+from fsc_orchestration.dbt.log_names import locate
+from fsc_orchestration.dbt.nodes import Index
+from fsc_orchestration.dbt.relations import RelationKey
+from fsc_orchestration.dbt.results import consequences
+from fsc_orchestration.dbt.run_logs import RunLogs, has_failed, read_logs
+from fsc_orchestration.dbt.secrets import hide_secrets
+from fsc_orchestration.github.client import GitHub
+from fsc_orchestration.github.replies import GitHubError, Job
+from fsc_orchestration.github.standing import RESERVE
+from fsc_orchestration.ledger.database import LedgerError, open_ledger
+from fsc_orchestration.ledger.records import Diagnosis, Slot
+
+_SECONDS, _LONGEST_NAME = 20, 200
+
+
+def diagnose(config: Config, github: GitHub, slot: Slot) -> Diagnosis:
+    """Tell as much as can be seen. When GitHub cannot be read, that is nothing: the alert goes out anyway."""
+    jobs: list[Job] = []
+    logs = RunLogs([], is_whole=False)
+    repo, session = config.repo(slot.repo), github.session
+    with suppress(GitHubError):
+        if slot.run_id and session.standing.share_left(session.clock()) >= RESERVE:
+            jobs = sorted(github.jobs(slot.repo, slot.run_id), key=lambda job: not has_failed(job))
+            target = repo.dbt_target if repo else None
+            logs = read_logs(github, slot.repo, jobs, target=target, seconds=_SECONDS)
+    found = _consequences(config, slot, logs)
+    culprit = next((job for job in jobs if has_failed(job) or job.conclusion == "cancelled"), None)
+    if culprit is None:
+        return found
+    steps = (step.name for step in culprit.steps if step.conclusion in {"failure", "timed_out", "cancelled"})
+    error = logs.texts[0].error(config.env) if logs.texts and has_failed(culprit) else None
+    return replace(
+        found,
+        job=hide_secrets(culprit.name, config.env)[:_LONGEST_NAME],
+        step=hide_secrets(next(steps, ""), config.env)[:_LONGEST_NAME] or None,
+        error=error,
+    )
+
+
+def _consequences(config: Config, slot: Slot, logs: RunLogs) -> Diagnosis:
+    expected = _usually_built(config, slot) if logs.is_whole else set()
+    if not expected and not logs.results:
+        return Diagnosis()
+    lineage = Lineage(load_indexes(config).by_repo)
+    results = locate(logs.results, lineage.indexes.get(slot.repo, Index()))
+    seen = {result.key for result in results if not result.is_test}
+    unreached = [key for key in expected if key in lineage.built and key not in seen]
+    return consequences(results, lineage, slot.repo, unreached)
+
+
+def _usually_built(config: Config, slot: Slot) -> set[RelationKey]:
+    try:
+        with closing(open_ledger(config)) as ledger, ledger.read() as db:
+            return lessons(slot).get(db).expected_of(slot)
+    except LedgerError:
+        return set()

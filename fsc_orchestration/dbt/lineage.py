@@ -1,0 +1,98 @@
+"""Every repo's index as one graph."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from fsc_orchestration.dbt.cycles import Edge, cut_cycles
+from fsc_orchestration.dbt.nodes import Index, Node
+from fsc_orchestration.dbt.relations import RelationKey, dotted
+from fsc_orchestration.schedules.model import Problem
+
+
+class Built(NamedTuple):
+    repo: str
+    node: Node
+
+
+class Lineage:
+    """Repos are taken in order of name, so nothing here depends on their order in fsc.toml."""
+
+    def __init__(self, indexes: Mapping[str, Index]) -> None:
+        self.indexes = dict(sorted(indexes.items()))
+        self.built: dict[RelationKey, Built] = {}
+        self._latecomers: list[Built] = []
+        for repo, index in self.indexes.items():
+            for node in index.nodes:
+                if node.key in self.built:
+                    self._latecomers.append(Built(repo, node))
+                else:
+                    self.built[node.key] = Built(repo, node)
+
+    @cached_property
+    def outside(self) -> dict[RelationKey, Node]:
+        """The sources that some node reads and no repo builds."""
+        read = {key for _, node in self.built.values() for key in node.sources} - self.built.keys()
+        sources = (source for index in reversed(self.indexes.values()) for source in index.sources)
+        return {source.key: source for source in sources if source.key in read}
+
+    @cached_property
+    def cuts(self) -> dict[Edge, list[RelationKey]]:
+        within: list[Edge] = []
+        across: list[Edge] = []
+        for key, (repo, node) in self.built.items():
+            for parent in node.parents:
+                if parent in self.built:
+                    is_own_ref = parent in node.refs and self.built[parent].repo == repo
+                    (within if is_own_ref else across).append(Edge(key, parent))
+        # dbt's own edges come first, so a cycle is always closed, and cut, by a source.
+        return cut_cycles(within + sorted(across))
+
+    def parents(self, node: Node) -> list[RelationKey]:
+        return [parent for parent in node.parents if (node.key, parent) not in self.cuts]
+
+    def repos_downstream(self, keys: Iterable[RelationKey]) -> set[str]:
+        """The repos that read any of `keys`, directly or through other models."""
+        readers: dict[RelationKey, list[Built]] = defaultdict(list)
+        for each in (*self.built.values(), *self._latecomers):
+            for parent in each.node.parents:
+                readers[parent].append(each)
+        waiting, repos = list(keys), set()
+        while waiting:
+            for repo, node in readers.pop(waiting.pop(), ()):
+                repos.add(repo)
+                waiting.append(node.key)
+        return repos
+
+    def double_claims(self) -> list[Problem]:
+        """One for each pair of repos: a shared database would otherwise give hundreds."""
+        by_pair: dict[tuple[str, str], list[Node]] = defaultdict(list)
+        for repo, node in self._latecomers:
+            by_pair[self.built[node.key].repo, repo].append(node)
+        return [
+            Problem(
+                file=nodes[0].file,
+                line=1,
+                what=f"{dotted(nodes[0].key)}{f' and {len(nodes) - 1} more' if nodes[1:] else ''}: built by"
+                f" both {first} ({self.built[nodes[0].key].node.file}) and {second}."
+                " The graph shows the former's.",
+                fix="Give one of them another database, schema or alias, or check each repo's dbt_target.",
+                repo=second,
+            )
+            for (first, second), nodes in by_pair.items()
+        ]
+
+    def cut_warnings(self) -> list[Problem]:
+        return [
+            Problem(
+                file=self.built[reader].node.file,
+                line=1,
+                what=f"{dotted(reader)} reads {dotted(parent)}, which closes a cycle of {len(cycle)} in"
+                f" {', '.join(sorted({self.built[key].repo for key in cycle}))}.",
+                fix="The graph leaves this edge out. No run is affected.",
+                severity="warning",
+                repo=self.built[reader].repo,
+            )
+            for (reader, parent), cycle in self.cuts.items()
+        ]

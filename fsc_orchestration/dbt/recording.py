@@ -1,0 +1,109 @@
+"""Going through finished GitHub runs, once each, to learn from their logs what dbt built."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from fsc_orchestration.config import Config, Repo
+from fsc_orchestration.dbt.index import load_index
+from fsc_orchestration.dbt.learning import asked_with, lessons
+from fsc_orchestration.dbt.log_names import locate
+from fsc_orchestration.dbt.manifest import ManifestError
+from fsc_orchestration.dbt.nodes import Index
+from fsc_orchestration.dbt.results import Result, Status
+from fsc_orchestration.dbt.run_logs import read_logs
+from fsc_orchestration.dispatch.standing import share_standing
+from fsc_orchestration.github.client import GitHub
+from fsc_orchestration.github.replies import GitHubError, NotSentError
+from fsc_orchestration.ledger import facts, slots
+from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.records import Slot, State
+
+CURSOR = facts.cursor("dbt logs")
+# Logs are the first thing to wait when the hourly budget runs down.
+SPARE_SHARE = 0.5
+# Of the runs that are older than this, only each workflow's latest is worth its requests.
+EVERY_RUN_WITHIN = timedelta(hours=1)
+GIVE_UP_AFTER = timedelta(minutes=10)
+_SECONDS_A_TICK, _SECONDS_A_RUN = 15, 20
+_BATCH, _RUNS_REMEMBERED = 2_000, 50
+_ENDED = (State.SUCCEEDED, State.FAILED, State.CANCELLED, State.RETRYING)
+
+
+class LogRecorder:
+    def __init__(
+        self, config: Config, ledger: Ledger, github: GitHub, record: Callable[[Slot, Sequence[Result]], None]
+    ) -> None:
+        self._config, self._ledger, self._github, self._record = config, ledger, github, record
+
+    def run(self) -> int:
+        """Deal with runs until the time or the budget is used up, and return how many logs were read."""
+        deadline, count = time.monotonic() + _SECONDS_A_TICK, 0
+        with self._ledger.turn("dbt-logs") as is_ours:
+            with self._ledger.read() as db:
+                changed = slots.changed_since(db, CURSOR.get(db), _BATCH) if is_ours else []
+            reached = None
+            try:
+                for slot in changed:
+                    if time.monotonic() > deadline:
+                        break
+                    if found := self._wanted(slot):
+                        if not (self._can_spare_requests() and self._read(slot, *found)):
+                            break
+                        count += 1
+                    reached = slot.revision
+            finally:
+                if reached:
+                    with self._ledger.write() as db:
+                        CURSOR.set(db, reached)
+        return count
+
+    def _wanted(self, slot: Slot) -> tuple[Repo, Index] | None:
+        repo = self._config.repo(slot.repo)
+        if not (repo and slot.run_id and slot.ended_at and slot.state in _ENDED) or slot.is_native:
+            return None
+        with self._ledger.read() as db:
+            is_old = self._now() - slot.ended_at > EVERY_RUN_WITHIN
+            if is_old and any(other.id != slot.id for other in slots.newest_in(db, slot.key, _ENDED)):
+                return None
+            if (slot.run_id, slot.attempt) in lessons(slot).get(db).runs_read:
+                return None
+        with suppress(ManifestError):
+            if index := load_index(self._config, repo):
+                return repo, index
+        return None
+
+    def _can_spare_requests(self) -> bool:
+        with self._ledger.write() as db:
+            standing = share_standing(db, self._github.session)
+        return standing.share_left(self._now()) >= SPARE_SHARE and self._now() >= standing.serial_until
+
+    def _read(self, slot: Slot, repo: Repo, index: Index) -> bool:
+        """False: GitHub cannot be read just now, so the run keeps its place."""
+        assert slot.run_id
+        assert slot.ended_at
+        try:
+            jobs = self._github.jobs(slot.repo, slot.run_id)
+            logs = read_logs(self._github, slot.repo, jobs, target=repo.dbt_target, seconds=_SECONDS_A_RUN)
+        except NotSentError:
+            return False
+        except GitHubError as error:
+            # One log that can never be fetched must not hold up all the others.
+            is_refusal = error.status is not None and error.status < 500
+            return is_refusal or self._now() - slot.ended_at > GIVE_UP_AFTER
+        results = [result for result in locate(logs.results, index) if result.key]
+        self._record(slot, results)
+        with self._ledger.write() as db:
+            known = lessons(slot).get(db)
+            read = (*known.runs_read, (slot.run_id, slot.attempt))[-_RUNS_REMEMBERED:]
+            if slot.state is State.SUCCEEDED and logs.is_whole:
+                built = tuple(each.key for each in results if each.key and each.status is Status.BUILT)
+                known = replace(known, builds=built, asked_with=asked_with(slot))
+            lessons(slot).set(db, replace(known, runs_read=read))
+        return True
+
+    def _now(self) -> datetime:
+        return self._github.session.clock()

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
+from fsc_orchestration.dispatch.progress import REPLACED
 from fsc_orchestration.dispatch.rules import pause_on
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError, NotSentError
@@ -28,7 +29,9 @@ def wants_command(slot: Slot, now: datetime) -> bool:
 
 def claim_retry(db: Connection, slot: Slot, now: datetime) -> Slot | None:
     """Take the right to start a slot's retry, or close the slot if the retry is no longer wanted."""
-    if slot.cancelled_by:
+    if slot.cancelled_by == REPLACED:
+        slots.change(db, slot, state=State.FAILED, reason="The run failed. A newer slot replaced its retry.")
+    elif slot.cancelled_by:
         slots.change(
             db, slot, state=State.CANCELLED, reason=f"Its retry was cancelled by {slot.cancelled_by}."
         )
@@ -42,7 +45,7 @@ def claim_retry(db: Connection, slot: Slot, now: datetime) -> Slot | None:
 
 
 def send_command(ledger: Ledger, github: GitHub, slot: Slot) -> None:
-    """Send the cancel or re-run that a slot wants. For a re-run, the slot must reflect a fresh look at its run."""
+    """Send the cancel or re-run that a slot wants. A re-run must rest on a fresh look at the run."""
     now, is_retry = github.session.clock(), slot.state is State.RETRYING
     with ledger.write() as db:
         claimed = (
@@ -62,7 +65,10 @@ def send_command(ledger: Ledger, github: GitHub, slot: Slot) -> None:
             with ledger.write() as db:
                 if is_retry:
                     slots.change(
-                        db, claimed, state=State.FAILED, reason=f"The run failed, as did its retry. {error}"
+                        db,
+                        claimed,
+                        state=State.FAILED,
+                        reason=f"The run failed, and could not be retried. {error}",
                     )
                 else:
                     slots.change(db, claimed, reason=f"It could not be cancelled. {error}")

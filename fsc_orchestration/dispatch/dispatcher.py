@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from datetime import datetime, timedelta
-from itertools import cycle, islice
 
 from sqlalchemy import Connection
 
@@ -15,18 +14,22 @@ from fsc_orchestration.dispatch.planning import record_due
 from fsc_orchestration.dispatch.review import review
 from fsc_orchestration.dispatch.sending import SEND_WITHIN, claim, record_answer
 from fsc_orchestration.dispatch.standing import share_standing
+from fsc_orchestration.dispatch.warming import warm
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import Answer, Unknown
 from fsc_orchestration.github.transport import TIMEOUT_SECONDS
 from fsc_orchestration.ledger import catalog, slots, switches
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.ledger.records import Slot
 
 # Longer than the gap between two ticks, so that some tick is always there at the instant.
 LOOK_AHEAD = timedelta(seconds=15)
-# With the last request's timeout on top, this stays inside Dagster's 60 s limit on a tick.
-BUDGET = timedelta(seconds=35)
+# A busy tick leaves after BUDGET, unless a slot is due before the next tick could be there. It then sees
+# that burst off, which still ends well inside Dagster's 60 s limit.
+BUDGET, _HANDOVER, _BURST = timedelta(seconds=35), timedelta(seconds=10), timedelta(seconds=5)
+_LAST_ANSWERS_SECONDS = 2
+_SLOW_ANSWER = timedelta(seconds=5)
 WARM_AHEAD = timedelta(seconds=3)
 _REVIEW_EVERY = timedelta(seconds=2)
 _LONGEST_NAP = timedelta(seconds=1)
@@ -50,6 +53,7 @@ class Dispatcher:
         self._pool = pool or ThreadPoolExecutor(settings.max_in_flight, "dispatch")
         self._in_flight: dict[Future[Answer], Slot] = {}
         self._line = Line()
+        self._slow_repos: set[str] = set()
         self._reviewed: tuple[datetime, int | None] | None = None
         self._warmed_for: datetime | None = None
         self._next_due: datetime | None = None
@@ -58,19 +62,22 @@ class Dispatcher:
     def run(self, read_switches: Callable[[Sequence[Entry]], None] = lambda due: None) -> int:
         """Send what is due, stay for what is nearly due, and return how many slots were claimed."""
         started, claimed = self._clock(), 0
-        while self._clock() < started + BUDGET:
+        leave_at = started + BUDGET
+        while (now := self._clock()) < leave_at:
             with self._ledger.read() as db:
-                due = catalog.due(db, self._clock())
+                due = catalog.due(db, now)
             if due:
                 read_switches(due)
-            claimed += self.step(due_by=max((e.next_due_at for e in due if e.next_due_at), default=started))
+            claimed += self.step(due_by=now)
             now = self._clock()
+            if self._next_due and self._next_due <= started + BUDGET + _HANDOVER:
+                leave_at = max(leave_at, self._next_due + _BURST)
             events = [at for at in (self._next_due, self._room_at) if at and at - now <= LOOK_AHEAD]
-            if not self._in_flight and not any(at < started + BUDGET for at in events):
+            if not self._in_flight and not any(at < leave_at for at in events):
                 return claimed
             self._warm(now)
             self._nap(min([now + _LONGEST_NAP, *events]))
-        wait(self._in_flight, TIMEOUT_SECONDS)
+        wait(self._in_flight, _LAST_ANSWERS_SECONDS)  # Slower ones are recorded by the next call.
         self.step(claiming=False)
         return claimed
 
@@ -81,7 +88,7 @@ class Dispatcher:
             with self._ledger.write() as db:
                 now = self._clock()
                 for future in answered:
-                    record_answer(db, self._in_flight[future], _answer_of(future), now)
+                    self._record(db, self._in_flight[future], _answer_of(future), now)
                 claimed = self._claim(db, now, min(now, due_by or now)) if claiming else []
         except BaseException:
             self._reviewed = None  # The line holds changes that were rolled back.
@@ -94,6 +101,11 @@ class Dispatcher:
                 self._in_flight[self._pool.submit(self._send, slot, now + SEND_WITHIN)] = slot
         return len(claimed)
 
+    def _record(self, db: Connection, slot: Slot, answer: Answer, now: datetime) -> None:
+        record_answer(db, slot, answer, now)
+        was_slow = now - slot.active_since > _SLOW_ANSWER
+        (self._slow_repos.add if was_slow else self._slow_repos.discard)(slot.repo)
+
     def _claim(self, db: Connection, now: datetime, due_by: datetime) -> list[Slot]:
         planned = 0
         if self._only is None:
@@ -102,7 +114,7 @@ class Dispatcher:
             self._next_due = catalog.next_due_at(db)
         claimed = []
         if planned or not self._line or self._review_is_stale(db, now):
-            ready = [slot for slot in review(db, now) if self._only is None or slot.id in self._only]
+            ready = review(db, now, self._only)
             claimed = [won for slot in ready if slot.is_native and (won := claim(db, slot, now))]
             self._line = Line(slot for slot in ready if not slot.is_native)
             self._reviewed = now, switches.last_flip(db)
@@ -121,11 +133,17 @@ class Dispatcher:
             return []
         # Counted from the ledger, so that the limits hold across processes.
         timed_out = now - timedelta(seconds=TIMEOUT_SECONDS)
-        busy = Counter(s.repo for s in slots.in_states(db, [State.SENDING]) if s.active_since > timed_out)
+        busy = Counter(slots.repos_sending(db, since=timed_out))
         is_paced = self._settings.dispatches_per_minute or now < standing.serial_until
         sent = slots.sent_since(db, now - PACE_WINDOW) if is_paced else []
         room, room_at = allowance(self._settings, standing, in_flight=busy.total(), sent=sent, now=now)
-        claimed = [won for slot in self._line.take(room, busy) if (won := claim(db, slot, now))]
+        claimed: list[Slot] = []
+        while len(claimed) < room and (
+            slot := self._line.pop(busy, self._slow_repos, self._settings.max_in_flight)
+        ):
+            if won := claim(db, slot, now):
+                claimed.append(won)
+                busy[slot.repo] += 1
         if claimed and is_paced:
             slots.count_as_sent(db, len(claimed), now, forget_before=now - PACE_WINDOW)
         if self._line:
@@ -139,22 +157,10 @@ class Dispatcher:
         )
 
     def _warm(self, now: datetime) -> None:
-        """Open connections, mint tokens and learn default branches while there is time. Failures can wait."""
         due_at = self._next_due
-        if not due_at or due_at == self._warmed_for or not _LONGEST_NAP < due_at - now <= WARM_AHEAD:
-            return
-        self._warmed_for = due_at
-        with self._ledger.read() as db:
-            board = switches.switchboard(db)
-            due = [e.schedule for e in catalog.due(db, due_at) if board.position(e.key, due_at).is_on]
-        due = [schedule for schedule in due if not all(row.dbt for row in schedule.triggers)]
-        if now < self._github.session.standing.serial_until:
-            return
-        repos = dict.fromkeys(schedule.repo for schedule in due)
-        for repo in islice(cycle(repos), min(len(due), self._settings.max_in_flight)):
-            self._pool.submit(self._github.ping, repo)
-        for repo in {schedule.repo for schedule in due if not all(row.ref for row in schedule.triggers)}:
-            self._pool.submit(self._github.default_branch, repo, refresh=True)
+        if due_at and due_at != self._warmed_for and _LONGEST_NAP < due_at - now <= WARM_AHEAD:
+            self._warmed_for = due_at
+            warm(self._ledger, self._github, self._pool, due_at, connections=self._settings.max_in_flight)
 
     def _nap(self, until: datetime) -> None:
         seconds = max(0.0, (until - self._clock()).total_seconds())

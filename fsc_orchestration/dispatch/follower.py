@@ -26,6 +26,7 @@ _WHEN_LATELY_BUSY, _LATELY = timedelta(minutes=1), timedelta(hours=1)
 _THOROUGH_EVERY = timedelta(minutes=5)
 _SLOW = timedelta(seconds=3)
 _WAIT_SECONDS = 3
+_BURST = timedelta(seconds=1)
 
 
 class _Visits(Struct):
@@ -60,16 +61,22 @@ class Follower:
         self._active: tuple[datetime, set[str]] = LONG_AGO, set()
 
     def run(self) -> int:
-        """Look at the repos whose turn it is, and return how many. A slow look carries on after this returns."""
+        """Look at the repos whose turn it is, and return how many. A slow look carries on meanwhile."""
         with self._ledger.write() as db:
             now = self._session.clock()
             mark_abandoned(db, now)
             standing = share_standing(db, self._session)
-        repos = self._whose_turn(standing.share_left(now), now) if now >= standing.blocked_until else []
+            # A burst has every connection to itself.
+            next_due = catalog.next_due_at(db)
+            gives_way = (next_due and abs(next_due - now) < _BURST) or any(
+                now - slot.due_at < _BURST for slot in slots.in_states(db, [State.SENDING])
+            )
+        is_held = gives_way or now < standing.blocked_until
+        repos = [] if is_held else self._whose_turn(standing.share_left(now), now)
         if now < standing.serial_until:
             repos = [] if self._looking else repos
             started = [self._pool.submit(self._look_at, repos)] if repos else []
-            self._looking |= {repo: started[0] for repo in repos}
+            self._looking |= {repo: future for future in started for repo in repos}
         else:
             started = [self._pool.submit(self._look_at, [repo]) for repo in repos]
             self._looking |= zip(repos, started, strict=True)
@@ -115,11 +122,13 @@ class Follower:
             visits, began = self._visits[repo], self._session.clock()
             open_slots = self._open.get(repo, [])
             visits.last = began
-            # The last of the budget goes to dispatches, and to settling them.
-            if self._session.standing.share_left(began) < RESERVE:
-                self._following.settle(open_slots)
-                continue
-            if thorough := began - visits.last_thorough >= _THOROUGH_EVERY:
+            # The last of the budget goes to dispatches, and to what they wait for.
+            if is_short := self._session.standing.share_left(began) < RESERVE:
+                awaited = {slot.key for slot in open_slots if slot.state is State.WAITING}
+                if not any(slot.key in awaited and slot.run_id for slot in open_slots):
+                    self._following.settle(open_slots)
+                    continue
+            if thorough := not is_short and began - visits.last_thorough >= _THOROUGH_EVERY:
                 visits.last_thorough = began
             with suppress(GitHubError):  # Not seeing a run is not its failure. Our standing tells health.
                 self._following.look(repo, open_slots, thorough=thorough)

@@ -1,7 +1,7 @@
 """Keeping Dagster's switches and the ledger's pauses in step. They are two handles on one fact."""
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from glob import escape
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.switches import Flip
 
 UI = "the Dagster UI"
+_JUST_DUE = timedelta(seconds=5)
 
 
 class Panel(Protocol):
@@ -40,7 +41,10 @@ def take_flips(ledger: Ledger, panel: Panel, entries: Sequence[Entry], now: date
                 if current is None or current.shown_at != entry.shown_at:
                     continue  # Another scheduler has dealt with it.
                 if board.position(entry.key, now).is_on != on:
-                    switches.record(db, Flip(scope=escape(str(entry.key)), is_on=on, made_by=UI, made_at=now))
+                    # Switches are read as a slot comes due, so one found on was turned on in time for it.
+                    due_at = current.next_due_at or now
+                    at = due_at if now - _JUST_DUE <= due_at < now else now
+                    switches.record(db, Flip(scope=escape(str(entry.key)), is_on=on, made_by=UI, made_at=at))
                 catalog.set_columns(db, {entry.key: {"shown_on": on, "shown_at": now}})
     return positions
 

@@ -1,7 +1,7 @@
 """Whose turn it is, and how many may go."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 
 from fsc_orchestration.config import GitHubSettings
@@ -24,18 +24,21 @@ class Line:
     def __bool__(self) -> bool:
         return bool(self._repos)
 
-    def take(self, room: int, in_flight: Counter[str]) -> list[Slot]:
-        """A repo that already has requests out goes behind the others, so a slow one cannot crowd them out."""
-        busy = in_flight.copy()
-        taken: list[Slot] = []
-        while self._repos and len(taken) < room:
-            half = (in_flight.total() + room) / 2
-            repo = min(self._repos, key=lambda r: (busy[r] >= half, self._repos[r][0].due_at, busy[r]))
-            taken.append(self._repos[repo].popleft())
-            busy[repo] += 1
-            if not self._repos[repo]:
-                del self._repos[repo]
-        return taken
+    def pop(self, in_flight: Counter[str], slow: Collection[str], most_in_flight: int) -> Slot | None:
+        """Give the next slot. No repo, and least of all a slow one, may crowd the others out."""
+        half = most_in_flight / 2
+        held_back = slow if sum(in_flight[repo] for repo in slow) >= half else ()
+        repo = min(
+            (repo for repo in self._repos if repo not in held_back),
+            key=lambda repo: (in_flight[repo] >= half, self._repos[repo][0].due_at, in_flight[repo]),
+            default=None,
+        )
+        if repo is None:
+            return None
+        slot = self._repos[repo].popleft()
+        if not self._repos[repo]:
+            del self._repos[repo]
+        return slot
 
 
 def allowance(

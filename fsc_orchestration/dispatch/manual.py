@@ -15,7 +15,6 @@ from fsc_orchestration.github.standing import RESERVE
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger, LedgerError
 from fsc_orchestration.ledger.records import Slot, State
-from fsc_orchestration.times import utc_now
 
 _FIRST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.5, 5.0
 
@@ -37,7 +36,7 @@ def look_once(ledger: Ledger, following: Following, watched: Collection[Slot]) -
     by_repo = defaultdict(list)
     keys = {slot.key for slot in watched if slot.is_open}
     with ledger.write() as db:
-        mark_abandoned(db, utc_now())
+        mark_abandoned(db, following.clock())
         for slot in slots.in_states(db):
             if slot.key in keys and not slot.is_native:
                 by_repo[slot.repo].append(slot)
@@ -53,9 +52,11 @@ def escort(
     ids: Collection[int],
     *,
     until: Callable[[Slot], bool],
+    sleep: Callable[[float], None] = time.sleep,
 ) -> Iterator[Slot]:
-    """Send and follow slots until each meets `until`, yielding a slot whenever its state or reason changes."""
-    dispatcher, following = Dispatcher(ledger, github, settings, only=ids), Following(ledger, github)
+    """Send and follow slots until each meets `until`, yielding each change of state or reason."""
+    dispatcher = Dispatcher(ledger, github, settings, only=ids, sleep=sleep)
+    following = Following(ledger, github)
     told: dict[int, tuple[State, str]] = {}
     nap = _FIRST_NAP_SECONDS
     dispatcher.run()
@@ -69,9 +70,9 @@ def escort(
                     yield slot
             if all(until(slot) for slot in current):
                 return
-        time.sleep(nap)
+        sleep(nap)
         nap = min(nap * 1.5, _LONGEST_NAP_SECONDS)
         with suppress(LedgerError):
             dispatcher.run()
-            if github.session.standing.share_left(utc_now()) >= RESERVE:
+            if github.session.standing.share_left(following.clock()) >= RESERVE:
                 look_once(ledger, following, current)

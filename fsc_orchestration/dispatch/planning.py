@@ -32,9 +32,13 @@ def record_due(db: Connection, entries: Iterable[Entry], now: datetime) -> int:
             continue
         due = list(islice(slots_between(entry.schedule, entry.next_due_at, now + _INSTANT), room))
         upcoming = next_slot(entry.schedule, due[-1][0] if due else now)
-        for due_at, trigger in due:
-            is_newest = due_at == due[-1][0] and (upcoming is None or upcoming > now)
-            rows.append(_scheduled(entry.schedule, trigger, due_at, board, now, is_newest=is_newest))
+        new = [_slot(entry.schedule, trigger, due_at) for due_at, trigger in due]
+        last = {slot.request.work: slot for slot in new}
+        for slot in new:
+            is_newest = last[slot.request.work] is slot and not (
+                upcoming and upcoming <= now and _comes_again(entry.schedule, slot, now)
+            )
+            rows.append(_judged(slot, entry.schedule, board, now, is_newest=is_newest))
         planned[entry.key] = {"next_due_at": upcoming}
     slots.add(db, rows)
     catalog.set_columns(db, planned)
@@ -70,19 +74,16 @@ def _slot(schedule: Schedule, trigger: Trigger, due_at: datetime) -> Slot:
     return Slot(repo=schedule.repo, workflow=schedule.workflow, due_at=due_at, request=request)
 
 
-def _scheduled(
-    schedule: Schedule,
-    trigger: Trigger,
-    due_at: datetime,
-    board: Switchboard,
-    now: datetime,
-    *,
-    is_newest: bool,
-) -> Slot:
-    slot = _slot(schedule, trigger, due_at)
+def _comes_again(schedule: Schedule, slot: Slot, by: datetime) -> bool:
+    alike = (row for row in schedule.triggers if _slot(schedule, row, by).request.work == slot.request.work)
+    following = next_slot(replace(schedule, triggers=tuple(alike)), slot.due_at)
+    return following is not None and following <= by
+
+
+def _judged(slot: Slot, schedule: Schedule, board: Switchboard, now: datetime, *, is_newest: bool) -> Slot:
     if pause := pause_on(slot, board, now):
         return replace(slot, state=State.PAUSED, reason=str(pause))
-    slot = replace(slot, missed=now - due_at > MISSED_AFTER)
+    slot = replace(slot, missed=now - slot.due_at > MISSED_AFTER)
     if is_newest:
         return slot
     state = State.TOO_LATE if lapsed(slot, schedule.policy, now) else State.SUPERSEDED

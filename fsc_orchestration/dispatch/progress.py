@@ -15,6 +15,7 @@ REPLACED = "a newer slot"
 
 FIRST_BACK_OFF, LONGEST_BACK_OFF = timedelta(seconds=30), timedelta(minutes=15)
 SHORTEST_LEARNT_TIMEOUT = timedelta(minutes=30)
+_SIBLINGS = 20
 _LEARN_FROM, _LEARN_FROM_AT_LEAST, _HEADROOM = 20, 3, 3
 # A concurrency group cancels as the newer run arrives, though a running job takes a while to stop.
 _CANCELS_WITHIN, _DROPS_PENDING_WITHIN = timedelta(seconds=60), timedelta(seconds=3)
@@ -50,7 +51,9 @@ def observe(db: Connection, slot: Slot, run: Run, now: datetime, neighbours: Seq
         values["started_at"] = (run.run_started_at or run.created_at) if is_running else slot.started_at
         return slots.change(db, slot, **values) or slot
 
-    state, reason = conclude(slot, run, neighbours)
+    # The run that displaced a cancelled one may be missing from the list, and known only to the ledger.
+    siblings = slots.newest(db, slot.key, _SIBLINGS) if run.conclusion == "cancelled" else []
+    state, reason = conclude(slot, run, neighbours, siblings)
     if run.conclusion in {"failure", "timed_out"} and not slot.cancelled_by:
         entry = catalog.entry(db, slot.key)
         if entry and slot.retries_used < entry.schedule.policy.retries:
@@ -67,26 +70,34 @@ def observe(db: Connection, slot: Slot, run: Run, now: datetime, neighbours: Seq
     return ended or slot
 
 
-def conclude(slot: Slot, run: Run, neighbours: Sequence[Run]) -> tuple[State, str]:
+def conclude(
+    slot: Slot, run: Run, neighbours: Sequence[Run], siblings: Sequence[Slot] = ()
+) -> tuple[State, str]:
     conclusion = run.conclusion or "unknown"
     if conclusion == "cancelled":
         if slot.cancelled_by == REPLACED:
             return State.SUPERSEDED, "Cancelled for a newer slot, because overlap is replace."
         if slot.cancelled_by:
             return State.CANCELLED, f"Cancelled by {slot.cancelled_by}."
-        if any(_displaced(slot, run, other) for other in neighbours):
+        if run.updated_at and _displaced(slot, run, run.updated_at, neighbours, siblings):
             return State.SUPERSEDED, "GitHub's concurrency group cancelled it in favour of a newer run."
     return _STATES.get(conclusion, State.FAILED), _REASONS.get(conclusion, f"The run ended as {conclusion}.")
 
 
-def _displaced(slot: Slot, run: Run, newer: Run) -> bool:
-    if newer.id <= run.id or run.updated_at is None:
-        return False
-    gap = run.updated_at - newer.created_at
-    if newer.workflow == run.workflow:
-        return -_DROPS_PENDING_WITHIN <= gap <= _CANCELS_WITHIN
+def _displaced(
+    slot: Slot, run: Run, ended_at: datetime, neighbours: Sequence[Run], siblings: Sequence[Slot]
+) -> bool:
+    began = run.run_started_at if run.run_attempt > 1 and run.run_started_at else run.created_at
+    newer = [other for other in neighbours if other.id > run.id and other.created_at >= began]
+    listed = [other.created_at for other in newer if other.workflow == run.workflow]
+    sent = [s.sent_at for s in siblings if s.sent_at and s.sent_at >= began and (s.run_id or 0) > run.id]
+    # Only the very next run counts. One that outlived it was in no group, and met its timeout-minutes.
+    arrival = min(listed + sent, default=None)
+    if arrival and -_DROPS_PENDING_WITHIN <= ended_at - arrival <= _CANCELS_WITHIN:
+        return True
     # Groups span the repo, but another workflow is blamed only for a run that never started.
-    return slot.state is State.QUEUED and abs(gap) <= _DROPS_PENDING_WITHIN
+    others = (other.created_at for other in newer if other.workflow != run.workflow)
+    return slot.state is State.QUEUED and any(abs(ended_at - at) <= _DROPS_PENDING_WITHIN for at in others)
 
 
 def _begin_attempt(db: Connection, slot: Slot, run: Run) -> Slot | None:

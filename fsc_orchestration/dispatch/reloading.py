@@ -1,5 +1,6 @@
 """Keeping the ledger's schedules in step with the CSVs. What cannot be read keeps its last good version."""
 
+import sys
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 
@@ -8,13 +9,13 @@ from sqlalchemy import Connection
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.dispatch.planning import record_due
-from fsc_orchestration.ledger import catalog, facts, switches
+from fsc_orchestration.ledger import catalog, facts, slots, switches
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.schedules.files import FolderFiles
 from fsc_orchestration.schedules.model import Key, Problem, Reading, Schedule
 from fsc_orchestration.schedules.order import check_order
-from fsc_orchestration.schedules.repo import read_repo
+from fsc_orchestration.schedules.repo import SEED_NAME, read_repo
 from fsc_orchestration.schedules.slots import next_slot
 
 
@@ -32,9 +33,7 @@ def reload(
         known = catalog.entries(db)
         repos = {repo.name for repo in config.repos}
         wanted = _merge({key: e.schedule for key, e in known.items() if key.repo in repos}, readings)
-        order_problems = _check_order(wanted, readings, repos)
-        for problem in order_problems:
-            _undo_order(Key(problem.repo, problem.workflow or ""), wanted, known)
+        order_problems = _put_in_order(wanted, known, readings, repos)
         _store(db, known, wanted, now)
         stored = facts.PROBLEMS.get(db)
         problems = {repo: found for repo, found in stored.items() if repo in repos}
@@ -54,11 +53,17 @@ def known_schedules(ledger: Ledger, config: Config) -> dict[Key, Entry]:
         known = catalog.entries(db)
     seen = {key.repo for key in known}
     unseen = [(repo, repo.path) for repo in config.repos if repo.path and repo.name not in seen]
-    new = [schedule for repo, path in unseen for schedule in read_repo(repo, FolderFiles(path)).schedules]
-    if not new:
+    readings = {repo.name: read_repo(repo, FolderFiles(path)) for repo, path in unseen}
+    if not any(reading.schedules for reading in readings.values()):
         return known
     with ledger.write() as db:
-        catalog.add(db, [schedule for schedule in new if not catalog.entry(db, schedule.key)])
+        known = catalog.entries(db)
+        wanted = _merge({}, readings) | {key: entry.schedule for key, entry in known.items()}
+        _put_in_order(
+            wanted, known, readings, {repo.name for repo in config.repos} | {key.repo for key in known}
+        )
+        catalog.add(db, [schedule for key, schedule in wanted.items() if key not in known])
+        _note_new_version(db)
         return catalog.entries(db)
 
 
@@ -71,14 +76,45 @@ def _merge(known: Mapping[Key, Schedule], readings: Mapping[str, Reading]) -> di
     return wanted
 
 
+def _put_in_order(
+    wanted: dict[Key, Schedule],
+    known: Mapping[Key, Entry],
+    readings: Mapping[str, Reading],
+    repos: Collection[str],
+) -> list[Problem]:
+    """Undo each bad `after`, and look again: an old row that comes back can close a cycle with a new one."""
+    problems: list[Problem] = []
+    undone: set[Key] = set()
+    while new := [p for p in _check_order(wanted, readings, repos) if _key_of(p) not in undone]:
+        problems += new
+        for key in map(_key_of, new):
+            undone.add(key)
+            _undo_order(key, wanted, known)
+    return problems
+
+
+def _key_of(problem: Problem) -> Key:
+    return Key(problem.repo, problem.workflow or "")
+
+
 def _check_order(
     wanted: Mapping[Key, Schedule], readings: Mapping[str, Reading], repos: Collection[str]
 ) -> list[Problem]:
     by_repo: dict[str, list[Schedule]] = {repo: [] for repo in repos}
     for key, schedule in wanted.items():
         by_repo[key.repo].append(schedule)
-    unread = Reading(file="github_actions__workflows.csv")
-    return check_order([replace(readings.get(r, unread), schedules=tuple(s)) for r, s in by_repo.items()])
+    return check_order(
+        [
+            replace(readings.get(repo) or _unread(repo, own), schedules=tuple(own))
+            for repo, own in by_repo.items()
+        ]
+    )
+
+
+def _unread(repo: str, known: Collection[Schedule]) -> Reading:
+    """Until a repo has been read once, its workflows are taken on trust."""
+    pending = Problem(file=SEED_NAME, line=0, what="It has not been read yet.", fix="", repo=repo)
+    return Reading(file=SEED_NAME, problems=(pending,), complete=bool(known))
 
 
 def _undo_order(key: Key, wanted: dict[Key, Schedule], known: Mapping[Key, Entry]) -> None:
@@ -104,10 +140,18 @@ def _store(db: Connection, known: Mapping[Key, Entry], wanted: Mapping[Key, Sche
     catalog.edit(db, [wanted[key] for key in outdated & wanted.keys()])
     catalog.set_columns(db, {key: {"next_due_at": None} for key in outdated & wanted.keys()})
     catalog.add(db, added)
+    _note_new_version(db)
+
+
+def _note_new_version(db: Connection) -> None:
     facts.CATALOG_VERSION.set(db, facts.CATALOG_VERSION.get(db) + 1)
 
 
 def _start_planning(db: Connection, now: datetime) -> None:
     unplanned = (entry for entry in catalog.unplanned(db) if entry.schedule.enabled)
-    firsts = {entry.key: next_slot(entry.schedule, now) for entry in unplanned}
+    # A scheduler whose clock is ahead of ours may have recorded slots that we think are still to come.
+    ahead = {
+        slot.key: slot.due_at for slot in reversed(slots.history(db, None, start=now, limit=sys.maxsize))
+    }
+    firsts = {entry.key: next_slot(entry.schedule, ahead.get(entry.key, now)) for entry in unplanned}
     catalog.set_columns(db, {key: {"next_due_at": first} for key, first in firsts.items() if first})

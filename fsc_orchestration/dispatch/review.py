@@ -1,6 +1,7 @@
 """Applying the rules to every waiting slot."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from datetime import datetime
 
 from sqlalchemy import Connection
@@ -9,15 +10,21 @@ from fsc_orchestration.config import Overlap, Policy
 from fsc_orchestration.dispatch.progress import REPLACED
 from fsc_orchestration.dispatch.rules import Situation, decide, pause_on
 from fsc_orchestration.ledger import catalog, slots
-from fsc_orchestration.ledger.catalog import TIMEOUT_WITHOUT_HISTORY, Entry
+from fsc_orchestration.ledger.catalog import TIMEOUT_WITHOUT_HISTORY
+from fsc_orchestration.ledger.facts import Fact
 from fsc_orchestration.ledger.records import IN_DOUBT, UNDER_WAY, Cause, Slot, State
 from fsc_orchestration.ledger.switches import switchboard
 from fsc_orchestration.schedules.model import Key
 
 
-def review(db: Connection, now: datetime) -> list[Slot]:
+def last_look(key: Key) -> Fact[datetime | None]:
+    """When the workflow's open runs were last read. Kept only while one of its slots waits."""
+    return Fact(f"look {key}", datetime | None, None)
+
+
+def review(db: Connection, now: datetime, only: Collection[int] | None = None) -> list[Slot]:
     """Close or hold the slots that must not be sent now, and return the others, oldest first."""
-    waiting = slots.in_states(db, [State.WAITING])
+    waiting = [slot for slot in slots.in_states(db, [State.WAITING]) if only is None or slot.id in only]
     if not waiting:
         return []
     entries = catalog.entries(db, {slot.repo for slot in waiting})
@@ -25,23 +32,26 @@ def review(db: Connection, now: datetime) -> list[Slot]:
     going: dict[Key, list[Slot]] = defaultdict(list)
     for slot in slots.in_states(db, (*IN_DOUBT, *UNDER_WAY)):
         going[slot.key].append(slot)
-    latest = {slot.key: slot for slot in waiting if slot.cause is not Cause.MANUAL}
+    latest = {(slot.key, slot.request.work): slot for slot in waiting if slot.cause is not Cause.MANUAL}
 
     ready, spoken_for = [], set()
     for slot in waiting:
         entry = entries.get(slot.key)
+        policy = entry.schedule.policy if entry else Policy()
+        skips = policy.overlap is Overlap.SKIP
         situation = Situation(
-            policy=entry.schedule.policy if entry else Policy(),
+            policy=policy,
             timeout=entry.timeout if entry else TIMEOUT_WITHOUT_HISTORY,
             is_scheduled=bool(entry and entry.schedule.enabled),
             pause=pause_on(slot, board, now),
-            newer=_newer(db, slot, latest.get(slot.key)),
+            newer=_newer(db, slot, latest.get((slot.key, slot.request.work))),
             going=going[slot.key],
-            previous_end=_previous_end(db, slot, entry),
+            looked_at=last_look(slot.key).get(db) if skips else None,
+            previous_end=_previous_end(db, slot) if skips else None,
         )
         verdict = decide(slot, situation, now)
         for replaced in verdict.cancel:
-            slots.change(db, replaced, cancelled_by=REPLACED)
+            slots.change(db, replaced, cancelled_by=REPLACED, not_before=None)
         if verdict.state is not State.SENDING:
             slots.change(db, slot, state=verdict.state, reason=verdict.reason)
         elif slot.key not in spoken_for:
@@ -57,12 +67,13 @@ def _newer(db: Connection, slot: Slot, latest_waiting: Slot | None) -> Slot | No
         return None
     # While a slot was unclear, later ones may have been sent ahead of it.
     recent = slots.newest(db, slot.key, 5) if slot.unclear_replies else []
-    sent = (other for other in recent if other.sent_at and other.cause is not Cause.MANUAL)
+    alike = (other for other in recent if other.request.work == slot.request.work)
+    sent = (other for other in alike if other.sent_at and other.cause is not Cause.MANUAL)
     return next((other for other in (latest_waiting, *sent) if other and other.due_at > slot.due_at), None)
 
 
-def _previous_end(db: Connection, slot: Slot, entry: Entry | None) -> datetime | None:
+def _previous_end(db: Connection, slot: Slot) -> datetime | None:
     # A slot missed in an outage is judged by what runs now, or a long run would cost it its catch-up.
-    if slot.missed or not entry or entry.schedule.policy.overlap is not Overlap.SKIP:
+    if slot.missed:
         return None
     return max((other.ended_at for other in slots.newest(db, slot.key, 20) if other.ended_at), default=None)

@@ -1,6 +1,6 @@
-"""Noticing another scheduler that fires the same workflows, such as a Snowflake task that a deploy re-armed."""
+"""Noticing another scheduler that fires the same workflows, such as a task that a deploy re-armed."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
@@ -13,6 +13,7 @@ from fsc_orchestration.schedules.model import Key
 # A task fires within seconds of the minute. GitHub's cron can be hours late, but names itself.
 _BEFORE, _AFTER = timedelta(seconds=2), timedelta(seconds=45)
 _CRON_LATE_BY = timedelta(hours=6)
+RIVALS_SHOW_WITHIN = timedelta(hours=1)
 
 
 def rivalled(run: Run, recent: Sequence[Slot], skew: timedelta) -> Slot | None:
@@ -24,16 +25,15 @@ def rivalled(run: Run, recent: Sequence[Slot], skew: timedelta) -> Slot | None:
     return next((slot for slot in ours if -_BEFORE <= run.created_at - skew - slot.due_at <= within), None)
 
 
-def note_rivals(
-    db: Connection, repo: str, runs: Sequence[Run], ours: Container[int], skew: timedelta, now: datetime
-) -> None:
+def note_rivals(db: Connection, repo: str, strangers: Sequence[Run], skew: timedelta, now: datetime) -> None:
     recent: dict[str, list[Slot]] = {}
-    for run in runs:
+    for run in strangers:
         is_scheduler = run.event in {"schedule", "workflow_dispatch"}
-        if run.id in ours or not is_scheduler or now - run.created_at > timedelta(hours=1):
+        if not is_scheduler or now - run.created_at > RIVALS_SHOW_WITHIN:
             continue
         if run.workflow not in recent:
             recent[run.workflow] = slots.newest(db, Key(repo, run.workflow), 10)
         slot = rivalled(run, recent[run.workflow], skew)
         if slot and not slot.rival_url:
             slots.change(db, slot, rival_url=run.html_url or str(run.id))
+            del recent[run.workflow]

@@ -14,11 +14,12 @@ from fsc_orchestration.times import format_duration, format_instant
 SHORTEST_MAX_LATE = timedelta(seconds=30)
 # A slot that a rate limit or a resend has held up keeps its turn this long, then yields to a newer one.
 KEEPS_ITS_TURN = timedelta(minutes=5)
-# Time for the follower to see whether the earlier run was really still going when the slot came due.
+# Time for a native run's end to reach the ledger.
 CONFIRM_OVERLAP = timedelta(seconds=15)
 # Keeps two requests of one workflow far enough apart to tell whose a run is.
 APART_WHILE_IN_DOUBT = timedelta(seconds=10)
 WAIT_FOR_CANCEL = timedelta(minutes=5)
+NEW_RUNS_SHOW_WITHIN = timedelta(minutes=2)
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -27,9 +28,11 @@ class Situation(Struct, frozen=True, kw_only=True):
     is_scheduled: bool = True
     pause: Flip | None = None
     newer: Slot | None = None
-    """A later slot of the same schedule."""
+    """A later slot that asks for the same work."""
     going: Sequence[Slot] = ()
     """The workflow's slots that have, or may have, an unfinished run."""
+    looked_at: datetime | None = None
+    """When GitHub was last asked about those runs."""
     previous_end: datetime | None = None
 
 
@@ -81,11 +84,13 @@ def pause_on(slot: Slot, board: Switchboard, now: datetime) -> Flip | None:
 
 
 def _overlap(slot: Slot, situation: Situation, now: datetime) -> Verdict | None:
-    blockers = [other for other in situation.going if now - other.active_since <= situation.timeout]
+    blockers = [other for other in situation.going if _blocks(other, situation.timeout, now)]
     run = f"run of {format_instant(blockers[0].due_at)}" if blockers else "previous run"
     late = now - slot.due_at
     match situation.policy.overlap:
-        case Overlap.SKIP if blockers and late < CONFIRM_OVERLAP:
+        case Overlap.SKIP if blockers and not any(
+            _seen_going(other, slot, situation, now) for other in blockers
+        ):
             return Verdict(State.WAITING, f"Checking whether the {run} has ended.")
         case Overlap.SKIP if blockers or (situation.previous_end or slot.due_at) > slot.due_at:
             return Verdict(State.OVERLAPPED, f"The {run} was still going, and overlap is skip.")
@@ -93,6 +98,20 @@ def _overlap(slot: Slot, situation: Situation, now: datetime) -> Verdict | None:
             return Verdict(State.WAITING, f"Waiting for the {run} to end.")
         case Overlap.REPLACE if situation.going:
             uncancelled = [other for other in situation.going if not other.cancelled_by]
-            if uncancelled or (blockers and late < WAIT_FOR_CANCEL):
+            # A cancel that has been sent leaves the time at which to ask again.
+            if uncancelled or any(late < WAIT_FOR_CANCEL or not other.not_before for other in blockers):
                 return Verdict(State.WAITING, f"Cancelling the {run}, to replace it.", uncancelled)
     return None
+
+
+def _blocks(other: Slot, timeout: timedelta, now: datetime) -> bool:
+    is_gone = other.unseen_since and now - other.unseen_since > NEW_RUNS_SHOW_WITHIN
+    return now - other.active_since <= timeout and not is_gone
+
+
+def _seen_going(other: Slot, slot: Slot, situation: Situation, now: datetime) -> bool:
+    """The ledger's word is not enough to skip a slot on: after an outage, it is old."""
+    if other.is_native:
+        return now - slot.due_at >= CONFIRM_OVERLAP
+    is_fresh = situation.looked_at is not None and situation.looked_at >= slot.due_at
+    return is_fresh and other.state not in IN_DOUBT and not other.unseen_since

@@ -109,15 +109,18 @@ class GitHub:
         return self.session.get(repo, f"/repos/{repo}/actions/runs?per_page={PAGE}", _Runs).workflow_runs
 
     def runs_back_to(self, repo: str, workflow: str, file: str | None, start: datetime) -> list[Run]:
-        """Give a workflow's runs, newest first, far enough back to include all since `start`."""
-        *guesses, last = self._names(repo, workflow, file)
-        for name in guesses:
+        """Give a workflow's runs, far enough back to include all since `start`."""
+        # A file renamed from .yml to .yaml leaves its old runs behind, so every name is asked for.
+        runs: list[Run] = []
+        names, absent = self._names(repo, workflow, file), 0
+        for name in names:
             try:
-                return self._runs_back_to(repo, name, start)
+                runs += self._runs_back_to(repo, name, start)
             except GitHubError as error:
-                if error.status != 404:
+                absent += 1
+                if error.status != 404 or absent == len(names):
                     raise
-        return self._runs_back_to(repo, last, start)
+        return runs
 
     def run(self, repo: str, run_id: int) -> Run:
         return self.session.get(repo, f"/repos/{repo}/actions/runs/{run_id}", Run)
@@ -164,11 +167,9 @@ class GitHub:
         return [file] if file else list(dict.fromkeys(name for name in names if name))
 
     def _post_dispatch(self, repo: str, file: str, body: dict[str, object], by: datetime) -> Reply:
-        if self.session.clock() > by:
-            raise NotSentError("The claim ran out before the request could be sent.")
         path = f"/repos/{repo}/actions/workflows/{quote(file, safe='')}/dispatches"
         details = {"return_run_details": True} if self._ask_for_details else {}
-        reply = self.session.request("POST", repo, path, body | details)
+        reply = self.session.request("POST", repo, path, body | details, by=by)
         if details and reply.status in {400, 422} and "return_run_details" in reply.text:
             self._ask_for_details = False  # Enterprise Server before 3.21.
             return self._post_dispatch(repo, file, body, by)
@@ -187,7 +188,7 @@ class GitHub:
             listed = self.session.get(repo, path, _Runs).workflow_runs
             runs |= {run.id: run for run in listed}
             if len(listed) < PAGE or min(run.created_at for run in listed) < start:
-                return sorted(runs.values(), key=lambda run: run.id, reverse=True)
+                return list(runs.values())
         raise GitHubError(f"{file} has too many runs to search.")
 
 

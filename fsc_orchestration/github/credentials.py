@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from github.Auth import AppAuth
@@ -12,12 +13,27 @@ from msgspec import Struct
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.github.replies import GitHubError, NotSentError, Reply
+from fsc_orchestration.github.replies import ANY_BOT, GitHubError, NotSentError, Reply
 
 Send = Callable[[str, str, str], Reply]
 """Takes a method, a path and a bearer token."""
 
 _RENEW_AHEAD = timedelta(minutes=5)
+_WAIT_FOR_MINT_SECONDS = 5
+
+T = TypeVar("T")
+
+
+class _User(Struct):
+    login: str
+
+
+class _App(Struct):
+    slug: str
+
+
+class _Installation(Struct):
+    id: int
 
 
 class _Grant(Struct):
@@ -36,9 +52,11 @@ class Token:
         return False
 
     def login(self, send: Send) -> str | None:
-        """Who our runs appear to come from. None: a bot's token, which GitHub does not name."""
+        """Who our runs appear to come from. None: this server does not say."""
         reply = send("GET", "/user", self._token)
-        return None if reply.status in {403, 404} else str(_body(reply)["login"])
+        if reply.status == 403:
+            return ANY_BOT
+        return None if reply.status == 404 else _body(reply, _User).login
 
 
 class App:
@@ -56,10 +74,14 @@ class App:
 
     def token(self, repo: str, send: Send, now: datetime) -> str:
         owner = repo.partition("/")[0]
-        with self._lock:
+        if not self._lock.acquire(timeout=_WAIT_FOR_MINT_SECONDS):
+            raise NotSentError("GitHub is slow to renew the App's token.")
+        try:
             if owner not in self._grants or self._grants[owner][1] <= now:
                 self._grants[owner] = self._mint(repo, send, now)
             return self._grants[owner][0]
+        finally:
+            self._lock.release()
 
     def forget(self, repo: str, token: str) -> bool:
         """Drop a token that GitHub has rejected. True: another can be had."""
@@ -70,13 +92,15 @@ class App:
         return True
 
     def login(self, send: Send) -> str | None:
-        return f"{_body(send('GET', '/app', self._auth.create_jwt()))['slug']}[bot]"
+        return f"{_body(send('GET', '/app', self._auth.create_jwt()), _App).slug}[bot]"
 
     def _mint(self, repo: str, send: Send, now: datetime) -> tuple[str, datetime]:
         jwt = self._auth.create_jwt()
-        installation = self._installation or _body(send("GET", f"/repos/{repo}/installation", jwt))["id"]
+        installation = (
+            self._installation or _body(send("GET", f"/repos/{repo}/installation", jwt), _Installation).id
+        )
         reply = send("POST", f"/app/installations/{installation}/access_tokens", jwt)
-        grant = msgspec.convert(_body(reply), _Grant)
+        grant = _body(reply, _Grant)
         lifetime = grant.expires_at - (reply.date or now)
         return grant.token, now + lifetime - min(_RENEW_AHEAD, lifetime / 2)
 
@@ -131,10 +155,10 @@ def _private_key(config: Config) -> str:
         raise UserError(f"GITHUB_APP_PRIVATE_KEY_PATH cannot be read: {error.strerror}.") from None
 
 
-def _body(reply: Reply) -> dict[str, object]:
+def _body(reply: Reply, shape: type[T]) -> T:
     if reply.status >= 300:
         raise (NotSentError if reply.status >= 500 else GitHubError)(reply.message, reply.status)
     try:
-        return msgspec.json.decode(reply.text, type=dict[str, object])
+        return msgspec.json.decode(reply.text, type=shape)
     except msgspec.DecodeError:
-        raise NotSentError("GitHub's answer was not JSON. Check GITHUB_API_URL.") from None
+        raise NotSentError("GitHub's answer could not be read. Check GITHUB_API_URL.") from None

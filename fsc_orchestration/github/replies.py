@@ -1,7 +1,7 @@
 """What comes back from GitHub. Free of PyGithub, so that it is cheap to import."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from pathlib import PurePosixPath
 
@@ -9,6 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from fsc_orchestration.errors import UserError
+
+ANY_BOT = "[bot]"
+"""Stands for the login of a bot's token, which GitHub does not name."""
 
 
 class Reply(Struct, frozen=True):
@@ -28,7 +31,10 @@ class Reply(Struct, frozen=True):
 
     @property
     def date(self) -> datetime | None:
-        return parsedate_to_datetime(self.headers["date"]) if "date" in self.headers else None
+        try:
+            return parsedate_to_datetime(self.headers.get("date", "")).replace(tzinfo=UTC)
+        except ValueError:
+            return None
 
 
 class _Complaint(Struct):

@@ -1,5 +1,6 @@
 """Authenticated requests that obey rate limits, follow renames, and reuse what has not changed."""
 
+import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -19,6 +20,8 @@ T = TypeVar("T")
 
 _REMEMBERED_REPLIES = 4096
 _REDIRECTS = {301, 307, 308}
+_REPO = re.compile(r"/repos/[^/?]+/[^/?]+|/repositories/\d+")
+_SECOND = timedelta(seconds=1)
 
 
 class Session:
@@ -28,19 +31,43 @@ class Session:
         self._base_url, self._transport, self._credentials = base_url, transport, credentials
         self.clock = clock
         self.standing = Standing()
-        self.skew = timedelta(0)
-        """How far GitHub's clock is ahead of ours, to within a second."""
+        self._least_skew: timedelta | None = None
+        self._login: list[str | None] = []
+        self._renamed: dict[str, str] = {}
         self._remembered: OrderedDict[tuple[str, type], tuple[str, Any]] = OrderedDict()
         self._lock = threading.Lock()
 
+    @property
+    def skew(self) -> timedelta:
+        """How far GitHub's clock is ahead of ours, at the least."""
+        return self._least_skew or timedelta(0)
+
+    @property
+    def login(self) -> str | None:
+        if not self._login:
+            self._login.append(self._credentials.login(self._send))
+        return self._login[0]
+
     def request(
-        self, method: str, repo: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
+        self,
+        method: str,
+        repo: str,
+        path: str,
+        body: Any = None,
+        headers: Mapping[str, str] | None = None,
+        *,
+        by: datetime | None = None,
     ) -> Reply:
-        """Ask with the credentials for `repo`. It is repeated only after a reply that proves it had no effect."""
+        """Ask with the credentials for `repo`, starting no later than `by`.
+
+        It is repeated only after a reply that proves it had no effect.
+        """
+        if old := _REPO.match(path):
+            path = self._renamed.get(old[0], old[0]) + path[old.end() :]
         token = self._token(repo)
-        reply = self._send(method, path, token, body, headers)
+        reply = self._send(method, path, token, body, headers, by)
         if reply.status == 401 and self._credentials.forget(repo, token):
-            reply = self._send(method, path, self._token(repo), body, headers)
+            reply = self._send(method, path, self._token(repo), body, headers, by)
         return reply
 
     def get(self, repo: str, path: str, shape: type[T]) -> T:
@@ -62,9 +89,6 @@ class Session:
                 self._remembered.popitem(last=False)
         return value  # type: ignore[no-any-return]
 
-    def login(self) -> str | None:
-        return self._credentials.login(self._send)
-
     def learn(self, other: Standing) -> Standing:
         with self._lock:
             self.standing = self.standing.merged(other)
@@ -76,40 +100,62 @@ class Session:
         except GitHubError as error:
             if error.status is None:  # Whatever became of the mint, the request itself was never made.
                 raise NotSentError(str(error)) from None
+            if error.status == 401:
+                self._note_failure(str(error), rejected=True)
             raise
 
     def _send(
-        self, method: str, path: str, token: str, body: Any = None, headers: Mapping[str, str] | None = None
+        self,
+        method: str,
+        path: str,
+        token: str,
+        body: Any = None,
+        headers: Mapping[str, str] | None = None,
+        by: datetime | None = None,
     ) -> Reply:
         headers = {
             "Authorization": f"Bearer {token}",
             "Accept": "application/vnd.github+json",
             **(headers or {}),
         }
-        reply = self._send_once(method, path, headers, body)
+        reply = self._send_once(method, path, headers, body, by)
         if reply.status in _REDIRECTS and (moved := self._own_path(reply.headers.get("location", ""))):
-            reply = self._send_once(method, moved, headers, body)
+            # Remembered, because each redirect would be counted against the hourly budget.
+            if (old := _REPO.match(path)) and (new := _REPO.match(moved)):
+                self._renamed[old[0]] = new[0]
+            reply = self._send_once(method, moved, headers, body, by)
         return reply
 
-    def _send_once(self, method: str, path: str, headers: Mapping[str, str], body: Any) -> Reply:
-        if self.clock() < self.standing.blocked_until:
-            raise NotSentError(
-                f"GitHub's rate limit holds until {format_instant(self.standing.blocked_until)}."
-            )
+    def _send_once(
+        self, method: str, path: str, headers: Mapping[str, str], body: Any, by: datetime | None
+    ) -> Reply:
+        asked_at, blocked_until = self.clock(), self.standing.blocked_until
+        if asked_at < blocked_until:
+            raise NotSentError(f"GitHub's rate limit holds until {format_instant(blocked_until)}.")
+        if by and asked_at > by:
+            raise NotSentError("The claim ran out before the request could be sent.")
         try:
             reply = self._transport(method, path, headers, body)
         except GitHubError as error:
-            with self._lock:
-                self.standing = self.standing.after_failure(str(error), self.clock())
+            self._note_failure(str(error))
             raise
         now = self.clock()
         with self._lock:
             self.standing = self.standing.after_reply(reply, now)
-        if date := reply.date:
-            self.skew = date - now
+            if date := reply.date:
+                self._narrow_skew(least=date - now, most=date + _SECOND - asked_at)
         if is_rate_limit(reply):
             raise NotSentError(reply.message, reply.status)
         return reply
+
+    def _note_failure(self, message: str, *, rejected: bool = False) -> None:
+        with self._lock:
+            self.standing = self.standing.after_failure(message, self.clock(), rejected=rejected)
+
+    def _narrow_skew(self, *, least: timedelta, most: timedelta) -> None:
+        """A slow reply says little about GitHub's clock, so the best bound stands until contradicted."""
+        if self._least_skew is None or not least <= self._least_skew <= most:
+            self._least_skew = least
 
     def _own_path(self, location: str) -> str | None:
         """A renamed repo redirects within the API. The token follows it nowhere else."""

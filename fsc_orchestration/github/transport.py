@@ -1,5 +1,6 @@
 """One request to GitHub through PyGithub, sent at most once."""
 
+import logging
 from collections.abc import Mapping
 from queue import Empty, LifoQueue
 from typing import Any, Protocol
@@ -20,10 +21,11 @@ class Transport(Protocol):
 
 
 class PyGithubTransport:
-    """Lends each request a client of its own: PyGithub's are not thread-safe. The pool also caps requests in flight."""
+    """Lends each request its own client, since PyGithub's are not thread-safe. That also caps requests."""
 
     def __init__(self, base_url: str, settings: GitHubSettings) -> None:
         self._base_url, self._settings = base_url, settings
+        logging.getLogger("github.Requester").setLevel(logging.WARNING)  # Below this it logs tokens.
         # Last in, first out: quiet times reuse one warm connection.
         self._clients: LifoQueue[Github | None] = LifoQueue()
         for _ in range(settings.max_in_flight):

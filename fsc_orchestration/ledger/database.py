@@ -1,5 +1,6 @@
 """Opening the ledger, and its transactions and locks."""
 
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +24,8 @@ class LedgerError(UserError):
 class Ledger:
     def __init__(self, location: Path | URL) -> None:
         self._file = location if isinstance(location, Path) else None
+        # Threads queue here. SQLite's own way to wait is to sleep and try again, which a burst would feel.
+        self._writer = threading.Lock()
         if isinstance(location, Path):
             self.name = str(location)
             url = URL.create("sqlite", database=str(location))
@@ -30,7 +33,12 @@ class Ledger:
             event.listen(self.engine, "connect", _prepare_sqlite)
         else:
             self.name = f"PostgreSQL database {location.database} on {location.host or 'this machine'}"
-            arguments = {"connect_timeout": LOCK_WAIT_SECONDS}
+            # Without the last two, a database whose machine vanishes would hang us for many minutes.
+            arguments = {
+                "connect_timeout": LOCK_WAIT_SECONDS,
+                "keepalives_idle": 10,
+                "tcp_user_timeout": 20_000,
+            }
             self.engine = create_engine(location, pool_pre_ping=True, connect_args=arguments)
         with self.read() as db:
             current = is_current(db, self.name)
@@ -46,16 +54,12 @@ class Ledger:
         except (IntegrityError, ProgrammingError):
             raise  # Ours to mend, not the user's.
         except (DatabaseError, InterfaceError) as error:
-            cause = str(error.orig).strip().partition("\n")[0]
-            raise LedgerError(
-                f"The ledger ({self.name}) cannot be used: {cause}. {_advice(cause)}"
-                " Nothing is sent meanwhile, and work resumes by itself."
-            ) from None
+            raise self._unusable(str(error.orig).strip().partition("\n")[0]) from None
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """One transaction. Writers take turns on both databases, so what one reads stays true until it ends."""
-        with self.read() as db:
+        """One transaction. Writers take turns on both databases, so what one reads stays true."""
+        with self._in_line(), self.read() as db:
             if self._file:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
             else:
@@ -87,6 +91,21 @@ class Ledger:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    @contextmanager
+    def _in_line(self) -> Iterator[None]:
+        if not self._writer.acquire(timeout=LOCK_WAIT_SECONDS):
+            raise self._unusable("it is locked")
+        try:
+            yield
+        finally:
+            self._writer.release()
+
+    def _unusable(self, cause: str) -> LedgerError:
+        return LedgerError(
+            f"The ledger ({self.name}) cannot be used: {cause.rstrip('.')}. {_advice(cause)}"
+            " Nothing is sent meanwhile, and work resumes by itself."
+        )
 
 
 def open_ledger(config: Config) -> Ledger:

@@ -1,5 +1,6 @@
 """A slot, as the ledger holds it."""
 
+from collections.abc import Hashable
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -48,11 +49,16 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     file: str | None = None
     ref: str | None = None
-    inputs: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    inputs: dict[str, str] = {}
     dbt: str | None = None
     launched_by: str | None = None
     """The Dagster run that a person started, and that stands for this slot."""
     starts_followers: bool = True
+
+    @property
+    def work(self) -> Hashable:
+        """Equal for slots that can stand in for one another. An hourly run is no weekly full refresh."""
+        return self.ref, self.dbt, frozenset(self.inputs.items())
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True, omit_defaults=True):

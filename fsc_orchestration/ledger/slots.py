@@ -18,8 +18,13 @@ _CHANGE = update(slots).where(slots.c.id == bindparam("slot"), slots.c.revision 
 _BY_ID = _ALL.where(slots.c.id.in_(bindparam("ids")))
 _IN_STATES = _ALL.where(slots.c.state.in_(bindparam("states")))
 _BY_RUN = _ALL.where(slots.c.run_id.in_(bindparam("runs")))
+_TAKEN = select(slots.c.repo, slots.c.run_id).where(slots.c.run_id.in_(bindparam("runs")))
+_SENDING = select(slots.c.repo).where(slots.c.state == State.SENDING, slots.c.sent_at > bindparam("since"))
 _OF_WORKFLOW = _ALL.where(slots.c.repo == bindparam("repo"), slots.c.workflow == bindparam("workflow"))
 _NEWEST = _OF_WORKFLOW.order_by(slots.c.due_at.desc()).limit(bindparam("limit"))
+# The concatenation keeps SQLite on the key's index, and off the state's.
+_NEWEST_IN = _NEWEST.where(slots.c.state.concat("").in_(bindparam("states")))
+_NEWEST_IN_SINCE = _NEWEST_IN.where(slots.c.due_at >= bindparam("since"))
 _AT = _OF_WORKFLOW.where(slots.c.due_at == bindparam("due_at"))
 
 
@@ -59,6 +64,16 @@ def by_runs(db: Connection, repo: str, run_ids: Collection[int]) -> list[Slot]:
     return [slot for slot in _fetch(db, _BY_RUN, runs=list(run_ids)) if slot.repo == repo]
 
 
+def taken_runs(db: Connection, repo: str, run_ids: Collection[int]) -> set[int]:
+    """Give those of the runs that belong to a slot."""
+    return {row.run_id for row in db.execute(_TAKEN, {"runs": list(run_ids)}) if row.repo == repo}
+
+
+def repos_sending(db: Connection, *, since: datetime) -> list[str]:
+    """Give the repo of each request that is out."""
+    return list(db.scalars(_SENDING, {"since": since}))
+
+
 def at(db: Connection, key: Key, due_at: datetime) -> Slot | None:
     return next(iter(_fetch(db, _AT, **key._asdict(), due_at=due_at)), None)
 
@@ -73,10 +88,12 @@ def newest(db: Connection, key: Key, limit: int) -> list[Slot]:
     return _fetch(db, _NEWEST, **key._asdict(), limit=limit)
 
 
-def newest_in(db: Connection, key: Key, states: Collection[State], limit: int = 1) -> list[Slot]:
-    # The concatenation keeps SQLite on the key's index, and off the state's.
-    query = _NEWEST.where(slots.c.state.concat("").in_([str(state) for state in states]))
-    return _fetch(db, query, **key._asdict(), limit=limit)
+def newest_in(
+    db: Connection, key: Key, states: Collection[State], limit: int = 1, *, since: datetime | None = None
+) -> list[Slot]:
+    """`since` bounds the search, which is long for a workflow that has seldom been in those states."""
+    query = _NEWEST_IN if since is None else _NEWEST_IN_SINCE
+    return _fetch(db, query, **key._asdict(), states=list(map(str, states)), limit=limit, since=since)
 
 
 def changed_since(db: Connection, revision: int, limit: int) -> list[Slot]:

@@ -48,9 +48,9 @@ class Scheduler:
 class Rig:
     """`env` adds to the environment, and `settings` are those of [github]. `after_tick` takes callables."""
 
-    def __init__(self, folder, *, start=START, env=None, **settings):
+    def __init__(self, folder, *, start=START, env=None, stand_in=StandIn, **settings):
         self.folder, self.clock = folder, Clock(start)
-        self.stand_in = StandIn(self.clock)
+        self.stand_in = stand_in(self.clock)
         self.transport = MemoryTransport(self.stand_in, self.clock.sleep)
         self.config = Config(
             file=folder / "fsc.toml",
@@ -131,6 +131,10 @@ class Rig:
         """Oldest first: one workflow's, or all."""
         with self.ledger.read() as db:
             return slots.history(db, workflow and [Key(repo, workflow)], limit=10**9)[::-1]
+
+    def open_slots(self):
+        with self.ledger.read() as db:
+            return slots.in_states(db)
 
     def states(self, workflow=None, repo=REPO):
         return [slot.state for slot in self.slots(workflow, repo)]

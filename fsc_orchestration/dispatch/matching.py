@@ -1,0 +1,58 @@
+"""Telling which run, if any, a dispatch made when GitHub did not say."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+
+from fsc_orchestration.github.replies import ANY_BOT, Actor, Run
+from fsc_orchestration.ledger.records import Slot
+
+# How long a run may take to be created and listed. It doubles with each unclear reply, since a GitHub
+# that keeps failing is also likely to be slow.
+PATIENCE = timedelta(seconds=90)
+_MOST_DOUBLINGS = 4
+# GitHub's times have whole seconds.
+ROUNDING = timedelta(seconds=1)
+
+
+def patience(slot: Slot) -> timedelta:
+    return PATIENCE * (1 << min(max(slot.unclear_replies - 1, 0), _MOST_DOUBLINGS))
+
+
+def first_asked(slot: Slot) -> datetime:
+    return slot.first_sent_at or slot.due_at
+
+
+def match_runs(
+    unclear: Sequence[Slot],
+    runs: Sequence[Run],
+    *,
+    taken: Collection[int],
+    login: str | None,
+    refs: Mapping[int, str],
+    skew: timedelta,
+) -> dict[int, Run]:
+    """Give each slot, by its id, the earliest run that its request could have made. `taken` have slots."""
+    # Our last run names us too, for when the token has been changed or GitHub will not say whose it is.
+    last = max((run for run in runs if run.id in taken), key=lambda run: run.id, default=None)
+    logins = {name for name in (login, last and last.actor and last.actor.login) if name}
+    free = [
+        r for r in runs if r.event == "workflow_dispatch" and r.id not in taken and _is_us(r.actor, logins)
+    ]
+    # The latest request chooses first: an earlier one's window takes in its run too.
+    asks = [(at, slot) for slot in unclear for at in {slot.active_since, first_asked(slot)}]
+    found: dict[int, Run] = {}
+    for asked_at, slot in sorted(asks, key=lambda ask: ask[0], reverse=True):
+        branch = refs[slot.id].removeprefix("refs/heads/").removeprefix("refs/tags/")
+        earliest = (asked_at + skew).replace(microsecond=0) - ROUNDING
+        latest = slot.active_since + skew + patience(slot)
+        possible = [r for r in free if earliest <= r.created_at <= latest and r.head_branch in {None, branch}]
+        if possible and slot.id not in found:
+            found[slot.id] = min(possible, key=lambda run: run.id)
+            free.remove(found[slot.id])
+    return found
+
+
+def _is_us(actor: Actor | None, logins: set[str]) -> bool:
+    if actor is None or not logins:
+        return True
+    return actor.type == "Bot" if logins == {ANY_BOT} else actor.login in logins

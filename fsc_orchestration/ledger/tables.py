@@ -89,29 +89,28 @@ incidents = Table(
     Column("kind", Text, nullable=False),
     Column("repo", Text),
     Column("workflow", Text),
-    Column("owner", Text),
+    Column("route", Text, nullable=False),
     Column("title", Text, nullable=False),
     Column("detail", Text, nullable=False),
+    Column("began_at", Instant, nullable=False),
     Column("opened_at", Instant, nullable=False),
     Column("told_at", Instant),
     Column("closed_at", Instant),
     Index("fsc_incidents_closed", "closed_at"),
+    Index("fsc_incidents_subject", "subject", "closed_at"),
 )
 
 outbox = Table(
     "fsc_outbox",
     metadata,
     Column("id", RowId, primary_key=True),
-    Column("sink", Text, nullable=False),
+    Column("route", Text, nullable=False),
     Column("event", Text, nullable=False),
-    Column("incident_id", BigInteger, nullable=False),
+    Column("incident", Text, nullable=False),
     Column("title", Text, nullable=False),
     Column("body", Text, nullable=False),
     Column("created_at", Instant, nullable=False),
-    Column("failures", Integer, nullable=False),
-    Column("not_before", Instant, nullable=False),
-    Column("sent_at", Instant),
-    Index("fsc_outbox_sent", "sent_at"),
+    Column("sent_to", Text, nullable=False),
 )
 
 facts = Table(

@@ -81,28 +81,27 @@ def upgrade() -> None:
         Column("kind", Text, nullable=False),
         Column("repo", Text),
         Column("workflow", Text),
-        Column("owner", Text),
+        Column("route", Text, nullable=False),
         Column("title", Text, nullable=False),
         Column("detail", Text, nullable=False),
+        Column("began_at", DateTime, nullable=False),
         Column("opened_at", DateTime, nullable=False),
         Column("told_at", DateTime),
         Column("closed_at", DateTime),
     )
     op.create_index("fsc_incidents_closed", "fsc_incidents", ["closed_at"])
+    op.create_index("fsc_incidents_subject", "fsc_incidents", ["subject", "closed_at"])
     op.create_table(
         "fsc_outbox",
         Column("id", _ID, primary_key=True),
-        Column("sink", Text, nullable=False),
+        Column("route", Text, nullable=False),
         Column("event", Text, nullable=False),
-        Column("incident_id", BigInteger, nullable=False),
+        Column("incident", Text, nullable=False),
         Column("title", Text, nullable=False),
         Column("body", Text, nullable=False),
         Column("created_at", DateTime, nullable=False),
-        Column("failures", Integer, nullable=False),
-        Column("not_before", DateTime, nullable=False),
-        Column("sent_at", DateTime),
+        Column("sent_to", Text, nullable=False),
     )
-    op.create_index("fsc_outbox_sent", "fsc_outbox", ["sent_at"])
     op.create_table(
         "fsc_facts",
         Column("name", Text, primary_key=True),

@@ -1,0 +1,85 @@
+"""fsc status"""
+
+from typing import Annotated
+
+import typer
+
+from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
+from fsc_orchestration.demo.project import current_config
+from fsc_orchestration.dispatch.reloading import known_schedules
+from fsc_orchestration.health.conditions import Condition
+from fsc_orchestration.health.report import Report, ScheduleHealth, report
+from fsc_orchestration.health.text import count_of, shorten
+from fsc_orchestration.ledger.database import open_ledger
+from fsc_orchestration.ledger.records import OPEN, State
+from fsc_orchestration.times import utc_now
+
+_MARKS = {
+    **dict.fromkeys(OPEN, ">"),
+    **dict.fromkeys((State.REFUSED, State.TOO_LATE, State.LOST), "!"),
+    **dict.fromkeys((State.SKIPPED, State.SUPERSEDED, State.OVERLAPPED), "s"),
+    State.SUCCEEDED: "+",
+    State.FAILED: "x",
+    State.CANCELLED: "c",
+    State.PAUSED: "-",
+}
+_LEGEND = "+ succeeded  x failed  c cancelled  ! refused, missed or lost  s skipped  - paused  > going"
+_LONGEST_DETAIL = 300
+
+
+def status(
+    as_json: JsonFlag = False,
+    unhealthy: Annotated[bool, typer.Option("--unhealthy", help="Leave out the healthy schedules.")] = False,
+) -> None:
+    """Show every schedule's health, worst first. Exits 1 when anything is wrong."""
+    config = current_config()
+    ledger = open_ledger(config)
+    known_schedules(ledger, config)
+    with ledger.read() as db:
+        state = report(db, utc_now())
+    shown = [verdict for verdict in state.schedules if not (unhealthy and verdict.healthy)]
+    if as_json:
+        schedules = [_as_json(verdict) for verdict in shown]
+        print_json({"healthy": state.healthy, "problems": state.problems, "schedules": schedules})
+    else:
+        _print(state, shown)
+    raise typer.Exit(0 if state.healthy else 1)
+
+
+def _print(state: Report, shown: list[ScheduleHealth]) -> None:
+    for problem in state.problems:
+        typer.secho("\n  ".join(map(plain, problem.splitlines())) + "\n", fg="red")
+    if shown:
+        colours = ["red" if not verdict.healthy else "" if verdict.is_on else "yellow" for verdict in shown]
+        print_table(("SCHEDULE", "HEALTH", "LAST SLOTS", "NEXT (UTC)", "DETAIL"), map(_row, shown), colours)
+        typer.echo(f"\n{_LEGEND}")
+    bad = sum(not verdict.healthy for verdict in state.schedules)
+    off = sum(not verdict.is_on for verdict in state.schedules)
+    typer.echo(
+        f"{count_of(len(state.schedules), 'schedule')}: {bad} unhealthy, {off} paused, off or disabled."
+    )
+
+
+def _row(verdict: ScheduleHealth) -> tuple[str, ...]:
+    upcoming = f"{verdict.next_due_at:%Y-%m-%d %H:%M}" if verdict.next_due_at else ""
+    detail = " ".join(filter(None, (shorten(verdict.detail, _LONGEST_DETAIL), _link(verdict))))
+    strip = "".join(_MARKS[state] for state in verdict.strip)
+    return str(verdict.key), verdict.condition, strip, upcoming, detail
+
+
+def _link(verdict: ScheduleHealth) -> str | None:
+    return verdict.trouble.slot.run_url if verdict.trouble and verdict.trouble.slot else None
+
+
+def _as_json(verdict: ScheduleHealth) -> dict[str, object]:
+    return {
+        **verdict.key._asdict(),
+        "healthy": verdict.healthy,
+        "condition": verdict.condition,
+        "detail": verdict.detail,
+        "run_url": _link(verdict),
+        "is_on": verdict.is_on,
+        "pause": verdict.switch if verdict.condition is Condition.PAUSED else None,
+        "last_slots": verdict.strip,
+        "next_due_at": verdict.next_due_at,
+    }

@@ -1,0 +1,55 @@
+"""The conditions that a schedule can be in."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from fsc_orchestration.ledger.records import Slot
+
+
+class Condition(StrEnum):
+    """Worst first."""
+
+    DISABLED_ON_GITHUB = "disabled on GitHub"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    REFUSED = "refused"
+    MISSED = "missed"
+    LOST = "lost"
+    OVERDUE = "past its timeout"
+    STUCK = "stuck in the queue"
+    HELD_UP = "held up"
+    SKIPPED = "keeps being skipped"
+
+    PAUSED = "paused"
+    OFF = "off"
+    DISABLED = "disabled"
+    NEW = "new"
+    OK = "ok"
+
+
+RANK = {condition: rank for rank, condition in enumerate(Condition)}
+
+RESULTS = frozenset(
+    {Condition.FAILED, Condition.CANCELLED, Condition.REFUSED, Condition.MISSED, Condition.LOST}
+)
+"""How a slot ended. Only a later success mends these."""
+
+SYMPTOMS = frozenset({Condition.OVERDUE, Condition.STUCK, Condition.HELD_UP, Condition.SKIPPED})
+"""These also appear, falsely, while we cannot see GitHub."""
+
+
+class Trouble(Struct, frozen=True, kw_only=True):
+    condition: Condition
+    why: str
+    since: datetime
+    slot: Slot | None = None
+    in_a_row: int = 1
+    is_shared: bool = False
+    """Its cause is one that many schedules have in common, and that has an incident of its own."""
+
+    def is_news(self, alert_after: int) -> bool:
+        """Whether it is worth an incident of its own."""
+        is_a_run_that_failed = self.condition in {Condition.FAILED, Condition.CANCELLED}
+        return not self.is_shared and (self.in_a_row >= alert_after or not is_a_run_that_failed)

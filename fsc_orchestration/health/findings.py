@@ -1,0 +1,149 @@
+"""Turning verdicts into findings: the things that are wrong now, each worded for an alert."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from fsc_orchestration.config import Config
+from fsc_orchestration.health.conditions import SYMPTOMS, Condition, Trouble
+from fsc_orchestration.health.evidence import STRIP
+from fsc_orchestration.health.text import listed, shorten
+from fsc_orchestration.health.verdicts import ScheduleHealth
+from fsc_orchestration.ledger.outbox import Event
+from fsc_orchestration.ledger.records import Diagnosis, Slot
+from fsc_orchestration.ledger.switches import Flip
+from fsc_orchestration.times import format_instant
+
+FORGOTTEN_AFTER = timedelta(days=1)
+_LONGEST_ERROR, _LONGEST_NAME = 500, 100
+
+_HEADLINES = {
+    Condition.DISABLED_ON_GITHUB: "is disabled on GitHub",
+    Condition.FAILED: "failed",
+    Condition.CANCELLED: "was cancelled",
+    Condition.REFUSED: "was refused by GitHub",
+    Condition.MISSED: "missed a slot",
+    Condition.LOST: "has a run that cannot be found",
+    Condition.OVERDUE: "is past its timeout",
+    Condition.STUCK: "is stuck in the queue",
+    Condition.HELD_UP: "cannot be dispatched",
+    Condition.SKIPPED: "keeps being skipped",
+}
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    subject: str
+    kind: str
+    since: datetime
+    title: str = ""
+    detail: str = ""
+    repo: str | None = None
+    workflow: str | None = None
+    owner: str | None = None
+    is_news: bool = True
+    """False: it opens no incident and sends no reminder, but keeps an open one from recovering."""
+    patience: timedelta = timedelta(0)
+    """How long it must last before it is told."""
+    lacks_diagnosis: bool = False
+
+
+def schedule_findings(
+    verdicts: Iterable[ScheduleHealth], config: Config, *, blind: bool
+) -> Iterator[Finding]:
+    """`blind`: what we know of open runs may be out of date."""
+    muted = {repo.name for repo in config.repos if repo.mute_failures}
+    for verdict in verdicts:
+        if (trouble := verdict.trouble) is None:
+            continue
+        key, policy, slot = verdict.key, verdict.entry.schedule.policy, trouble.slot
+        has_failed = trouble.condition is Condition.FAILED
+        is_muted = has_failed and key.repo in muted and slot is not None and _reports_itself(slot)
+        is_unsure = blind and trouble.condition in SYMPTOMS
+        is_news = trouble.is_news(policy.alert_after) and not is_muted and not is_unsure
+        yield Finding(
+            subject=f"schedule {key}",
+            kind=trouble.condition,
+            since=trouble.since,
+            title=f"{key} {_HEADLINES[trouble.condition]}",
+            detail=_describe(trouble) if is_news else "",
+            repo=key.repo,
+            workflow=key.workflow,
+            owner=policy.owner,
+            is_news=is_news,
+            lacks_diagnosis=has_failed and slot is not None and slot.diagnosis is None,
+        )
+
+
+def rival_findings(verdicts: Iterable[ScheduleHealth]) -> Iterator[Finding]:
+    doubled = [slot for verdict in verdicts for slot in verdict.doubled]
+    if doubled:
+        runs = listed([f"{slot.key}: {slot.rival_url}" for slot in doubled], "\n")
+        yield Finding(
+            subject="rival",
+            kind="rival",
+            since=min(slot.due_at for slot in doubled),
+            title="Another scheduler is starting the same workflows",
+            detail="They run twice. Suspend the Snowflake task that a deploy may have re-armed, or take the"
+            f" cron out of the workflow file. Runs that were not ours:\n{runs}",
+            is_news=len(doubled) > 1,  # One may be a person who happened to start it on the minute.
+        )
+
+
+def pause_findings(verdicts: Iterable[ScheduleHealth], now: datetime) -> Iterator[Finding]:
+    forgotten: dict[Flip, list[ScheduleHealth]] = defaultdict(list)
+    for verdict in verdicts:
+        if verdict.condition is Condition.PAUSED:
+            pause = verdict.switch
+            if not pause.until and now - pause.made_at >= FORGOTTEN_AFTER:
+                forgotten[pause].append(verdict)
+    for pause, paused in forgotten.items():
+        keys = sorted(verdict.key for verdict in paused)
+        repos = {key.repo for key in keys}
+        owners = {verdict.entry.schedule.policy.owner for verdict in paused}
+        yield Finding(
+            subject=f"pause {pause.scope} {pause.made_at.isoformat()}",
+            kind=Event.NOTICE,
+            since=pause.made_at,
+            title=f"{keys[0]} is still paused"
+            if len(keys) == 1
+            else f"{len(keys)} schedules are still paused",
+            detail=f"{shorten(str(pause), _LONGEST_ERROR)}\nIt has no end, and this is its only reminder."
+            f" `fsc resume` ends it.\nPaused: {listed([str(key) for key in keys])}",
+            repo=repos.pop() if len(repos) == 1 else None,
+            owner=owners.pop() if len(owners) == 1 else None,
+        )
+
+
+def run_line(slot: Slot) -> str:
+    return f"{'Dagster run' if slot.is_native else 'Run'}: {slot.run_url}"
+
+
+def _reports_itself(slot: Slot) -> bool:
+    """A workflow cannot report a run that never started or that Dagster made."""
+    return slot.conclusion == "failure" and not slot.is_native
+
+
+def _describe(trouble: Trouble) -> str:
+    lines = [shorten(trouble.why, _LONGEST_ERROR)]
+    if trouble.in_a_row > 1:
+        at_least = "at least " if trouble.in_a_row >= STRIP - 1 else ""
+        lines.append(f"That is {at_least}{trouble.in_a_row} in a row.")
+    if slot := trouble.slot:
+        lines += [run_line(slot)] if slot.run_url else []
+        lines.append(f"Due: {format_instant(slot.due_at)}")
+        lines += _diagnosis_lines(slot.diagnosis) if slot.diagnosis else []
+    return "\n".join(lines)
+
+
+def _diagnosis_lines(diagnosis: Diagnosis) -> Sequence[str]:
+    parts = {
+        "Job": shorten(diagnosis.job or "", _LONGEST_NAME),
+        "Step": shorten(diagnosis.step or "", _LONGEST_NAME),
+        "Failed in dbt": listed(diagnosis.failed),
+        "Error": shorten(diagnosis.error or "", _LONGEST_ERROR),
+        "Not built": listed(diagnosis.stale),
+        "Read by": listed(diagnosis.readers),
+    }
+    return [f"{label}: {text}" for label, text in parts.items() if text]

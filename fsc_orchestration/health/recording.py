@@ -1,0 +1,124 @@
+"""Writing incidents' changes to the ledger, each with its alert, in one transaction."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import datetime
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from fsc_orchestration.config import Config
+from fsc_orchestration.health.blackouts import DISPATCH_SENSOR, GITHUB
+from fsc_orchestration.health.evidence import settled_at
+from fsc_orchestration.health.findings import Finding, run_line
+from fsc_orchestration.health.lifecycle import Changes, success_since, verdict_of
+from fsc_orchestration.health.sinks import route_for, sinks_of
+from fsc_orchestration.health.tallies import outcomes_since
+from fsc_orchestration.health.text import count_of, shorten, without_secrets
+from fsc_orchestration.health.verdicts import ScheduleHealth
+from fsc_orchestration.ledger import incidents, outbox, slots
+from fsc_orchestration.ledger.incidents import Incident
+from fsc_orchestration.ledger.outbox import Alert, Event
+from fsc_orchestration.ledger.records import State
+from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.times import format_duration, format_instant
+
+_LONGEST_NOTE = 500
+
+
+def record(
+    db: Connection, changes: Changes, verdicts: Mapping[Key, ScheduleHealth], config: Config, now: datetime
+) -> None:
+    def tell(incident: Incident, event: Event, title: str, body: str) -> None:
+        incidents.save(db, replace(incident, told_at=now))
+        if sinks_of(config, incident.route):
+            title, body = without_secrets(title, config), without_secrets(body, config)
+            alert = Alert(
+                route=incident.route,
+                event=event,
+                incident=_name(incident),
+                title=title,
+                body=body,
+                created_at=now,
+            )
+            outbox.add(db, alert)
+
+    for incident in changes.dropped:
+        incidents.forget(db, incident)
+    for incident in changes.closed:
+        event = Event.LAPSED if incident.kind == Event.NOTICE else Event.RECOVERED
+        ending = _ending(db, incident, verdict_of(incident, verdicts), now)
+        tell(replace(incident, closed_at=now), event, *ending)
+    for finding in changes.opened:
+        incident = _incident(finding, config, now)
+        if finding.kind == Event.NOTICE:
+            tell(incident, Event.NOTICE, incident.title, incident.detail)
+        else:
+            incidents.save(db, incident)
+    for incident, finding in changes.told:
+        incident = _updated(incident, finding, config)
+        tell(incident, Event.OPENED, incident.title, incident.detail + _last_success(db, incident, now))
+    for incident, finding in changes.reminded:
+        incident = _updated(incident, finding, config)
+        title = f"Still open after {format_duration(now - incident.began_at)}: {incident.title}"
+        tell(incident, Event.REMINDER, title, incident.detail + _last_success(db, incident, now))
+
+
+def _incident(finding: Finding, config: Config, now: datetime) -> Incident:
+    return Incident(
+        subject=finding.subject,
+        kind=finding.kind,
+        repo=finding.repo,
+        workflow=finding.workflow,
+        route=route_for(config, finding.repo, finding.owner),
+        title=without_secrets(finding.title, config),
+        detail=without_secrets(finding.detail, config),
+        began_at=finding.since,
+        opened_at=now,
+    )
+
+
+def _updated(incident: Incident, finding: Finding, config: Config) -> Incident:
+    """Its route stays, so that whoever heard of it also hears of its end."""
+    fresh = _incident(finding, config, incident.opened_at)
+    return replace(incident, kind=fresh.kind, title=fresh.title, detail=fresh.detail)
+
+
+def _name(incident: Incident) -> str:
+    digest = hashlib.sha256(f"{incident.subject} {incident.opened_at.timestamp()}".encode()).hexdigest()
+    return f"fsc-{digest[:24]}"
+
+
+def _last_success(db: Connection, incident: Incident, now: datetime) -> str:
+    if not (incident.repo and incident.workflow):
+        return ""
+    last = slots.newest_in(db, Key(incident.repo, incident.workflow), [State.SUCCEEDED])
+    if not last:
+        return "\nLast success: none on record"
+    ended_at = settled_at(last[0])
+    return f"\nLast success: {format_instant(ended_at)}, {format_duration(now - ended_at)} ago"
+
+
+def _ending(
+    db: Connection, incident: Incident, verdict: ScheduleHealth | None, now: datetime
+) -> tuple[str, str]:
+    lasted = (
+        f"It began at {format_instant(incident.began_at)}, {format_duration(now - incident.began_at)} ago."
+    )
+    if not incident.workflow:
+        return f"Resolved: {incident.title}", lasted + _slots_lost(db, incident)
+    if verdict is None or not verdict.is_on:
+        why = shorten(verdict.detail, _LONGEST_NOTE) if verdict else "Its row was removed."
+        return f"Closed: {incident.title}", f"{why}\n{lasted}"
+    success = success_since(verdict, incident.began_at)
+    link = f"\n{run_line(success)}" if success and success.run_url else ""
+    return f"{verdict.key} has recovered", f"Before: {incident.kind}. {lasted}{link}"
+
+
+def _slots_lost(db: Connection, incident: Incident) -> str:
+    if incident.subject not in {GITHUB, DISPATCH_SENSOR, "permission"}:
+        return ""
+    outcomes = outcomes_since(db, incident.began_at)
+    lost = sum(outcomes[state] for state in (State.REFUSED, State.TOO_LATE, State.SUPERSEDED))
+    advice = "`fsc status` shows which schedules are behind, and `fsc run` starts one now."
+    return f"\n{count_of(lost, 'slot')} did not run meanwhile. {advice}" if lost else ""

@@ -1,0 +1,73 @@
+"""How everything stands at one instant, for whatever shows health: commands, metrics and the warehouse."""
+
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from sqlalchemy import Connection
+
+from fsc_orchestration.health.conditions import RANK
+from fsc_orchestration.health.sensors import Sensor, read_sensors
+from fsc_orchestration.health.survey import Survey
+from fsc_orchestration.health.verdicts import ScheduleHealth
+from fsc_orchestration.ledger import incidents, outbox
+from fsc_orchestration.ledger.incidents import Incident
+from fsc_orchestration.ledger.outbox import Backlog, Event
+from fsc_orchestration.times import format_instant
+
+__all__ = ["Report", "ScheduleHealth", "is_backed_up", "report"]
+
+_DELIVERED_WITHIN = timedelta(minutes=1)
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    at: datetime
+    schedules: list[ScheduleHealth]
+    """Worst first."""
+    sensors: list[Sensor]
+    incidents: list[Incident]
+    backlog: Backlog
+
+    @property
+    def problems(self) -> list[str]:
+        """What is wrong beyond any one schedule."""
+        quiet = [sensor for sensor in self.sensors if sensor.is_quiet]
+        if len(quiet) > 1 and not any(sensor.beat.error for sensor in quiet) and self._all_ticks_stopped():
+            last = max(filter(None, (sensor.beat.worked_at for sensor in self.sensors)), default=None)
+            state = f"has been quiet since {format_instant(last)}" if last else "has never run"
+            found = [f"The scheduler {state}. Start it with `fsc serve` or `fsc dev`."]
+        else:
+            found = [sensor.complaint for sensor in quiet]
+        # Sensors are judged above, as they are now.
+        wide = (each for each in self.incidents if not each.workflow and each.kind != "sensor")
+        found += [f"{each.title}\n{each.detail}" for each in wide]
+        if self.backlog.oldest and is_backed_up(self.backlog, self.at):
+            found.append(
+                f"Alerts have been waiting for a sink since {format_instant(self.backlog.oldest)}"
+                f" ({self.backlog.count} in the outbox). Check the alert URLs."
+            )
+        return found
+
+    @property
+    def healthy(self) -> bool:
+        return not self.problems and all(schedule.healthy for schedule in self.schedules)
+
+    def _all_ticks_stopped(self) -> bool:
+        return all(sensor.is_quiet for sensor in self.sensors if sensor.name != "reload")
+
+
+def report(db: Connection, now: datetime) -> Report:
+    survey = Survey()
+    survey.refresh(db, now)
+    return Report(
+        at=now,
+        schedules=sorted(
+            survey.verdicts.values(), key=lambda verdict: (RANK[verdict.condition], verdict.key)
+        ),
+        sensors=read_sensors(db, now),
+        incidents=[each for each in incidents.still_open(db) if each.told_at and each.kind != Event.NOTICE],
+        backlog=outbox.backlog(db),
+    )
+
+
+def is_backed_up(backlog: Backlog, now: datetime) -> bool:
+    return backlog.oldest is not None and now - backlog.oldest > _DELIVERED_WITHIN

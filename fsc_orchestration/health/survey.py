@@ -1,0 +1,101 @@
+"""Every schedule's verdict, kept current by reading only what has changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from fsc_orchestration.health.blackouts import Blackouts, read_blackouts
+from fsc_orchestration.health.evidence import merge_evidence, read_evidence
+from fsc_orchestration.health.verdicts import ScheduleHealth, Surroundings, judge
+from fsc_orchestration.ledger import catalog, facts, slots, switches
+from fsc_orchestration.ledger.records import Slot
+from fsc_orchestration.schedules.model import Key
+
+# Past this, as after long downtime, reading each schedule's newest slots is the shorter way.
+_MOST_CHANGES = 10_000
+
+
+class Survey:
+    def __init__(self) -> None:
+        self.verdicts: dict[Key, ScheduleHealth] = {}
+        self.blackouts = Blackouts()
+        self.revision = 0
+        self._entries: dict[Key, catalog.Entry] = {}
+        self._evidence: dict[Key, list[Slot]] = {}
+        self._catalog_version: int | None = None
+        self._last_flip: int | None = None
+        self._around: Surroundings | None = None
+        self._review_at: dict[Key, datetime] = {}
+
+    def refresh(self, db: Connection, now: datetime) -> None:
+        try:
+            stale = self._read_slots(db)
+            around = self._read_surroundings(db, now)
+        except BaseException:
+            self._catalog_version = self._around = None  # Half of a reading is no base for the next.
+            raise
+        if around != self._around:
+            self._around, stale = around, set(self._entries)
+        stale.update(key for key, at in self._review_at.items() if at <= now)
+        if not stale and len(self.verdicts) == len(self._entries):
+            return
+        judged = {key: judge(self._entries[key], self._evidence[key], around, now) for key in stale}
+        # A new mapping, so that one which a caller holds never changes under it.
+        self.verdicts = judged if len(judged) == len(self._entries) else self.verdicts | judged
+        for key, verdict in judged.items():
+            if review_at := _review_at(verdict, now):
+                self._review_at[key] = review_at
+            else:
+                self._review_at.pop(key, None)
+
+    def _read_slots(self, db: Connection) -> set[Key]:
+        """Bring entries and evidence up to date, and say whose have changed."""
+        # Read before the slots are, so that a change in between is read twice, and never missed.
+        revision, version = slots.last_revision(db), facts.CATALOG_VERSION.get(db)
+        changes = revision - self.revision
+        if self._catalog_version is None or not 0 <= changes <= _MOST_CHANGES:
+            self._entries, self._evidence, self._catalog_version, changes = {}, {}, None, 0
+        stale = set()
+        if changes:
+            for key, changed in _by_key(slots.changed_since(db, self.revision, _MOST_CHANGES)).items():
+                if key in self._entries and (entry := catalog.entry(db, key)):
+                    self._entries[key] = entry
+                    self._evidence[key] = merge_evidence(entry.schedule, self._evidence[key], changed)
+                    stale.add(key)
+        if version != self._catalog_version:
+            self._read_catalog(db)
+            stale = set(self._entries)
+        self.revision, self._catalog_version = revision, version
+        return stale
+
+    def _read_catalog(self, db: Connection) -> None:
+        entries, open_slots = catalog.entries(db), _by_key(slots.in_states(db))
+        self._evidence = {
+            key: self._evidence[key]
+            if key in self._entries and self._entries[key].schedule.policy == entry.schedule.policy
+            else read_evidence(db, entry.schedule, open_slots[key])
+            for key, entry in entries.items()
+        }
+        self._entries, self._review_at = entries, {}
+
+    def _read_surroundings(self, db: Connection, now: datetime) -> Surroundings:
+        last_flip, known = switches.last_flip(db), self._around
+        board = known.board if known and last_flip == self._last_flip else switches.switchboard(db)
+        self._last_flip, self.blackouts = last_flip, read_blackouts(db, now)
+        return Surroundings(board, facts.DISABLED_WORKFLOWS.get(db), self.blackouts)
+
+
+def _review_at(verdict: ScheduleHealth, now: datetime) -> datetime | None:
+    """When the mere passing of time may change a verdict."""
+    if verdict.is_on and (verdict.doubled or any(slot.is_open for slot in verdict.recent)):
+        return now
+    return min(filter(None, (verdict.switch.until, verdict.next_due_at)), default=None)
+
+
+def _by_key(found: Iterable[Slot]) -> dict[Key, list[Slot]]:
+    grouped = defaultdict(list)
+    for slot in found:
+        grouped[slot.key].append(slot)
+    return grouped

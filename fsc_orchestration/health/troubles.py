@@ -1,0 +1,148 @@
+"""What is wrong with one schedule. Facts go in and a trouble comes out. Slots are always newest first."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from itertools import groupby, takewhile
+
+from fsc_orchestration.config import Overlap
+from fsc_orchestration.health.blackouts import Blackouts
+from fsc_orchestration.health.conditions import Condition, Trouble
+from fsc_orchestration.health.evidence import is_result, settled_at
+from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.ledger.records import IN_DOUBT, UNDER_WAY, Slot, State
+from fsc_orchestration.times import format_duration, format_instant
+
+UNPLANNED_AFTER = timedelta(minutes=2)
+STUCK_AFTER = timedelta(minutes=30)
+# Our own pacing can hold a large burst for some minutes, so a slot that GitHub never saw gets longer.
+HELD_BY_GITHUB_AFTER, HELD_AFTER = timedelta(minutes=5), timedelta(minutes=15)
+SKIPPED_IN_A_ROW, CROWDED_IN_A_ROW = 3, 5
+
+_ENDINGS = {
+    State.FAILED: Condition.FAILED,
+    State.CANCELLED: Condition.CANCELLED,
+    State.REFUSED: Condition.REFUSED,
+    State.TOO_LATE: Condition.MISSED,
+    State.LOST: Condition.LOST,
+}
+_CROWDED_OUT = (State.OVERLAPPED, State.SUPERSEDED)
+_UNSENT = (State.WAITING, *IN_DOUBT)
+
+
+def bad_result(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
+    # By when they ended, since runs that overlap can end in any order.
+    results = sorted(filter(is_result, slots), key=settled_at, reverse=True)
+    bad = list(takewhile(lambda slot: slot.state is not State.SUCCEEDED, results))
+    if not bad:
+        return None
+    own = [slot for slot in bad if not _has_shared_cause(slot, blackouts)]
+    latest = (own or bad)[0]
+    return Trouble(
+        condition=_ENDINGS[latest.state],
+        why=latest.reason,
+        since=settled_at((own or bad)[-1]),
+        slot=latest,
+        in_a_row=len(own or bad),
+        is_shared=not own,
+    )
+
+
+def unplanned(entry: Entry, now: datetime) -> Trouble | None:
+    due_at = entry.next_due_at
+    if due_at is None or now - due_at <= UNPLANNED_AFTER:
+        return None
+    why = f"It was due at {format_instant(due_at)}, and the scheduler has not taken it up."
+    return Trouble(condition=Condition.MISSED, why=why, since=due_at, is_shared=True)
+
+
+def overdue(entry: Entry, slots: Sequence[Slot], now: datetime) -> Trouble | None:
+    for slot in reversed(slots):
+        if slot.state in {State.RUNNING, State.RETRYING}:
+            # Between attempts, the clock runs from when the retry should have been sent.
+            start = (slot.state is State.RETRYING and slot.ended_at and slot.not_before) or slot.active_since
+            if now - start > entry.timeout:
+                source = "its timeout" if entry.schedule.policy.timeout else "the default timeout"
+                why = (
+                    f"The run that began at {format_instant(slot.active_since)} has not ended,"
+                    f" and {source} is {format_duration(entry.timeout)}."
+                )
+                return Trouble(condition=Condition.OVERDUE, why=why, since=start + entry.timeout, slot=slot)
+    return None
+
+
+def stuck(entry: Entry, slots: Sequence[Slot], now: datetime) -> Trouble | None:
+    limit = min(STUCK_AFTER, entry.timeout)
+    for position, slot in reversed(list(enumerate(slots))):
+        if slot.state is not State.QUEUED:
+            continue
+        # A concurrency group holds a run back until the one before it ends.
+        earlier = slots[position + 1 :]
+        start = max([slot.active_since, *(other.ended_at for other in earlier if other.ended_at)])
+        if now - start > limit and not any(other.state is State.RUNNING for other in earlier):
+            why = f"The run has been queued since {format_instant(slot.active_since)}, and has not started."
+            return Trouble(condition=Condition.STUCK, why=why, since=start + limit, slot=slot)
+    return None
+
+
+def held_up(entry: Entry, slots: Sequence[Slot], blackouts: Blackouts, now: datetime) -> Trouble | None:
+    """Slots that we keep failing to send. One that takes another's place carries on its wait."""
+    if not slots or slots[0].state not in _UNSENT:
+        return None
+    unsent = list(takewhile(lambda s: s.state in (*_UNSENT, State.SUPERSEDED) and not s.run_id, slots))
+    resisted = next((slot for slot in unsent if github_resisted(slot)), None)
+    if entry.schedule.policy.overlap is not Overlap.ALLOW:
+        if not resisted and any(slot.state in UNDER_WAY for slot in slots):
+            return None
+        free_since = max((slot.ended_at for slot in slots if slot.ended_at), default=unsent[-1].due_at)
+    else:
+        free_since = unsent[-1].due_at
+    # A slot that was missed has only been ours to send since we came back.
+    starts = [max((s.first_sent_at or now) if s.missed else s.due_at, free_since) for s in unsent]
+    late = [start for start in starts if now - start > (HELD_BY_GITHUB_AFTER if resisted else HELD_AFTER)]
+    if not late:
+        return None
+    slot = resisted or unsent[0]
+    why = f"No run could be started since {format_instant(min(late))}. {slot.reason}".strip()
+    is_shared = all(map(blackouts.cover, late))
+    return Trouble(condition=Condition.HELD_UP, why=why, since=min(late), slot=slot, is_shared=is_shared)
+
+
+def github_resisted(slot: Slot) -> bool:
+    """GitHub failed to answer its dispatch, or put it off."""
+    return bool(slot.unclear_replies or slot.not_before)
+
+
+def skipped_again(slots: Sequence[Slot]) -> Trouble | None:
+    ran = (slot for slot in slots if slot.state is State.SKIPPED or is_result(slot))
+    skipped = list(takewhile(lambda slot: slot.state is State.SKIPPED, ran))
+    return _passed_over(skipped) if len(skipped) >= SKIPPED_IN_A_ROW else None
+
+
+def crowded_out(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
+    closed = (slot for slot in slots if not slot.is_open and not slot.missed)
+    for is_crowded, group in groupby(closed, key=lambda slot: slot.state in _CROWDED_OUT):
+        streak = list(group)
+        # It takes two runs in a row to mend, or a slow workflow would recover and relapse with every run.
+        if not is_crowded and len(streak) > 1:
+            return None
+        if is_crowded:
+            streak = [slot for slot in streak if not blackouts.cover(slot.due_at)]
+            if len(streak) >= CROWDED_IN_A_ROW:
+                return _passed_over(streak)
+    return None
+
+
+def _passed_over(streak: Sequence[Slot]) -> Trouble:
+    why = f"{len(streak)} slots in a row did no work. {streak[0].reason}"
+    return Trouble(condition=Condition.SKIPPED, why=why, since=streak[-1].due_at, slot=streak[0])
+
+
+def _has_shared_cause(slot: Slot, blackouts: Blackouts) -> bool:
+    match slot.state:
+        case State.REFUSED:
+            return slot.http_status in {401, 403}
+        case State.TOO_LATE:
+            return slot.missed or blackouts.cover(slot.due_at)
+        case State.LOST:
+            return slot.run_id is None and blackouts.cover(slot.due_at)
+    return False

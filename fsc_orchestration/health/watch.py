@@ -1,0 +1,101 @@
+"""The health loop: judge, keep incidents in step, deliver their alerts, and ping the heartbeat."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from fsc_orchestration.config import Config
+from fsc_orchestration.dispatch.standing import STANDING
+from fsc_orchestration.health import causes
+from fsc_orchestration.health.blackouts import CATCHING_UP, GITHUB
+from fsc_orchestration.health.delivery import Courier
+from fsc_orchestration.health.downtime import VIGIL, keep_vigil
+from fsc_orchestration.health.findings import Finding, pause_findings, rival_findings, schedule_findings
+from fsc_orchestration.health.heartbeat import Heartbeat
+from fsc_orchestration.health.lifecycle import reconcile
+from fsc_orchestration.health.recording import record
+from fsc_orchestration.health.report import is_backed_up
+from fsc_orchestration.health.sensors import Sensor, read_sensors
+from fsc_orchestration.health.sinks import all_sinks
+from fsc_orchestration.health.survey import Survey
+from fsc_orchestration.health.verdicts import ScheduleHealth
+from fsc_orchestration.ledger import facts, incidents, outbox
+from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.times import utc_now
+
+
+class Watch:
+    """Any number of these may share a ledger. All that one keeps in memory can be read from it again."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        config: Config,
+        clock: Callable[[], datetime] = utc_now,
+        *,
+        pool: Executor | None = None,
+    ) -> None:
+        self._ledger, self._config, self._clock = ledger, config, clock
+        pool = pool or ThreadPoolExecutor(len(all_sinks(config)) + 1, "alerts")
+        self._survey = Survey()
+        self._courier = Courier(ledger, config, clock, pool)
+        self._heartbeat = Heartbeat(config, pool)
+
+    def run(self) -> Mapping[Key, ScheduleHealth]:
+        """Do one tick, and give every schedule's verdict. An unchanged verdict is mostly the same object."""
+        with self._ledger.turn("health") as is_ours, self._ledger.read() as db:
+            now = self._clock()
+            self._survey.refresh(db, now)
+            if not is_ours:
+                return self._survey.verdicts
+            sensors = read_sensors(db, now)
+            findings = self._keep_incidents(db, sensors, now)
+            backlog = outbox.backlog(db)
+        self._courier.run(anything_waiting=backlog.count > 0)
+        is_delivering = not self._courier.is_failing and not is_backed_up(backlog, now)
+        if is_delivering and _is_working(sensors, findings):
+            self._heartbeat.ping(now)
+        return self._survey.verdicts
+
+    def _keep_incidents(self, db: Connection, sensors: Sequence[Sensor], now: datetime) -> list[Finding]:
+        verdicts, last_vigil = self._survey.verdicts, VIGIL.get(db)
+        vigil, downtime = keep_vigil(db, last_vigil, self._survey, now)
+        findings = self._findings(db, sensors, now - vigil.awake_since, now) + (
+            [downtime] if downtime else []
+        )
+        changes = reconcile(
+            incidents.still_open(db), findings, verdicts, self._config.alerts.remind_every, now
+        )
+        if changes or vigil != last_vigil:
+            with self._ledger.write() as writer:
+                record(writer, changes, verdicts, self._config, now)
+                VIGIL.set(writer, vigil)
+        return findings
+
+    def _findings(
+        self, db: Connection, sensors: Sequence[Sensor], awake_for: timedelta, now: datetime
+    ) -> list[Finding]:
+        verdicts, standing = self._survey.verdicts.values(), STANDING.get(db)
+        github = causes.github_finding(standing, verdicts, now)
+        in_blackout = bool(github) or self._survey.blackouts.cover(now)
+        blind = in_blackout or standing.failing_since is not None or awake_for < CATCHING_UP
+        return [
+            *([github] if github else []),
+            *causes.permission_findings(verdicts),
+            *causes.sensor_findings(sensors, awake_for, now),
+            *causes.csv_findings(facts.PROBLEMS.get(db), now, github_is_out=bool(github)),
+            *causes.manifest_findings(facts.MANIFEST_PROBLEMS.get(db), now),
+            *causes.job_findings(facts.FAILED_JOBS.get(db), now),
+            *rival_findings(verdicts),
+            *schedule_findings(verdicts, self._config, blind=blind),
+            *pause_findings(verdicts, now),
+        ]
+
+
+def _is_working(sensors: Sequence[Sensor], findings: Sequence[Finding]) -> bool:
+    vital = (sensor for sensor in sensors if sensor.name in {"dispatch", "follow"})
+    is_beating = not any(sensor.is_quiet or sensor.beat.error for sensor in vital)
+    return is_beating and not any(finding.subject == GITHUB for finding in findings)

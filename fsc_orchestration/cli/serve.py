@@ -61,7 +61,7 @@ def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn
 
 def _notices(config: Config) -> Iterator[str]:
     if is_demo(config):
-        yield "There is no fsc.toml here, so this is the demo. A stand-in plays GitHub; nothing leaves this machine."
+        yield "There is no fsc.toml here, so this is the demo. A stand-in on this machine plays GitHub."
         yield "Its first runs start on the next minute, and one of them fails on purpose."
     else:
         yield f"Settings: {config.file}. Repos: {len(config.repos)}."

@@ -4,7 +4,7 @@ from fsc_orchestration.cli.output import plain
 from fsc_orchestration.ledger.records import Cause, Slot, State
 from fsc_orchestration.times import format_duration
 
-HEADINGS = ("due (UTC)", "workflow", "state", "lag", "took", "reason", "run")
+HEADINGS = ("DUE (UTC)", "SCHEDULE", "STATE", "LAG", "TOOK", "REASON", "RUN")
 _COLOURS = {
     State.FAILED: "red",
     State.REFUSED: "red",

@@ -21,8 +21,8 @@ PATIENCE = 240
 
 _RUNS = """query($filter: RunsFilter) { runsOrError(filter: $filter) { ... on Runs { results {
     id jobName status startTime endTime tags { key value } } } } }"""
-_SCHEDULES = """query($in: RepositorySelector!) { schedulesOrError(repositorySelector: $in) { ... on Schedules {
-    results { name cronSchedule scheduleState { id status } } } } }"""
+_SCHEDULES = """query($in: RepositorySelector!) { schedulesOrError(repositorySelector: $in) {
+    ... on Schedules { results { name cronSchedule scheduleState { id status } } } } }"""
 _LOCATIONS = """{ workspaceOrError { ... on Workspace { locationEntries {
     name locationOrLoadError { __typename } } } } }"""
 _LAUNCH = """mutation($selector: JobOrPipelineSelector!) { launchRun(executionParams: {selector: $selector}) {

@@ -64,7 +64,8 @@ def test_the_wheels_demo_runs_fails_alerts_and_recovers(tmp_path, elsewhere):
         Product(elsewhere, executable=fsc, FSC_ALERT_URLS=url).running() as demo,
     ):
         eventually(lambda: {"SUCCESS", "FAILURE"} <= {run["status"] for run in demo.dagster_runs()})
-        made = "query($key: AssetKeyInput!) { assetOrError(assetKey: $key) { ... on Asset { assetMaterializations { runId } } } }"
+        made = """query($key: AssetKeyInput!) { assetOrError(assetKey: $key) {
+            ... on Asset { assetMaterializations { runId } } } }"""
         model = {"path": ["analytics", "main", "token_transfers"]}
         eventually(lambda: demo.graphql(made, key=model)["assetOrError"].get("assetMaterializations"))
         about_privacy = lambda: [m for m in messages if "dbt_run_privacy" in m["title"]]  # noqa: E731

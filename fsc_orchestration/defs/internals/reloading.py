@@ -13,7 +13,7 @@ def is_run_worker() -> bool:
 
 
 def serve_definitions(definitions: Definitions) -> None:
-    """Do what Dagster does for components whose state changed. A new server id tells its clients to look again."""
+    """Do as Dagster does for components whose state changed. A new server id tells clients to look again."""
     repository = definitions.get_repository_def()
     repository.load_all_definitions()
     gc.unfreeze()

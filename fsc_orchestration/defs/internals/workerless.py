@@ -104,4 +104,6 @@ def credit_tick(instance: DagsterInstance, location: Location, run: DagsterRun, 
     due, selector = due_at.timestamp(), location.selector_id(run.job_name)
     for tick in instance.get_ticks("", selector, before=due + 1, after=due - 1):
         if tick.status in {TickStatus.SKIPPED, TickStatus.SUCCESS} and run.run_id not in tick.run_ids:
-            instance.update_tick(tick.with_status(TickStatus.SUCCESS).with_run_info(run.run_id))
+            instance.update_tick(
+                tick.with_status(TickStatus.SUCCESS, skip_reason=None).with_run_info(run.run_id)
+            )

@@ -9,6 +9,7 @@ from dagster import (
     AssetCheckEvaluation,
     AssetCheckKey,
     AssetCheckResult,
+    AssetChecksDefinition,
     AssetCheckSeverity,
     AssetCheckSpec,
     AssetsDefinition,
@@ -60,13 +61,8 @@ def repo_checks(repo: str, workflows: Sequence[Key]) -> AssetsDefinition:
         for key in context.selected_asset_check_keys & results.keys():
             yield AssetCheckResult(asset_key=key.asset_key, check_name=key.name, **results[key]._asdict())
 
-    return AssetsDefinition(
-        node_def=evaluate,
-        keys_by_input_name=assets,
-        keys_by_output_name={},
-        check_specs_by_output_name=specs,
-        specs=[],
-        can_subset=True,
+    return AssetChecksDefinition.create(
+        node_def=evaluate, keys_by_input_name=assets, check_specs_by_output_name=specs, can_subset=True
     )
 
 

@@ -1,14 +1,16 @@
 """`fsc check`: every mistake in the schedules, before it costs a run."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from fsc_orchestration.cli.output import JsonFlag, print_json
+from fsc_orchestration.cli.output import JsonFlag, plain, print_json
 from fsc_orchestration.cli.problems import counted, print_annotations, print_problems
 from fsc_orchestration.cli.sources import NO_OWNER, CsvArguments, Selection, Source, connect, select
+from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.schedules.agreement import check_workflows
@@ -27,19 +29,24 @@ def check(
     annotate: Annotated[
         bool, typer.Option("--annotate", envvar="GITHUB_ACTIONS", help="Print GitHub Actions annotations.")
     ] = False,
+    test_alert: Annotated[
+        bool, typer.Option("--test-alert", help="Also send an alert to every sink.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Find mistakes in the schedules. Exits with 1 on an error, and with 0 on warnings alone."""
     selection, now = select(csvs), utc_now()
     read = selection.each(lambda source: _check_repo(source, now))
-    readings = [reading for reading, _ in read]
+    sources = {source.repo.name: source for source in selection.sources}
+    by_repo = {name: reading for name, (reading, _) in zip(sources, read, strict=True)}
+    readings = list(by_repo.values())
     found = [
         *(problem for _, problems in read for problem in problems),
         *check_order(readings, whole_fleet=selection.whole_fleet),
         *check_budget(readings, selection.config.github.dispatches_per_minute, now),
-        *(_ask_github(selection, readings, now) if github else ()),
+        *_check_dbt(selection, by_repo),
+        *(_ask_github(selection, by_repo, now) if github else ()),
     ]
-    sources = {source.repo.name: source for source in selection.sources}
     problems = sorted(
         (sources[problem.repo].located(problem) for problem in found),
         key=lambda problem: (problem.file, problem.line),
@@ -50,7 +57,8 @@ def check(
     else:
         (print_annotations if annotate else print_problems)(problems)
         typer.echo(_summary(readings, errors, len(problems) - errors))
-    if errors:
+    undelivered = test_alert and not _send_test_alert(selection.config, to_stderr=as_json)
+    if errors or undelivered:
         raise typer.Exit(1)
 
 
@@ -67,10 +75,29 @@ def _check_repo(source: Source, now: datetime) -> tuple[Reading, list[Problem]]:
     return reading, problems
 
 
-def _ask_github(selection: Selection, readings: list[Reading], now: datetime) -> Iterator[Problem]:
+def _check_dbt(selection: Selection, by_repo: dict[str, Reading]) -> list[Problem]:
+    from fsc_orchestration.dbt.checks import check_dbt
+
+    # Named files have only their commands checked: the manifests are about the whole fleet.
+    config = selection.config if selection.whole_fleet else replace(selection.config, repos=())
+    return check_dbt(config, by_repo)
+
+
+def _send_test_alert(config: Config, *, to_stderr: bool) -> bool:
+    from fsc_orchestration.health.delivery import send_test_alert
+
+    outcomes = send_test_alert(config)
+    if not outcomes:
+        raise UserError("There is nowhere to send a test alert. Set FSC_ALERT_URLS.")
+    for sink, delivered in outcomes:
+        outcome = "was delivered." if delivered else "was not delivered. Check that URL."
+        typer.echo(plain(f"The test alert to {sink} {outcome}"), err=to_stderr)
+    return all(delivered for _, delivered in outcomes)
+
+
+def _ask_github(selection: Selection, by_repo: dict[str, Reading], now: datetime) -> Iterator[Problem]:
     from fsc_orchestration.github.preflight import check_on_github
 
-    by_repo = {source.repo.name: reading for source, reading in zip(selection.sources, readings, strict=True)}
     if any(name.startswith(f"{NO_OWNER}/") and not selection.config.repo(name) for name in by_repo):
         raise UserError("--github needs each repo's name. List it in fsc.toml, or run in a clone of it.")
     github = connect(selection.config)

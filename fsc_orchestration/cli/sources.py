@@ -11,11 +11,11 @@ import typer
 from msgspec.structs import replace
 
 from fsc_orchestration.config import Config, Repo, find_config, load_config
-from fsc_orchestration.demo.project import current_config
+from fsc_orchestration.demo.project import current_config, is_demo
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.schedules.checkouts import checkout_around, origin_name
-from fsc_orchestration.schedules.files import FolderFiles, RepoFiles
+from fsc_orchestration.schedules.files import FolderFiles, RepoFiles, from_here
 from fsc_orchestration.schedules.model import Problem, Reading
 from fsc_orchestration.schedules.repo import SEED_PATHS, read_repo
 
@@ -62,7 +62,7 @@ class Source:
         if self.typed and problem.file == self.repo.schedules:
             return replace(problem, file=str(self.typed))
         if self.repo.path:
-            return replace(problem, file=os.path.relpath(self.repo.path / problem.file))
+            return replace(problem, file=from_here(self.repo.path / problem.file))
         return replace(problem, file=f"{self.repo.name}/{problem.file}")
 
 
@@ -93,7 +93,8 @@ def select(paths: Sequence[Path] | None) -> Selection:
         return Selection(config, _named(paths, config), whole_fleet=False)
     config = current_config()
     github = None if all(repo.path for repo in config.repos) else connect(config)
-    return Selection(config, [Source(repo, _files(repo, github)) for repo in config.repos], whole_fleet=True)
+    sources = [Source(repo, _files(repo, github), lone=is_demo(config)) for repo in config.repos]
+    return Selection(config, sources, whole_fleet=True)
 
 
 def connect(config: Config) -> "GitHub":
@@ -113,7 +114,7 @@ def _files(repo: Repo, github: "GitHub | None") -> RepoFiles:
 
 def _named(paths: Sequence[Path], config: Config) -> list[Source]:
     sources: dict[str, Source] = {}
-    for path in {Path(os.path.abspath(path)): path for path in paths}.values():  # noqa: PTH100 (keeps links)
+    for path in {from_here(path): path for path in paths}.values():
         if not path.exists():
             raise UserError(f"{path}: there is no such file. Check the path.")
         source = _source(path, config)

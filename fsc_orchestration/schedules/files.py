@@ -1,5 +1,6 @@
 """A repo's files, wherever they are kept."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -49,6 +50,11 @@ class FolderFiles:
 
 def _refused(path: str, error: OSError) -> Mistake:
     return Mistake(f"{path} cannot be read: {error.strerror}.", "Check the path and its permissions.")
+
+
+def from_here(file: Path) -> str:
+    """Name a file for a message: from the working folder if it lies below that, or else in full."""
+    return os.path.normpath(file.absolute()).removeprefix(f"{Path.cwd()}{os.sep}")
 
 
 def workflow_files(files: RepoFiles) -> list[str]:

@@ -50,7 +50,7 @@ def read_repo(repo: Repo, files: RepoFiles) -> Reading:
     try:
         for path in paths:
             if (content := files.read(path)) is not None:
-                return _read_csv(repo, path, as_text(content, MAX_CSV_BYTES), _Listing(workflow_files(files)))
+                return read_csv(repo, path, as_text(content, MAX_CSV_BYTES), workflow_files(files))
         path = paths[0]
         raise Mistake(
             f"There is no {' or '.join(paths)}.",
@@ -60,8 +60,9 @@ def read_repo(repo: Repo, files: RepoFiles) -> Reading:
         return Reading(file=path, problems=(mistake.at(path, repo.name),), complete=False)
 
 
-def _read_csv(repo: Repo, path: str, text: str, listing: _Listing) -> Reading:
-    table = read_schedules_table(text)
+def read_csv(repo: Repo, path: str, text: str, workflow_names: Iterable[str]) -> Reading:
+    """Raises a Mistake if the text is no table of schedules."""
+    table, listing = read_schedules_table(text), _Listing(workflow_names)
     entries = list(read_entries(table))
     by_workflow: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:

@@ -94,7 +94,7 @@ class _Builder:
         start, end = event.start_mark.index + self._offset, event.end_mark.index + self._offset
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise Mistake(f"The alias {quoted(event.anchor)} has no anchor above it.", _MEND, line)
+                raise Mistake(f"The alias {quoted(str(event.anchor))} has no anchor above it.", _MEND, line)
             target, size, height = self._anchors[event.anchor]
             self._spend(size, depth + height, line)
             return replace(target, line=line, start=start, end=end), height

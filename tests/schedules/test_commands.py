@@ -1,4 +1,6 @@
 import json
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pytest
 
@@ -103,6 +105,7 @@ def test_a_named_seed_takes_its_repos_name_from_the_settings(tmp_path):
         ("check", "no fsc.toml"),
         ("check absent.csv", "no such file"),
         ("check a.csv --github", "needs each repo's name"),
+        ("check a.csv --test-alert", "Set FSC_ALERT_URLS"),
         ("plan a.csv --from soon", "not a time"),
         ("plan a.csv --from 2027-02-01 --to 2027-01-01", "before --from"),
         ("plan a.csv --from 2027-01-01 --to 2030-01-01", "more than 1,000,000 slots"),
@@ -116,3 +119,31 @@ def test_a_mistake_on_the_command_line_gets_a_plain_message(tmp_path, arguments,
 
     assert result.returncode == 1
     assert words in result.stderr
+
+
+def test_check_reads_a_rows_dbt_command(tmp_path):
+    write(tmp_path / "a.csv", "workflow_name,workflow_schedule,dbt\na,0 * * * *,build\nb,0 * * * *,biuld")
+
+    problems = json.loads(fsc(tmp_path, "check", "a.csv", "--json").stdout)
+
+    assert [(problem["line"], problem["severity"]) for problem in problems] == [(3, "error")]
+
+
+@pytest.mark.parametrize(("status", "code", "words"), [(200, 0, "was delivered"), (500, 1, "not delivered")])
+def test_a_test_alert_reaches_a_real_webhook(tmp_path, status, code, words):
+    bodies = []
+
+    class Webhook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(self.rfile.read(int(self.headers["content-length"])))
+            self.send_response(status)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Webhook) as server:
+        Thread(target=server.handle_request, daemon=True).start()
+        url = f"json://127.0.0.1:{server.server_port}/hidden-path"
+        result = fsc(tmp_path, "check", write(tmp_path / "a.csv", HEADER), "--test-alert", FSC_ALERT_URLS=url)
+
+    assert (result.returncode, [b"Test alert" in body for body in bodies]) == (code, [True])
+    assert words in result.stdout
+    assert "hidden-path" not in result.stdout + result.stderr

@@ -1,0 +1,78 @@
+"""What a migration would do and has to say, kept apart from doing it."""
+
+import difflib
+import io
+import os
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.schedules.files import MAX_FILE_BYTES, FolderFiles, as_text, from_here
+from fsc_orchestration.schedules.mistakes import Mistake
+from fsc_orchestration.schedules.model import Problem, Severity
+
+
+@dataclass(frozen=True)
+class Change:
+    file: Path
+    old: str | None
+    """None for a new file."""
+    new: str
+
+    def diff(self) -> str:
+        name = from_here(self.file).lstrip("/")
+        old, new = (io.StringIO(text, newline="").readlines() for text in (self.old or "", self.new))
+        lines = difflib.unified_diff(old, new, "/dev/null" if self.old is None else f"a/{name}", f"b/{name}")
+        return "".join(
+            line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+        )
+
+    def write(self) -> None:
+        """Replace the file in one step, so that a full disk or a crash leaves the old one."""
+        target = self.file.resolve()
+        draft = target.with_name(f".{target.name}.{os.getpid()}")
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_bytes(self.new.encode())
+                if self.old is not None:
+                    shutil.copymode(target, draft)
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+        except OSError as error:
+            raise UserError(
+                f"{self.file}: {error.strerror}. Mend that and run the command again; it goes on from here."
+            ) from None
+
+
+@dataclass
+class Migration:
+    changes: list[Change] = field(default_factory=list)
+    """In an order that is safe to stop in: a row is written before its cron is removed."""
+    problems: list[Problem] = field(default_factory=list)
+    crons_moved: int = 0
+    tasks_moved: int = 0
+
+    def change(self, file: Path, old: str | None, new: str) -> None:
+        if new != (old or ""):
+            self.changes.append(Change(file, old, new))
+
+    def tell(self, file: Path, repo: str, mistake: Mistake, severity: Severity = "warning") -> None:
+        self.problems.append(mistake.at(from_here(file), repo, severity=severity))
+
+    def include(self, other: "Migration") -> None:
+        self.changes += other.changes
+        self.problems += other.problems
+        self.crons_moved += other.crons_moved
+        self.tasks_moved += other.tasks_moved
+
+
+def read_text(file: Path) -> str | None:
+    """Give a file that the migration adds to, with its line ends as they are."""
+    try:
+        content = FolderFiles(file.parent).read(file.name)
+        return None if content is None else as_text(content, MAX_FILE_BYTES)
+    except Mistake as mistake:
+        raise UserError(f"{file}:{mistake.line}: {mistake}") from None

@@ -1,0 +1,92 @@
+"""Taking `on.schedule` out of a workflow file. Every other byte stays, and so does every comment."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from fsc_orchestration.schedules.mistakes import Mistake
+from fsc_orchestration.schedules.workflow import DISPATCH, WorkflowFile
+from fsc_orchestration.schedules.yaml_tree import Node, parse_yaml
+
+_COMMENT = re.compile(r"#[^\r\n]*")
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_REST_OF_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)?")
+_COMMA_AFTER = re.compile(r"(?:\s|#[^\r\n]*+)*+,[ \t]*")
+
+
+def line_end(text: str) -> str:
+    return match[0] if (match := _LINE_END.search(text)) else "\n"
+
+
+def without_schedule(workflow: WorkflowFile) -> str:
+    """Give the file's text with no schedule, and with workflow_dispatch in its place if it had none."""
+    on = workflow.root["on"]
+    pair = on.pair("schedule")
+    assert pair
+    edited = (_edit_flow if on.flow else _edit_block)(workflow, *pair)
+    # The edit is textual, so read it back: an anchor, say, could carry it further than was meant.
+    with suppress(Mistake):
+        after = parse_yaml(edited)
+        if after["on"].pair(DISPATCH) and not after["on"].pair("schedule"):
+            dropped = "schedule" if workflow.dispatchable else DISPATCH
+            if _meaning(after, dropped) == _meaning(workflow.root, "schedule"):
+                return edited
+    raise Mistake(
+        "The schedule cannot be taken out without changing more of the file.",
+        "Write the `on:` block out plainly, without anchors or aliases.",
+        pair[0].line,
+    )
+
+
+def _meaning(root: Node, dropped: str) -> list[Any]:
+    events = [(key.text, value.meaning()) for key, value in root["on"].pairs if key.text != dropped]
+    return [events, *((key.text, value.meaning()) for key, value in root.pairs if key.text != "on")]
+
+
+def _edit_block(workflow: WorkflowFile, key: Node, value: Node) -> str:
+    text = workflow.text
+    start = max(text.rfind("\n", 0, key.start), text.rfind("\r", 0, key.start)) + 1
+    rest = _REST_OF_LINE.match(text, value.end)
+    assert rest
+    comments = list(_comments(text, value, start, rest.end()))
+    kept, at = [], start
+    for line in io.StringIO(text[start : rest.end()], newline=""):
+        content = line.rstrip("\r\n")
+        indent, ending = content[: len(content) - len(content.lstrip())], line[len(content) :]
+        comment = (
+            text[comments.pop(0) : at + len(content)] if comments and comments[0] < at + len(line) else ""
+        )
+        if at == start and not workflow.dispatchable:
+            kept.append(f"{indent}{DISPATCH}:{' ' if comment else ''}{comment}{ending}")
+        elif comment or not content.strip():
+            kept.append(indent + comment + ending)
+        at += len(line)
+    return text[:start] + "".join(kept) + text[rest.end() :]
+
+
+def _edit_flow(workflow: WorkflowFile, key: Node, value: Node) -> str:
+    text, start, end = workflow.text, key.start, value.end
+    written = ""
+    if not workflow.dispatchable:
+        written = text[key.start : key.end].replace("schedule", DISPATCH) + ": {}"
+    elif comma := _COMMA_AFTER.match(text, end):
+        end = comma.end()
+    else:
+        before = text[:start].rstrip(" \t")
+        start = len(before) - 1 if before.endswith(",") else start
+    indent = " " * (key.start - text.rfind("\n", 0, key.start) - 1)
+    for at in _comments(text, value, start, end):
+        written += f" {text[at:end].splitlines()[0]}{line_end(text)}{indent}"
+    return text[:start] + written + text[end:]
+
+
+def _comments(text: str, value: Node, start: int, end: int) -> Iterator[int]:
+    """Give where each comment in a span begins. A # inside a value is not one."""
+    at = start
+    for scalar in value.scalars():
+        if at <= scalar.start < end:
+            yield from (match.start() for match in _COMMENT.finditer(text, at, scalar.start))
+            at = scalar.end
+    yield from (match.start() for match in _COMMENT.finditer(text, at, end))

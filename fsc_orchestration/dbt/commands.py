@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from fsc_orchestration.schedules.mistakes import Mistake, quoted
@@ -42,7 +43,7 @@ class Command(NamedTuple):
     def option(self, *names: str) -> str | None:
         """Give the value of an option, written `--name value` or `--name=value`. The last one counts."""
         found = None
-        for word, following in zip(self.words, (*self.words[1:], ""), strict=True):
+        for word, following in pairwise((*self.words, "")):
             name, equals, value = word.partition("=")
             if name in names:
                 found = value if equals else following

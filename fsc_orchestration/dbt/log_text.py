@@ -15,8 +15,8 @@ _RESULT = re.compile(
     rb"(?P<built>OK (?:created|loaded|snapshotted))"
     rb"|(?P<broken>ERROR (?:creating|loading|snapshotting)|PARTIALLY created)"
     rb"|(?P<skipped>SKIP (?:relation|function))|(?P<passed>PASS)|(?P<warned>WARN \d+)"
-    rb"|(?P<failed>FAIL \d+|ERROR)"
-    rb") (?P<what>[^\n\[]{1,600}) \[(?P<outcome>[^\n]{1,300})"
+    rb"|(?P<failed>FAIL \d+|ERROR(?! creating ))"
+    rb") (?!batch |hook: |(?:STALE )?freshness of )(?P<what>[^\n\[]{1,600}) \[(?P<outcome>[^\n]{1,300})"
 )
 _STATUSES = {
     "built": Status.BUILT,
@@ -96,7 +96,7 @@ class LogText:
         for match in _RESULT.finditer(lines) if self._on_target else ():
             verb = next(name for name in _STATUSES if match[name])
             words = match["what"].decode(errors="replace").rstrip(". ").partition(" due to ")[0].split()
-            if not words or "freshness of" in " ".join(words) or len(self.results) >= MOST_RESULTS:
+            if not words or len(self.results) >= MOST_RESULTS:
                 continue
             is_test, took = verb in {"passed", "warned", "failed"}, _SECONDS.search(match["outcome"])
             self.results[is_test, words[-1]] = Result(

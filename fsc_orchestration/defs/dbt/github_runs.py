@@ -27,7 +27,7 @@ def record(instance: dg.DagsterInstance, slot: Slot, results: Sequence[Result]) 
     about_run = {
         "run": dg.MetadataValue.url(slot.run_url),
         "workflow": dg.MetadataValue.asset(asset_key(slot.key)),
-        "run ended": slot.ended_at,
+        "run ended": slot.ended_at and dg.MetadataValue.timestamp(slot.ended_at),
     }
     for result in results:
         instance.report_runless_asset_event(asset_event(result, about_run))

@@ -4,8 +4,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from fsc_orchestration.dispatch.progress import REPLACED
-from fsc_orchestration.dispatch.rules import pause_on
+from fsc_orchestration.dispatch.rules import REPLACED, pause_on
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError, NotSentError
 from fsc_orchestration.ledger import slots

@@ -113,7 +113,8 @@ class Dispatcher:
                 planned = record_due(db, due, now)
             self._next_due = catalog.next_due_at(db)
         claimed = []
-        if planned or not self._line or self._review_is_stale(db, now):
+        is_idle = not self._line and all(future.done() for future in self._in_flight)
+        if planned or is_idle or self._review_is_stale(db, now):
             ready = review(db, now, self._only)
             claimed = [won for slot in ready if slot.is_native and (won := claim(db, slot, now))]
             self._line = Line(slot for slot in ready if not slot.is_native)

@@ -12,9 +12,10 @@ from fsc_orchestration.dispatch.progress import observe
 from fsc_orchestration.dispatch.review import last_look
 from fsc_orchestration.dispatch.rivals import RIVALS_SHOW_WITHIN, note_rivals
 from fsc_orchestration.dispatch.rules import NEW_RUNS_SHOW_WITHIN
-from fsc_orchestration.dispatch.settling import settle
+from fsc_orchestration.dispatch.settling import is_worth_a_look, settle
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError, NotSentError, Run
+from fsc_orchestration.github.standing import LONG_AGO
 from fsc_orchestration.ledger import catalog, facts, slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.records import UNDER_WAY, Slot, State
@@ -31,6 +32,7 @@ class Following:
     def __init__(self, ledger: Ledger, github: GitHub) -> None:
         self._ledger, self._github = ledger, github
         self.clock = github.session.clock
+        self._settled_at: dict[Key, datetime] = {}
         self._dealt_with: dict[str, dict[int, Run]] = {}
         """Each repo's listed runs that need no more thought until they change."""
 
@@ -39,8 +41,11 @@ class Following:
         for slot in open_slots:
             if slot.state is State.UNCLEAR:
                 unclear[slot.key].append(slot)
-        for doubts in unclear.values():
-            settle(self._ledger, self._github, doubts)
+        for key, doubts in unclear.items():
+            now, last = self.clock(), self._settled_at.get(key, LONG_AGO)
+            if any(is_worth_a_look(slot, last, now) for slot in doubts):
+                self._settled_at[key] = now
+                settle(self._ledger, self._github, doubts)
 
     def look(self, repo: str, open_slots: Sequence[Slot], *, thorough: bool = False) -> None:
         """Raises GitHubError when GitHub cannot be read. A thorough look also covers what seldom changes."""

@@ -18,19 +18,8 @@ LONGEST_LAG = timedelta(hours=1)
 def witnesses(db: Connection, slot: Slot) -> list[Slot]:
     """Give slots with a known run, sent near this one: its workflow's, its repo's and anyone's."""
     end = slot.active_since + PATIENCE / 2
-    nearby = slots.history(db, None, start=end - LONGEST_LAG, end=end, limit=100)
-    known = [
-        (other.sent_at, other)
-        for other in nearby + slots.newest(db, slot.key, 20)
-        if other.run_id and other.sent_at and end - LONGEST_LAG < other.sent_at < end
-    ]
-    latest_first = [other for _, other in sorted(known, key=lambda pair: pair[0], reverse=True)]
-    circles = (
-        [other for other in latest_first if other.key == slot.key],
-        [other for other in latest_first if other.repo == slot.repo],
-        latest_first,
-    )
-    return list({circle[0].id: circle[0] for circle in circles if circle}.values())
+    found = (slots.last_sent(db, end - LONGEST_LAG, end, *slot.key[:parts]) for parts in (2, 1, 0))
+    return list({witness.id: witness for witness in found if witness}.values())
 
 
 def soonest_listed(github: GitHub, slot: Slot, runs: Sequence[Run], known: Sequence[Slot]) -> datetime | None:

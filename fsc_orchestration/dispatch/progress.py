@@ -6,12 +6,10 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from fsc_orchestration.dispatch.planning import record_followers
+from fsc_orchestration.dispatch.rules import REPLACED
 from fsc_orchestration.github.replies import Run
 from fsc_orchestration.ledger import catalog, slots
 from fsc_orchestration.ledger.records import Slot, State
-
-REPLACED = "a newer slot"
-"""Stands in `cancelled_by` when overlap is replace."""
 
 FIRST_BACK_OFF, LONGEST_BACK_OFF = timedelta(seconds=30), timedelta(minutes=15)
 SHORTEST_LEARNT_TIMEOUT = timedelta(minutes=30)

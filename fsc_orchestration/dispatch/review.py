@@ -7,8 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import Overlap, Policy
-from fsc_orchestration.dispatch.progress import REPLACED
-from fsc_orchestration.dispatch.rules import Situation, decide, pause_on
+from fsc_orchestration.dispatch.rules import REPLACED, Situation, decide, pause_on
 from fsc_orchestration.ledger import catalog, slots
 from fsc_orchestration.ledger.catalog import TIMEOUT_WITHOUT_HISTORY
 from fsc_orchestration.ledger.facts import Fact
@@ -27,7 +26,7 @@ def review(db: Connection, now: datetime, only: Collection[int] | None = None) -
     waiting = [slot for slot in slots.in_states(db, [State.WAITING]) if only is None or slot.id in only]
     if not waiting:
         return []
-    entries = catalog.entries(db, {slot.repo for slot in waiting})
+    entries = catalog.some(db, {slot.key for slot in waiting})
     board = switchboard(db)
     going: dict[Key, list[Slot]] = defaultdict(list)
     for slot in slots.in_states(db, (*IN_DOUBT, *UNDER_WAY)):
@@ -47,7 +46,7 @@ def review(db: Connection, now: datetime, only: Collection[int] | None = None) -
             newer=_newer(db, slot, latest.get((slot.key, slot.request.work))),
             going=going[slot.key],
             looked_at=last_look(slot.key).get(db) if skips else None,
-            previous_end=_previous_end(db, slot) if skips else None,
+            previous_end=_previous_end(db, slot) if skips and not going[slot.key] else None,
         )
         verdict = decide(slot, situation, now)
         for replaced in verdict.cancel:
@@ -76,4 +75,4 @@ def _previous_end(db: Connection, slot: Slot) -> datetime | None:
     # A slot missed in an outage is judged by what runs now, or a long run would cost it its catch-up.
     if slot.missed:
         return None
-    return max((other.ended_at for other in slots.newest(db, slot.key, 20) if other.ended_at), default=None)
+    return slots.last_end(db, slot.key)

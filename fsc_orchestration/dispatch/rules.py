@@ -10,6 +10,9 @@ from fsc_orchestration.ledger.records import IN_DOUBT, Cause, Slot, State
 from fsc_orchestration.ledger.switches import Flip, Switchboard
 from fsc_orchestration.times import format_duration, format_instant
 
+REPLACED = "a newer slot"
+"""Stands in `cancelled_by` when overlap is replace."""
+
 # Even a punctual slot is a moment late, so a max_late of zero still allows this much.
 SHORTEST_MAX_LATE = timedelta(seconds=30)
 # A slot that a rate limit or a resend has held up keeps its turn this long, then yields to a newer one.
@@ -48,6 +51,8 @@ SEND = Verdict(State.SENDING)
 
 def decide(slot: Slot, situation: Situation, now: datetime) -> Verdict:
     policy, late = situation.policy, now - slot.due_at
+    if slot.cancelled_by == REPLACED:
+        return Verdict(State.SUPERSEDED, f"A newer slot replaced it before it ran. {slot.reason}".strip())
     if slot.cancelled_by:
         return Verdict(State.CANCELLED, f"Cancelled by {slot.cancelled_by} before it ran.")
     if not situation.is_scheduled and slot.cause is not Cause.MANUAL:

@@ -18,12 +18,19 @@ from fsc_orchestration.times import format_duration
 GIVE_UP_AFTER = timedelta(days=1)
 # Lists are trusted again no sooner than this after they should have caught up.
 _LAG_MARGIN = timedelta(seconds=30)
+_LONGEST_GAP = timedelta(seconds=20)
 
 
 def mark_abandoned(db: Connection, now: datetime) -> None:
     for slot in slots.in_states(db, [State.SENDING]):
         if now - slot.active_since > ABANDONED_AFTER:
             slots.change(db, slot, **in_doubt(slot, "The scheduler stopped while sending it."))
+
+
+def is_worth_a_look(slot: Slot, last_look: datetime, now: datetime) -> bool:
+    """Look eagerly at first and when patience ends. In between, spare a GitHub that is in trouble."""
+    has_ripened = last_look < _trusted_from(slot) <= now
+    return has_ripened or now - last_look >= min((now - slot.active_since) / 2, _LONGEST_GAP)
 
 
 def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
@@ -44,7 +51,7 @@ def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
             continue
         with ledger.read() as db:
             known = witnesses(db, slot)
-        trusted_from = slot.not_before or slot.active_since + patience(slot)
+        trusted_from = _trusted_from(slot)
         if soonest := soonest_listed(github, slot, runs, known):
             if not _give_up_if_old(ledger, slot, asked_at) and soonest + _LAG_MARGIN > trusted_from:
                 reason = "GitHub's answer was unclear, and its lists of runs are behind. Waiting for them."
@@ -74,6 +81,10 @@ def _adopt(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> tuple[lis
                 link = {"run_id": run.id, "run_url": run.html_url}
                 slots.change(db, slot, state=State.QUEUED, reason=reason, not_before=None, **link)
     return runs, [slot for slot in unclear if slot.id not in found]
+
+
+def _trusted_from(slot: Slot) -> datetime:
+    return slot.not_before or slot.active_since + patience(slot)
 
 
 def _give_up_if_old(ledger: Ledger, slot: Slot, now: datetime) -> bool:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -25,6 +25,7 @@ _ALL = select(
 )
 _IS_ONE = (schedules.c.repo == bindparam("of_repo")) & (schedules.c.workflow == bindparam("of_workflow"))
 _ONE = _ALL.where(_IS_ONE)
+_SOME = _ALL.where(schedules.c.repo.in_(bindparam("repos")), schedules.c.workflow.in_(bindparam("workflows")))
 _SET = update(schedules).where(_IS_ONE)
 _DUE = _ALL.where(schedules.c.next_due_at <= bindparam("by")).order_by(schedules.c.next_due_at)
 _FOLLOWERS = _ALL.where(schedules.c.follows)
@@ -64,6 +65,12 @@ def _which(key: Key) -> dict[str, str]:
 def entries(db: Connection, repos: Iterable[str] | None = None) -> dict[Key, Entry]:
     query = _ALL if repos is None else _ALL.where(schedules.c.repo.in_(set(repos)))
     return dict(sorted((entry.key, entry) for entry in _fetch(db, query)))
+
+
+def some(db: Connection, keys: Collection[Key]) -> dict[Key, Entry]:
+    """Give the entries of `keys`, and perhaps a few more."""
+    repos, workflows = ({key[part] for key in keys} for part in (0, 1))
+    return {entry.key: entry for entry in _fetch(db, _SOME, repos=list(repos), workflows=list(workflows))}
 
 
 def entry(db: Connection, key: Key) -> Entry | None:

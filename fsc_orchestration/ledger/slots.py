@@ -25,7 +25,16 @@ _NEWEST = _OF_WORKFLOW.order_by(slots.c.due_at.desc()).limit(bindparam("limit"))
 # The concatenation keeps SQLite on the key's index, and off the state's.
 _NEWEST_IN = _NEWEST.where(slots.c.state.concat("").in_(bindparam("states")))
 _NEWEST_IN_SINCE = _NEWEST_IN.where(slots.c.due_at >= bindparam("since"))
+_ENDS = _NEWEST.with_only_columns(slots.c.ended_at)
 _AT = _OF_WORKFLOW.where(slots.c.due_at == bindparam("due_at"))
+_SENT = _ALL.where(slots.c.due_at >= bindparam("start"), slots.c.due_at < bindparam("end"))
+_SENT = _SENT.where(slots.c.sent_at < bindparam("end"), slots.c.run_id.is_not(None))
+_SENT = _SENT.order_by(slots.c.due_at.desc()).limit(1)
+_LAST_SENT = (
+    _SENT,
+    _SENT.where(slots.c.repo.concat("") == bindparam("repo")),
+    _SENT.where(slots.c.repo == bindparam("repo"), slots.c.workflow == bindparam("workflow")),
+)
 
 
 def _fetch(db: Connection, query: Executable, **parameters: object) -> list[Slot]:
@@ -88,12 +97,23 @@ def newest(db: Connection, key: Key, limit: int) -> list[Slot]:
     return _fetch(db, _NEWEST, **key._asdict(), limit=limit)
 
 
+def last_end(db: Connection, key: Key) -> datetime | None:
+    """When the last of a workflow's recent runs ended."""
+    return max(filter(None, db.scalars(_ENDS, {**key._asdict(), "limit": 20})), default=None)
+
+
 def newest_in(
     db: Connection, key: Key, states: Collection[State], limit: int = 1, *, since: datetime | None = None
 ) -> list[Slot]:
     """`since` bounds the search, which is long for a workflow that has seldom been in those states."""
     query = _NEWEST_IN if since is None else _NEWEST_IN_SINCE
     return _fetch(db, query, **key._asdict(), states=list(map(str, states)), limit=limit, since=since)
+
+
+def last_sent(db: Connection, start: datetime, end: datetime, *part_of_key: str) -> Slot | None:
+    """The last slot due in [start, end) that got its run by then: of all, of a repo, or of a workflow."""
+    names = dict(zip(Key._fields, part_of_key, strict=False))
+    return next(iter(_fetch(db, _LAST_SENT[len(names)], start=start, end=end, **names)), None)
 
 
 def changed_since(db: Connection, revision: int, limit: int) -> list[Slot]:

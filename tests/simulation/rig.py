@@ -21,6 +21,7 @@ from fsc_orchestration.github.session import Session
 from fsc_orchestration.ledger import slots, switches
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.ledger.switches import Flip
+from fsc_orchestration.schedules.files import WORKFLOWS_FOLDER
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.schedules.repo import SEED_PATHS
 from tests.simulation.parts import Clock, InlineExecutor, MemoryTransport
@@ -80,7 +81,9 @@ class Rig:
             added = Repo(name=repo, path=self.folder / repo)
             self.config = replace(self.config, repos=(*self.config.repos, added))
             self.stand_in.add_repo(repo)
+        (files := self.folder / repo / WORKFLOWS_FOLDER).mkdir(parents=True, exist_ok=True)
         for name, *_ in csv.reader(rows):
+            (files / f"{name}.yml").touch()
             if f"{name}.yml" not in self.stand_in.repos_by_name[repo].workflows:
                 self.stand_in.add_workflow(repo, f"{name}.yml", **workflow_settings)
         seed = self.folder / repo / SEED_PATHS[0]

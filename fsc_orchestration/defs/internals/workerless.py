@@ -65,9 +65,9 @@ class RunWriter:
         self._instance, self._run, self._step = instance, run, step
 
     def start(self, at: datetime, message: str, metadata: Metadata) -> None:
+        self._add(DagsterEventType.RUN_START, at)
         self._add(DagsterEventType.STEP_START, at)
         self._add(DagsterEventType.ENGINE_EVENT, at, message, EngineEventData(metadata))
-        self._add(DagsterEventType.RUN_START, at)
 
     def succeed(self, at: datetime, seconds: float, materialization: AssetMaterialization) -> None:
         self._add(DagsterEventType.ASSET_MATERIALIZATION, at, "", StepMaterializationData(materialization))
@@ -78,7 +78,9 @@ class RunWriter:
         error = SerializableErrorInfo(why, [], None)
         self._add(DagsterEventType.ENGINE_EVENT, at, "The run ended.", EngineEventData(metadata))
         self._add(DagsterEventType.STEP_FAILURE, at, "", StepFailureData(error, None), logging.ERROR)
-        self._add(DagsterEventType.RUN_FAILURE, at, why, JobFailureData(None), logging.ERROR)
+        self._add(
+            DagsterEventType.RUN_FAILURE, at, why.partition("\n")[0], JobFailureData(None), logging.ERROR
+        )
 
     def cancel(self, at: datetime, why: str) -> None:
         self._add(DagsterEventType.STEP_SKIPPED, at, why)

@@ -83,10 +83,15 @@ class Mirror:
             if earlier and not earlier.is_finished:
                 self._writer(earlier, slot).cancel(slot.active_since, "A later attempt took over.")
         run = self._instance.get_run_by_id(mirror_id(slot, slot.attempt)) or self._create(slot)
-        if run and run.status is DagsterRunStatus.NOT_STARTED:
+        if run is None or run.is_finished:
+            return
+        if run.status is DagsterRunStatus.NOT_STARTED:
             began = slot.active_since if slot.attempt > 1 else slot.sent_at or slot.due_at
             self._writer(run, slot).start(began, wording.fate(slot), wording.metadata(slot))
-        if run and slot.state not in _LIVE and not run.is_finished:
+        # At every change, because the tick may not have ended at the first.
+        if slot.cause is Cause.SCHEDULE:
+            credit_tick(self._instance, self._location, run, slot.due_at)
+        if slot.state not in _LIVE:
             self._end(run, slot)
 
     def _has_worker(self, slot: Slot) -> bool:
@@ -115,8 +120,6 @@ class Mirror:
         return most is None or self._instance.get_runs_count(_OPEN_RUNS) < most
 
     def _end(self, run: DagsterRun, slot: Slot) -> None:
-        if slot.cause is Cause.SCHEDULE:
-            credit_tick(self._instance, self._location, run, slot.due_at)
         began = slot.sent_at or slot.due_at
         # GitHub's clock is not ours, and counts whole seconds.
         at, writer = max(slot.ended_at or utc_now(), began), self._writer(run, slot)

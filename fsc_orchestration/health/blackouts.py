@@ -1,5 +1,6 @@
 """The times when GitHub, or the scheduler itself, was out. What went wrong in one has that one cause."""
 
+from collections.abc import Container
 from datetime import datetime, timedelta
 
 from msgspec import Struct
@@ -8,20 +9,22 @@ from sqlalchemy import Connection
 from fsc_orchestration.ledger import incidents
 from fsc_orchestration.ledger.incidents import Span
 
-GITHUB, DOWNTIME = "github", "downtime"
+GITHUB, PERMISSION, DOWNTIME = "github", "permission", "downtime"
 DISPATCH_SENSOR, FOLLOW_SENSOR = "sensor dispatch", "sensor follow"
-SUBJECTS = (GITHUB, DOWNTIME, DISPATCH_SENSOR, FOLLOW_SENSOR)
+_TOTAL = (GITHUB, DOWNTIME, DISPATCH_SENSOR, FOLLOW_SENSOR)
 
-CATCHING_UP = timedelta(minutes=2)
+# A blackout begins a little before its first sign, and its effects outlast it.
+SEEN_WITHIN, CATCHING_UP = timedelta(seconds=30), timedelta(minutes=2)
 _REMEMBERED_FOR = timedelta(days=400)
 
 
 class Blackouts(Struct, frozen=True):
     spans: tuple[Span, ...] = ()
 
-    def cover(self, instant: datetime) -> bool:
+    def cover(self, instant: datetime, subjects: Container[str] = _TOTAL) -> bool:
         return any(
-            span.began_at <= instant and (span.closed_at is None or instant <= span.closed_at + CATCHING_UP)
+            span.subject in subjects
+            and span.began_at - SEEN_WITHIN <= instant <= (span.closed_at or instant) + CATCHING_UP
             for span in self.spans
         )
 
@@ -31,4 +34,4 @@ class Blackouts(Struct, frozen=True):
 
 
 def read_blackouts(db: Connection, now: datetime) -> Blackouts:
-    return Blackouts(tuple(incidents.spans(db, SUBJECTS, now - _REMEMBERED_FOR)))
+    return Blackouts(tuple(incidents.spans(db, (*_TOTAL, PERMISSION), now - _REMEMBERED_FOR)))

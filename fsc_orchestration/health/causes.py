@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from fsc_orchestration.dispatch.remote import UNREACHABLE
 from fsc_orchestration.github.standing import RESERVE, Standing
-from fsc_orchestration.health.blackouts import GITHUB
+from fsc_orchestration.health.blackouts import GITHUB, PERMISSION
 from fsc_orchestration.health.conditions import Condition
 from fsc_orchestration.health.findings import Finding
 from fsc_orchestration.health.sensors import QUIET_AFTER, Sensor
@@ -45,8 +45,10 @@ def github_finding(standing: Standing, verdicts: Collection[ScheduleHealth], now
         detail = f"Until {format_instant(until)} runs are not followed, and slots may have to wait."
         title = "GitHub's rate limit is used up"
         return Finding(subject=GITHUB, kind="rate limit", since=now, title=title, detail=detail)
-    troubles = (verdict.trouble for verdict in verdicts if verdict.condition is Condition.HELD_UP)
-    held = [(each.since, each.slot) for each in troubles if each and each.slot and github_resisted(each.slot)]
+    troubles = (
+        each for verdict in verdicts for each in verdict.troubles if each.condition is Condition.HELD_UP
+    )
+    held = [(each.since, each.slot) for each in troubles if each.slot and github_resisted(each.slot)]
     if len(held) >= _HELD_TOGETHER:
         why = f"Dispatches of {count_of(len(held), 'schedule')} keep failing. {held[0][1].reason}"
         return _outage(why, min(since for since, _ in held))
@@ -57,7 +59,7 @@ def permission_findings(verdicts: Collection[ScheduleHealth]) -> Iterator[Findin
     if refusals := _standing_refusals(verdicts, 403, by_repo=True):
         repos = sorted({slot.repo for slot in refusals})
         yield Finding(
-            subject="permission",
+            subject=PERMISSION,
             kind="permission",
             since=refusals[-1].due_at,
             title="GitHub does not let us start workflows",
@@ -98,14 +100,15 @@ def csv_findings(
             repo=repo,
             is_news=not out_of_reach,  # A file that cannot be fetched is not known to be bad, or mended.
         )
-    if unread and not github_is_out:
+    if unread:
         yield Finding(
             subject="unread",
             kind="csv",
             since=now,
             title=f"The schedules of {count_of(len(unread), 'repo')} cannot be read from GitHub",
             detail=listed([f"{problem.what} {problem.fix}" for problem in unread], "\n"),
-            patience=OUTAGE_AFTER + timedelta(minutes=1),  # An outage is recognised first.
+            is_news=not github_is_out,
+            patience=OUTAGE_AFTER,
         )
 
 
@@ -153,7 +156,7 @@ def _limited_until(standing: Standing, now: datetime) -> datetime | None:
 
 def _standing_refusals(verdicts: Collection[ScheduleHealth], status: int, *, by_repo: bool) -> list[Slot]:
     """Refusals with no accepted dispatch after them, in their repo or anywhere. Newest first."""
-    troubled = (slot for verdict in verdicts if verdict.trouble for slot in verdict.recent)
+    troubled = (slot for verdict in verdicts if verdict.troubles for slot in verdict.recent)
     refused = [slot for slot in troubled if slot.state is State.REFUSED and slot.http_status == status]
     if not refused:
         return []

@@ -48,8 +48,3 @@ class Trouble(Struct, frozen=True, kw_only=True):
     in_a_row: int = 1
     is_shared: bool = False
     """Its cause is one that many schedules have in common, and that has an incident of its own."""
-
-    def is_news(self, alert_after: int) -> bool:
-        """Whether it is worth an incident of its own."""
-        is_a_run_that_failed = self.condition in {Condition.FAILED, Condition.CANCELLED}
-        return not self.is_shared and (self.in_a_row >= alert_after or not is_a_run_that_failed)

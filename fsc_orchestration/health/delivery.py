@@ -13,7 +13,7 @@ from fsc_orchestration.health.sinks import Sink, all_sinks, sinks_of
 from fsc_orchestration.health.text import defused
 from fsc_orchestration.ledger import outbox
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.outbox import Alert, Event
+from fsc_orchestration.ledger.outbox import Alert, Backlog, Event
 from fsc_orchestration.times import utc_now
 
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = timedelta(seconds=4), timedelta(minutes=1)
@@ -74,27 +74,33 @@ class Courier:
         self._ledger, self._config, self._clock, self._pool = ledger, config, clock, pool
         self._sending: dict[Sink, Future[None]] = {}
         self._failing: dict[Sink, tuple[datetime, timedelta]] = {}
+        """When to try each again, and how long a pause that makes."""
+        self._stalled: tuple[Backlog, set[Sink]] | None = None
+        """While this holds there is nothing to try, and a long outbox need not be read."""
 
     @property
     def is_failing(self) -> bool:
         return bool(self._failing)
 
-    def run(self, *, anything_waiting: bool) -> None:
+    def run(self, backlog: Backlog) -> None:
         for sink in [sink for sink, future in self._sending.items() if future.done()]:
             self._sending.pop(sink).result()
-        if not anything_waiting:
+        if not backlog.count:
             self._failing.clear()
             return
         now = self._clock()
+        resting = {sink for sink, (retry_at, _) in list(self._failing.items()) if now < retry_at}
+        if self._stalled == (backlog, resting):
+            return
         with self._ledger.read() as db:
             waiting = outbox.waiting(db)
-        owed = self._owed(waiting)
-        ready = (sink for sink in owed if self._failing.get(sink, (now,))[0] <= now)
+        owed = self._owed(waiting).keys()
+        self._stalled = (backlog, resting) if owed and owed <= resting else None
         started = {
-            sink: self._pool.submit(self._deliver, sink) for sink in ready if sink not in self._sending
+            sink: self._pool.submit(self._deliver, sink) for sink in owed - resting - self._sending.keys()
         }
         self._sending |= started
-        if not owed and self._finished(waiting):  # The URL that they were waiting for has been taken out.
+        if self._finished(waiting):  # The URL that they were waiting for has been taken out.
             with self._ledger.write() as db:
                 self._remove_finished(db)
         wait(started.values(), _WAIT_SECONDS)

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from fsc_orchestration.config import Config
+from fsc_orchestration.config import Config, Policy
 from fsc_orchestration.health.conditions import SYMPTOMS, Condition, Trouble
-from fsc_orchestration.health.evidence import STRIP
+from fsc_orchestration.health.evidence import STRIP, settled_at
 from fsc_orchestration.health.text import listed, shorten
 from fsc_orchestration.health.verdicts import ScheduleHealth
 from fsc_orchestration.ledger.outbox import Event
@@ -46,7 +46,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """False: it opens no incident and sends no reminder, but keeps an open one from recovering."""
     patience: timedelta = timedelta(0)
     """How long it must last before it is told."""
-    lacks_diagnosis: bool = False
+    undiagnosed_since: datetime | None = None
+    """When the failed run ended, while its log has yet to be read."""
 
 
 def schedule_findings(
@@ -55,24 +56,23 @@ def schedule_findings(
     """`blind`: what we know of open runs may be out of date."""
     muted = {repo.name for repo in config.repos if repo.mute_failures}
     for verdict in verdicts:
-        if (trouble := verdict.trouble) is None:
+        if not verdict.troubles:
             continue
-        key, policy, slot = verdict.key, verdict.entry.schedule.policy, trouble.slot
-        has_failed = trouble.condition is Condition.FAILED
-        is_muted = has_failed and key.repo in muted and slot is not None and _reports_itself(slot)
-        is_unsure = blind and trouble.condition in SYMPTOMS
-        is_news = trouble.is_news(policy.alert_after) and not is_muted and not is_unsure
+        key, policy = verdict.key, verdict.entry.schedule.policy
+        news = [t for t in verdict.troubles if _is_news(t, policy, muted=key.repo in muted, blind=blind)]
+        trouble = (news or verdict.troubles)[0]
+        failed = trouble.slot if trouble.condition is Condition.FAILED else None
         yield Finding(
             subject=f"schedule {key}",
             kind=trouble.condition,
             since=trouble.since,
             title=f"{key} {_HEADLINES[trouble.condition]}",
-            detail=_describe(trouble) if is_news else "",
+            detail=_describe(trouble) if news else "",
             repo=key.repo,
             workflow=key.workflow,
             owner=policy.owner,
-            is_news=is_news,
-            lacks_diagnosis=has_failed and slot is not None and slot.diagnosis is None,
+            is_news=bool(news),
+            undiagnosed_since=settled_at(failed) if failed and failed.diagnosis is None else None,
         )
 
 
@@ -120,9 +120,14 @@ def run_line(slot: Slot) -> str:
     return f"{'Dagster run' if slot.is_native else 'Run'}: {slot.run_url}"
 
 
-def _reports_itself(slot: Slot) -> bool:
-    """A workflow cannot report a run that never started or that Dagster made."""
-    return slot.conclusion == "failure" and not slot.is_native
+def _is_news(trouble: Trouble, policy: Policy, *, muted: bool, blind: bool) -> bool:
+    if trouble.is_shared or (blind and trouble.condition in SYMPTOMS):
+        return False
+    if trouble.slot and trouble.condition in {Condition.FAILED, Condition.CANCELLED}:
+        # A workflow cannot report a run that never started, was cut short, or that Dagster made.
+        reports_itself = trouble.slot.conclusion == "failure" and not trouble.slot.is_native
+        return trouble.in_a_row >= policy.alert_after and not (muted and reports_itself)
+    return True
 
 
 def _describe(trouble: Trouble) -> str:

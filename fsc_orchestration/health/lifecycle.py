@@ -52,16 +52,16 @@ def reconcile(
         elif finding is None:
             if not _awaits_success(incident, verdicts):
                 changes.closed.append(incident)
-        elif finding.is_news and finding.kind == Condition.FAILED and incident.kind not in RESULTS:
+        elif finding.is_news and finding.kind == Condition.FAILED != incident.kind:
             worsened.append((incident, finding))
         elif finding.is_news and incident.kind != Event.NOTICE:
             ongoing.append((incident, finding))
-    changes.opened.extend(finding for finding in found.values() if finding.is_news)
+    changes.opened.extend(finding for _, finding in sorted(found.items()) if finding.is_news)
     changes.told.extend(_gathered(untold, now, more_are_coming=bool(changes.opened)))
     changes.told.extend(
         (incident, finding)
         for incident, finding in worsened
-        if not finding.lacks_diagnosis or now - finding.since >= 2 * GATHER_FOR
+        if not finding.undiagnosed_since or now - finding.undiagnosed_since >= 2 * GATHER_FOR
     )
     changes.reminded.extend(_due_a_reminder(ongoing, remind_every, now))
     return changes
@@ -85,14 +85,14 @@ def _awaits_success(incident: Incident, verdicts: Mapping[Key, ScheduleHealth]) 
 
 def _gathered(untold: Sequence[Pair], now: datetime, *, more_are_coming: bool) -> Sequence[Pair]:
     """Hold new incidents for a moment, so that those which arrive together, diagnosed, make one digest."""
-    if not more_are_coming and not any(finding.lacks_diagnosis for _, finding in untold):
+    if not more_are_coming and not any(finding.undiagnosed_since for _, finding in untold):
         return untold
     if all(now - incident.opened_at < GATHER_FOR for incident, _ in untold):
         return []
     return [
         (i, finding)
         for i, finding in untold
-        if not finding.lacks_diagnosis or now - i.opened_at >= GATHER_FOR
+        if not finding.undiagnosed_since or now - i.opened_at >= GATHER_FOR
     ]
 
 

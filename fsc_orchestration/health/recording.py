@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.health.blackouts import DISPATCH_SENSOR, GITHUB
+from fsc_orchestration.health.blackouts import DISPATCH_SENSOR, GITHUB, PERMISSION, SEEN_WITHIN
 from fsc_orchestration.health.evidence import settled_at
 from fsc_orchestration.health.findings import Finding, run_line
 from fsc_orchestration.health.lifecycle import Changes, success_since, verdict_of
@@ -116,9 +116,9 @@ def _ending(
 
 
 def _slots_lost(db: Connection, incident: Incident) -> str:
-    if incident.subject not in {GITHUB, DISPATCH_SENSOR, "permission"}:
+    if incident.subject not in {GITHUB, DISPATCH_SENSOR, PERMISSION}:
         return ""
-    outcomes = outcomes_since(db, incident.began_at)
+    outcomes = outcomes_since(db, incident.began_at - SEEN_WITHIN)
     lost = sum(outcomes[state] for state in (State.REFUSED, State.TOO_LATE, State.SUPERSEDED))
     advice = "`fsc status` shows which schedules are behind, and `fsc run` starts one now."
     return f"\n{count_of(lost, 'slot')} did not run meanwhile. {advice}" if lost else ""

@@ -60,9 +60,10 @@ class Survey:
         stale = set()
         if changes:
             for key, changed in _by_key(slots.changed_since(db, self.revision, _MOST_CHANGES)).items():
-                if key in self._entries and (entry := catalog.entry(db, key)):
+                if entry := catalog.entry(db, key):
+                    known = self._evidence.get(key) or read_evidence(db, entry.schedule, ())
                     self._entries[key] = entry
-                    self._evidence[key] = merge_evidence(entry.schedule, self._evidence[key], changed)
+                    self._evidence[key] = merge_evidence(entry.schedule, known, changed)
                     stale.add(key)
         if version != self._catalog_version:
             self._read_catalog(db)

@@ -1,11 +1,11 @@
 """What is wrong with one schedule. Facts go in and a trouble comes out. Slots are always newest first."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby, takewhile
 
 from fsc_orchestration.config import Overlap
-from fsc_orchestration.health.blackouts import Blackouts
+from fsc_orchestration.health.blackouts import GITHUB, PERMISSION, Blackouts
 from fsc_orchestration.health.conditions import Condition, Trouble
 from fsc_orchestration.health.evidence import is_result, settled_at
 from fsc_orchestration.ledger.catalog import Entry
@@ -25,8 +25,16 @@ _ENDINGS = {
     State.TOO_LATE: Condition.MISSED,
     State.LOST: Condition.LOST,
 }
+_REFUSED_FOR = {401: GITHUB, 403: PERMISSION}
 _CROWDED_OUT = (State.OVERLAPPED, State.SUPERSEDED)
 _UNSENT = (State.WAITING, *IN_DOUBT)
+
+
+def disabled(entry: Entry, disabled_in_repo: Container[str], now: datetime) -> Trouble | None:
+    if entry.schedule.workflow not in disabled_in_repo or all(row.dbt for row in entry.schedule.triggers):
+        return None
+    why = "Enable the workflow on GitHub, or set enabled to false in its row."
+    return Trouble(condition=Condition.DISABLED_ON_GITHUB, why=why, since=now)
 
 
 def bad_result(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
@@ -119,8 +127,8 @@ def skipped_again(slots: Sequence[Slot]) -> Trouble | None:
 
 
 def crowded_out(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
-    closed = (slot for slot in slots if not slot.is_open and not slot.missed)
-    for is_crowded, group in groupby(closed, key=lambda slot: slot.state in _CROWDED_OUT):
+    decided = (slot for slot in slots if slot.state is not State.WAITING and not slot.missed)
+    for is_crowded, group in groupby(decided, key=lambda slot: slot.state in _CROWDED_OUT):
         streak = list(group)
         # It takes two runs in a row to mend, or a slow workflow would recover and relapse with every run.
         if not is_crowded and len(streak) > 1:
@@ -140,7 +148,8 @@ def _passed_over(streak: Sequence[Slot]) -> Trouble:
 def _has_shared_cause(slot: Slot, blackouts: Blackouts) -> bool:
     match slot.state:
         case State.REFUSED:
-            return slot.http_status in {401, 403}
+            subject = _REFUSED_FOR.get(slot.http_status or 0)
+            return subject is not None and blackouts.cover(slot.active_since, [subject])
         case State.TOO_LATE:
             return slot.missed or blackouts.cover(slot.due_at)
         case State.LOST:

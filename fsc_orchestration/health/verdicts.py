@@ -24,15 +24,20 @@ class ScheduleHealth(Struct, frozen=True, kw_only=True):
     entry: Entry
     switch: Flip
     condition: Condition
-    trouble: Trouble | None = None
+    troubles: Sequence[Trouble] = ()
+    """Worst first."""
     recent: Sequence[Slot] = ()
     """The slots that it was judged by, newest first."""
     doubled: Sequence[Slot] = ()
     """The recent slots that another scheduler fired too."""
 
     @property
+    def trouble(self) -> Trouble | None:
+        return self.troubles[0] if self.troubles else None
+
+    @property
     def healthy(self) -> bool:
-        return self.trouble is None
+        return not self.troubles
 
     @property
     def is_on(self) -> bool:
@@ -67,22 +72,22 @@ class Surroundings(Struct, frozen=True):
 def judge(entry: Entry, recent: Sequence[Slot], around: Surroundings, now: datetime) -> ScheduleHealth:
     key = entry.key
     switch = around.board.position(key, now)
-    trouble, doubled = None, []
+    found, doubled = [], []
     if not entry.schedule.enabled:
         condition = Condition.DISABLED
     elif not switch.is_on:
         condition = Condition.OFF if switch.scope is None else Condition.PAUSED
     else:
         counted = _since_last_pause(key, recent, switch, around.board)
-        trouble = _worst_trouble(entry, counted, around, now)
+        found = _troubles(entry, counted, around, now)
         condition = Condition.OK if any(map(is_result, counted)) else Condition.NEW
         doubled = _doubled(counted, now)
     return ScheduleHealth(
         key=key,
         entry=entry,
         switch=switch,
-        condition=trouble.condition if trouble else condition,
-        trouble=trouble,
+        condition=found[0].condition if found else condition,
+        troubles=found,
         recent=recent,
         doubled=doubled,
     )
@@ -102,25 +107,18 @@ def _since_last_pause(key: Key, recent: Sequence[Slot], switch: Flip, board: Swi
     return [slot for slot in after_pause if slot.is_open or settled_at(slot) >= resumed_at]
 
 
-def _worst_trouble(
-    entry: Entry, slots: Sequence[Slot], around: Surroundings, now: datetime
-) -> Trouble | None:
-    schedule = entry.schedule
-    is_disabled = schedule.workflow in around.disabled_on_github.get(schedule.repo, ())
-    if is_disabled and not all(row.dbt for row in schedule.triggers):
-        why = "Enable the workflow on GitHub, or set enabled to false in its row."
-        return Trouble(condition=Condition.DISABLED_ON_GITHUB, why=why, since=now)
-    candidates = [troubles.bad_result(slots, around.blackouts), troubles.unplanned(entry, now)]
-    if any(slot.is_open for slot in slots):
-        candidates += [
-            troubles.overdue(entry, slots, now),
-            troubles.stuck(entry, slots, now),
-            troubles.held_up(entry, slots, around.blackouts, now),
-        ]
-    candidates += [troubles.skipped_again(slots), troubles.crowded_out(slots, around.blackouts)]
-    # A trouble that will not be told must not hide one that would be.
-    alert_after = schedule.policy.alert_after
-    return min(filter(None, candidates), key=lambda found: not found.is_news(alert_after), default=None)
+def _troubles(entry: Entry, slots: Sequence[Slot], around: Surroundings, now: datetime) -> list[Trouble]:
+    found = [
+        troubles.disabled(entry, around.disabled_on_github.get(entry.schedule.repo, ()), now),
+        troubles.bad_result(slots, around.blackouts),
+        troubles.unplanned(entry, now),
+        troubles.overdue(entry, slots, now),
+        troubles.stuck(entry, slots, now),
+        troubles.held_up(entry, slots, around.blackouts, now),
+        troubles.skipped_again(slots),
+        troubles.crowded_out(slots, around.blackouts),
+    ]
+    return [trouble for trouble in found if trouble]
 
 
 def _doubled(slots: Sequence[Slot], now: datetime) -> list[Slot]:

@@ -54,7 +54,7 @@ class Watch:
             sensors = read_sensors(db, now)
             findings = self._keep_incidents(db, sensors, now)
             backlog = outbox.backlog(db)
-        self._courier.run(anything_waiting=backlog.count > 0)
+        self._courier.run(backlog)
         is_delivering = not self._courier.is_failing and not is_backed_up(backlog, now)
         if is_delivering and _is_working(sensors, findings):
             self._heartbeat.ping(now)
@@ -80,13 +80,13 @@ class Watch:
     ) -> list[Finding]:
         verdicts, standing = self._survey.verdicts.values(), STANDING.get(db)
         github = causes.github_finding(standing, verdicts, now)
-        in_blackout = bool(github) or self._survey.blackouts.cover(now)
-        blind = in_blackout or standing.failing_since is not None or awake_for < CATCHING_UP
+        github_is_out = bool(github or standing.failing_since)
+        blind = github_is_out or self._survey.blackouts.cover(now) or awake_for < CATCHING_UP
         return [
             *([github] if github else []),
             *causes.permission_findings(verdicts),
             *causes.sensor_findings(sensors, awake_for, now),
-            *causes.csv_findings(facts.PROBLEMS.get(db), now, github_is_out=bool(github)),
+            *causes.csv_findings(facts.PROBLEMS.get(db), now, github_is_out=github_is_out),
             *causes.manifest_findings(facts.MANIFEST_PROBLEMS.get(db), now),
             *causes.job_findings(facts.FAILED_JOBS.get(db), now),
             *rival_findings(verdicts),

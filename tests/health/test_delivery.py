@@ -1,0 +1,242 @@
+"""The outbox, routes, sinks and the heartbeat."""
+
+import json
+import logging
+from datetime import timedelta
+
+import pytest
+from apprise.plugins import discord, pagerduty, slack
+
+from fsc_orchestration.config import AlertSettings, Config
+from fsc_orchestration.demo.github import Outcome
+from fsc_orchestration.health.delivery import has_sinks, send_test_alert
+from fsc_orchestration.health.sinks import all_sinks
+from fsc_orchestration.health.watch import Watch
+from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger.facts import Beat
+from fsc_orchestration.ledger.records import Diagnosis
+from tests.health.watched import WatchedRig
+from tests.health.webhook import PASSWORD
+from tests.servers import postgres
+
+FAILS = Outcome("failure")
+FAILED, RECOVERED = "acme/models/ingest failed", "acme/models/ingest has recovered"
+PINGS = "<!channel> <@U123> @everyone <at>all</at> [click](http://127.0.0.1/x)"
+
+
+def fail_then_pass(rig):
+    rig.schedule("ingest,* * * * *", script=lambda run, attempt: FAILS if run == 1 else Outcome())
+    rig.run_until("10:01:30")
+
+
+@pytest.fixture
+def services_on_loopback(monkeypatch, hook):
+    """These services' addresses are fixed in Apprise. The dead proxy stops a request if one were missed."""
+    monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, pagerduty.PagerDutyRegion.US, hook.http_url)
+    monkeypatch.setattr(slack.NotifySlack, "webhook_url", hook.http_url)
+    monkeypatch.setattr(discord.NotifyDiscord, "notify_url", hook.http_url)
+
+
+def test_a_dead_sink_loses_nothing_and_costs_the_other_nothing(rig, hook, other_hook):
+    rig.configure(env={"FSC_ALERT_URLS": f"{hook.url}, {other_hook.url}"})
+    hook.is_up = False
+    fail_then_pass(rig)
+    assert (hook.titles, other_hook.titles) == ([], [FAILED, RECOVERED])
+    assert hook.tries <= 5
+    assert "waiting for a sink" in rig.report().problems[0]
+
+    hook.is_up = True
+    rig.restart()
+    rig.run_for(seconds=10)
+    assert hook.titles == other_hook.titles == [FAILED, RECOVERED]
+    assert rig.report().backlog.count == 0
+
+
+def test_alerts_that_waited_for_a_mistyped_url_go_to_the_corrected_one(rig, hook):
+    rig.configure(env={"FSC_ALERT_URLS": "jsno://127.0.0.1:9/"})
+    fail_then_pass(rig)
+    rig.configure(env={"FSC_ALERT_URLS": hook.url})
+    rig.run_for(seconds=5)
+
+    assert hook.titles == [FAILED, RECOVERED]
+
+
+def test_taking_a_dead_url_out_empties_the_outbox(rig, hook):
+    rig.configure(env={"FSC_ALERT_URLS": f"{hook.url} json://127.0.0.1:9/"})
+    fail_then_pass(rig)
+    rig.configure(env={"FSC_ALERT_URLS": hook.url})
+    rig.run_for(seconds=5)
+
+    assert (hook.titles, rig.report().backlog.count) == ([FAILED, RECOVERED], 0)
+
+
+def test_a_sink_that_hangs_holds_up_no_tick_and_no_second_scheduler_repeats_it(rig, hook):
+    rig.configure(env={"FSC_ALERT_URLS": f"{hook.url}?rto=600"})
+    second, rig.watch = rig.new_watch(), Watch(rig.ledger, rig.config, rig.clock)
+    hook.answering.clear()
+    rig.schedule("ingest,0 * * * *", script=FAILS)
+    rig.run_until("10:00:30")
+    hook.asked.wait()
+    second.run()
+    assert (hook.tries, rig.report().backlog.count) == (1, 1)
+
+    hook.answering.set()
+    while rig.report().backlog.count:
+        second.run()
+    assert hook.titles == [FAILED]
+
+
+def test_two_schedulers_on_postgresql_tell_each_thing_once(tmp_path, hook):
+    with postgres() as server:
+        env = {"FSC_ALERT_URLS": hook.url, "FSC_DATABASE_URL": server.url}
+        with WatchedRig(tmp_path, env=env) as rig:
+            rig.after_tick.append(rig.new_watch().run)
+            fail_then_pass(rig)
+            rig.down_until("10:10:05")
+            rig.stand_in.revoked.add("ghp_rig")
+            rig.run_for(seconds=15)
+            rig.stand_in.revoked.clear()
+            rig.run_until("10:11:15")
+
+            assert rig.report().healthy
+
+    rejected = "GitHub does not accept our credentials"
+    downtime = "The scheduler was down, and missed 8 slots"
+    assert hook.titles == [FAILED, RECOVERED, downtime, rejected, f"Resolved: {rejected}"]
+
+
+@pytest.mark.parametrize(
+    ("routes", "goes_to_team"),
+    [
+        pytest.param({"Growth": "TEAM", "acme/models": "FSC_ALERT_URLS"}, True, id="an owner comes first"),
+        pytest.param({"acme/models": "TEAM"}, True, id="by repo"),
+        pytest.param({"models": "TEAM"}, True, id="by the repo's short name"),
+        pytest.param({"finance": "TEAM"}, False, id="no route fits"),
+        pytest.param({"growth": "NOT_SET"}, False, id="its variable is not set"),
+    ],
+)
+def test_routes(rig, hook, other_hook, routes, goes_to_team):
+    rig.schedule("ingest,0 * * * *,growth", columns="owner", script=FAILS)
+    rig.configure(env={"TEAM": other_hook.url}, alerts=AlertSettings(routes=routes))
+    rig.run_until("10:00:30")
+
+    assert (other_hook.titles, hook.titles) == (([FAILED], []) if goes_to_team else ([], [FAILED]))
+
+
+@pytest.mark.usefixtures("services_on_loopback")
+def test_pagerduty_gets_an_incident_each_and_resolves_the_one_that_recovers(rig, hook):
+    rig.schedule("other,0 * * * *", script=FAILS)
+    rig.schedule(
+        "ingest,* * * * *", "other,0 * * * *", script=lambda run, _: FAILS if run == 1 else Outcome()
+    )
+    rig.configure(env={"FSC_ALERT_URLS": "pagerduty://routing@key"})
+    rig.run_until("10:01:30")
+
+    *triggers, resolve = hook.received
+    ingest, other = sorted(triggers, key=lambda event: event["payload"]["summary"])
+    assert [event["event_action"] for event in hook.received] == ["trigger", "trigger", "resolve"]
+    assert ingest["payload"]["summary"].startswith(FAILED)
+    assert resolve["dedup_key"] == ingest["dedup_key"] != other["dedup_key"]
+
+
+@pytest.mark.usefixtures("services_on_loopback")
+@pytest.mark.parametrize(
+    "url",
+    [
+        pytest.param(None, id="webhook"),
+        pytest.param("slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ", id="Slack"),
+        pytest.param(f"discord://{'1' * 18}/{'a' * 64}", id="Discord"),
+    ],
+)
+def test_log_text_is_bounded_and_pings_nobody(rig, hook, url):
+    rig.configure(env={"FSC_ALERT_URLS": url or hook.url})
+    names = tuple(f"model_{n}" for n in range(500))
+    rig.diagnosis = Diagnosis(step=PINGS, error=f"\x1b[31m{PINGS} " * 9999, failed=names, stale=names)
+    rig.schedule("ingest,0 * * * *", script=FAILS)
+    rig.run_until("10:00:30")
+
+    [sent] = [json.dumps(message, ensure_ascii=False) for message in hook.received]
+    assert all(words in sent for words in ("channel", "model_0", "and 495 more", "Last success"))
+    assert not any(mark in sent for mark in ("<!channel>", "<@U", "@everyone", "<at>", "](", "[31m"))
+    assert len(sent) < 2500
+
+
+def test_no_secret_reaches_an_alert_a_log_or_the_ledger(rig, hook, other_hook, caplog):
+    caplog.set_level(logging.DEBUG)
+    token = "ghp_0123456789abcdef"
+    urls = f"{hook.url} json://127.0.0.1:9/{PASSWORD}"
+    other_hook.is_up = False
+    rig.configure(
+        env={"GITHUB_TOKEN": token, "FSC_ALERT_URLS": urls, "FSC_HEARTBEAT_URL": other_hook.http_url}
+    )
+    rig.diagnosis = Diagnosis(error=f"curl -H {token} {hook.url}")
+    fail_then_pass(rig)
+
+    with rig.ledger.read() as db:
+        stored = [db.exec_driver_sql(f"SELECT * FROM fsc_{table}").all() for table in ("incidents", "outbox")]
+    assert "curl -H *** ***" in hook.bodies[0]
+    assert "URL 2 of FSC_ALERT_URLS (json) did not take an alert" in caplog.text
+    assert "FSC_HEARTBEAT_URL did not take a ping" in caplog.text
+    assert all(stored)
+    for secret in (token, PASSWORD):
+        assert secret not in f"{hook.received} {caplog.text} {stored}"
+
+
+@pytest.mark.parametrize(
+    "urls",
+    ["{a} {b}", "{a},{b}", "{a}, {b},", "\n{a}\r\n{b}\n", '"{a}" "{b}"', "{a};{b} {a}"],
+)
+def test_urls_are_read_as_people_list_them(tmp_path, urls):
+    a, b = "mailto://me:pw@example.invalid?to=a@example.invalid,b@example.invalid", "json://127.0.0.1:9/x"
+    config = Config(tmp_path, tmp_path, env={"FSC_ALERT_URLS": urls.format(a=a, b=b)})
+
+    assert [sink.url for sink in all_sinks(config)] == [a, b]
+
+
+def test_a_test_alert_names_each_sink_without_its_url(tmp_path, hook):
+    env = {"FSC_ALERT_URLS": f"json://127.0.0.1:9/{PASSWORD}", "TEAM": hook.url, "TYPO": PASSWORD}
+    config = Config(tmp_path, tmp_path, env=env, alerts=AlertSettings(routes={"a": "TEAM", "b": "TYPO"}))
+
+    assert send_test_alert(config) == [
+        ("URL 1 of FSC_ALERT_URLS (json)", False),
+        ("URL 1 of TEAM (json)", True),
+        ("URL 1 of TYPO", False),
+    ]
+    assert hook.titles == ["Test alert from fsc-orchestration"]
+    assert has_sinks(config)
+    assert not has_sinks(Config(tmp_path, tmp_path))
+
+
+def test_with_no_url_incidents_are_kept_but_nothing_piles_up(rig):
+    rig.configure(env={"FSC_ALERT_URLS": ""})
+    rig.schedule("ingest,0 * * * *", script=FAILS)
+    rig.run_until("10:00:30")
+
+    assert (len(rig.report().incidents), rig.report().backlog.count) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("broken", "pings"),
+    [("a workflow", True), ("dispatch", False), ("follow", False), ("the token", False), ("the sink", False)],
+)
+def test_the_heartbeat_needs_dispatching_following_and_delivery(rig, hook, other_hook, broken, pings):
+    rig.schedule("ingest,0 * * * *", script=FAILS)
+    rig.configure(env={"FSC_HEARTBEAT_URL": other_hook.http_url})
+    rig.run_until("09:59:55")
+    assert len(other_hook.received) == 2
+
+    hook.is_up = broken != "the sink"
+    if broken == "the token":
+        rig.stand_in.revoked.add("ghp_rig")
+    if broken == "dispatch":
+        rig.stopped.add("dispatch")
+    if broken == "follow":
+        rig.stopped.add("follow")
+        rig.set(facts.beat("follow"), Beat(rig.clock() + timedelta(minutes=5), "KeyError"))
+    rig.run_until("10:02", every=30)
+    other_hook.received.clear()
+    rig.run_until("10:04", every=30)
+
+    assert bool(other_hook.received) is pings

@@ -1,0 +1,67 @@
+"""The rig with a health watch on it, and with the beats and diagnoses that the Dagster sensors write."""
+
+from dataclasses import replace
+
+from fsc_orchestration.health.report import report
+from fsc_orchestration.health.watch import Watch
+from fsc_orchestration.ledger import facts, incidents, slots
+from fsc_orchestration.ledger.facts import Beat
+from fsc_orchestration.ledger.records import Diagnosis, State
+from fsc_orchestration.schedules.model import Key
+from tests.simulation.parts import InlineExecutor
+from tests.simulation.rig import REPO, Rig
+
+
+class WatchedRig(Rig):
+    """`stopped` holds the sensors that are switched off. With `diagnosis` None, none is ever written."""
+
+    def __init__(self, folder, **settings):
+        self.stopped, self.diagnosis, self.verdicts = set(), Diagnosis(), {}
+        self._diagnosed = 0
+        super().__init__(folder, **settings)
+
+    def restart(self):
+        super().restart()
+        self.watch = self.new_watch()
+
+    def new_watch(self):
+        return Watch(self.ledger, self.config, self.clock, pool=InlineExecutor())
+
+    def configure(self, *, env=None, **changes):
+        self.config = replace(self.config, env={**self.config.env, **(env or {})}, **changes)
+        self.restart()
+
+    def tick(self):
+        while "dispatch" not in self.stopped and self.scheduler.dispatcher.step():
+            pass
+        if "follow" not in self.stopped:
+            self.scheduler.follower.run()
+        with self.ledger.write() as db:
+            for sensor in {"dispatch", "follow", "health", "reload"} - self.stopped:
+                facts.beat(sensor).set(db, Beat(self.clock()))
+            for slot in slots.changed_since(db, self._diagnosed, 10_000) if self.diagnosis else ():
+                self._diagnosed = slot.revision
+                if slot.state is State.FAILED and slot.diagnosis is None:
+                    slots.change(db, slot, diagnosis=self.diagnosis)
+        self.verdicts = self.watch.run()
+        for action in self.after_tick:
+            action()
+
+    def set(self, fact, value):
+        with self.ledger.write() as db:
+            fact.set(db, value)
+
+    def report(self):
+        with self.ledger.read() as db:
+            return report(db, self.clock())
+
+    def condition(self, workflow, repo=REPO):
+        """Give the watch's verdict, having checked that a fresh reading of the ledger agrees."""
+        key = Key(repo, workflow)
+        fresh = next(verdict for verdict in self.report().schedules if verdict.key == key)
+        assert (fresh.condition, fresh.detail) == (self.verdicts[key].condition, self.verdicts[key].detail)
+        return fresh.condition
+
+    def open_incidents(self):
+        with self.ledger.read() as db:
+            return incidents.still_open(db)

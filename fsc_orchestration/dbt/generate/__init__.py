@@ -1,0 +1,1 @@
+"""Writes a dbt staging model from JSON."""

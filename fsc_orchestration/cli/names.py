@@ -47,13 +47,17 @@ def whoami() -> str:
 
 def _select_one(typed: str, known: Collection[Key], may_be_ambiguous: bool) -> Selection:
     name = re.sub(r"\.ya?ml$", "", typed.strip().strip("/"))
-    patterns = [meaning.format(name) for meaning in _MEANINGS[min(name.count("/"), 2)]]
+    # A file's name may hold brackets.
+    is_glob = has_magic(name) and not any(f"/{key}".endswith(f"/{name}") for key in known)
+    patterns = [
+        meaning.format(name if is_glob else escape(name)) for meaning in _MEANINGS[min(name.count("/"), 2)]
+    ]
     matches = {pattern: [key for key in known if fnmatchcase(str(key), pattern)] for pattern in patterns}
     matches = {pattern: keys for pattern, keys in matches.items() if keys}
     if not matches:
         raise UserError(f'No workflow or repo is called "{typed}". {_suggestion(name, known)}')
     pattern, keys = next(iter(matches.items()))
-    if has_magic(name):
+    if is_glob:
         return Selection([pattern], keys)
     meant = {
         f"{key.repo}/*" if pattern.endswith("/*") else escape(str(key))

@@ -1,0 +1,60 @@
+from datetime import timedelta
+
+import pytest
+
+from fsc_orchestration.config import Overlap, load_config
+from fsc_orchestration.errors import UserError
+
+CLEAN = """\
+[defaults]
+max_late = "2h"
+retries = 1
+
+[[repo]]
+name = "acme/models"
+path = "../models"
+overlap = "skip"
+retries = 3
+"""
+
+
+def load(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "fsc.toml").write_bytes(text.encode(encoding))
+    return load_config(tmp_path / "fsc.toml", {})
+
+
+def test_a_repo_overrides_the_defaults_and_paths_start_at_the_file(tmp_path):
+    config = load(tmp_path, CLEAN)
+
+    [repo] = config.repos
+    assert (repo.policy.max_late, repo.policy.retries) == (timedelta(hours=2), 3)
+    assert (repo.policy.overlap, repo.path) == (Overlap.SKIP, tmp_path.parent / "models")
+    assert config.home == tmp_path / ".fsc"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param("\ufeff" + CLEAN.replace("\n", "\r\n"), id="from Notepad"),
+        pytest.param(CLEAN.replace('"skip"', '" Skip"').replace('"2h"', '"2 hours"'), id="typed loosely"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
+    assert load(tmp_path, text) == load(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "message"),
+    [
+        (CLEAN, "utf-16", "Save it as UTF-8"),
+        (CLEAN.replace("[[repo]]", "[repo]"), "utf-8", "two pairs of brackets"),
+        (CLEAN.replace("overlap", "overlaps"), "utf-8", "overlaps"),
+        (CLEAN.replace('"2h"', "2"), "utf-8", "a number and a unit"),
+        (CLEAN.replace("acme/models", "models"), "utf-8", "owner/repo"),
+        (CLEAN.replace("../models", r"C:\work\models"), "utf-8", "Windows paths"),
+        (CLEAN + '[[repo]]\nname = "Acme/Models"', "utf-8", "listed twice"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, encoding, message):
+    with pytest.raises(UserError, match=message):
+        load(tmp_path, text, encoding)

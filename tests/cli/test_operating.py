@@ -1,0 +1,157 @@
+"""`fsc pause`, `resume`, `run`, `cancel`, `history` and `dev`, with Dagster down."""
+
+import json
+import math
+import socket
+from datetime import timedelta
+
+import pytest
+
+from fsc_orchestration.cli.names import select
+from fsc_orchestration.config import load_config
+from fsc_orchestration.demo.github import Outcome, StandIn, serve
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.ledger import switches
+from fsc_orchestration.ledger.database import open_ledger
+from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.times import utc_now
+from tests.product.harness import Product, write_repo
+
+REPO = "acme/models"
+CORE, TESTS = Key("acme/polygon", "dbt_core"), Key("acme/polygon", "dbt_tests")
+OTHER_CORE, ODD = Key("acme/near", "dbt_core"), Key("beta/sui", "load[1]")
+KNOWN = [CORE, TESTS, OTHER_CORE, ODD]
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "scopes"),
+    [
+        ("dbt_tests", [TESTS], ["acme/polygon/dbt_tests"]),
+        (" dbt_tests.yaml ", [TESTS], ["acme/polygon/dbt_tests"]),
+        ("near/dbt_core", [OTHER_CORE], ["acme/near/dbt_core"]),
+        ("acme/near/dbt_core.yml", [OTHER_CORE], ["acme/near/dbt_core"]),
+        ("polygon", [CORE, TESTS], ["acme/polygon/*"]),
+        ("acme/polygon/", [CORE, TESTS], ["acme/polygon/*"]),
+        ("polygon/*", [CORE, TESTS], ["*/polygon/*"]),
+        ("*/dbt_core", [OTHER_CORE, CORE], ["*/*/dbt_core"]),
+        ("acme/*", [OTHER_CORE, CORE, TESTS], ["acme/*/*"]),
+        ("*", sorted(KNOWN), ["*/*/*"]),
+        ("load[1]", [ODD], ["beta/sui/load[[]1]"]),
+    ],
+)
+def test_a_name_selects(name, keys, scopes):
+    assert select([name], KNOWN) == (scopes, keys)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("dbt_core", "has 2 meanings"),
+        ("DBT_Test", "Did you mean dbt_tests?"),
+        ("polygn/dbt_core", "Did you mean polygon/dbt_core?"),
+        ("", "fsc status"),
+        ("a/b/c/d", "fsc status"),
+    ],
+)
+def test_a_name_that_is_ambiguous_or_unknown_is_refused(name, message):
+    with pytest.raises(UserError) as error:
+        select([name], KNOWN)
+
+    assert message in str(error.value)
+
+
+@pytest.fixture
+def github():
+    github = StandIn()
+    github.add_repo(REPO)
+    github.add_workflow(REPO, "green.yml", script=Outcome(duration=1))
+    github.add_workflow(REPO, "red.yml", script=Outcome("failure", duration=0))
+    github.add_workflow(REPO, "endless.yml", script=Outcome(duration=math.inf))
+    return github
+
+
+@pytest.fixture
+def product(github, tmp_path):
+    names = ("green", "red", "endless", "gone")
+    write_repo(tmp_path, "workflow_name,workflow_schedule\n" + "".join(f"{n},0 * * * *\n" for n in names))
+    with serve(github) as api_url:
+        yield Product(tmp_path, api_url, LOGNAME="on-call")
+
+
+def position(product, workflow, after=timedelta(0)):
+    with open_ledger(load_config(product.folder / "fsc.toml", product.env)).read() as db:
+        return switches.switchboard(db).position(Key(REPO, workflow), utc_now() + after)
+
+
+def test_a_pause_records_who_and_why_and_runs_out(product):
+    product.fsc("resume", "*")
+    product.fsc("pause", "green", "--for", "2h", "--note", "big merge")
+
+    pause = position(product, "green")
+    assert (pause.is_on, pause.made_by, pause.note) == (False, "on-call", "big merge")
+    assert position(product, "red").is_on
+    assert position(product, "green", after=timedelta(hours=2)).is_on
+
+
+def test_pause_can_wait_for_open_runs(product, github):
+    product.fsc("run", "green")
+    product.fsc("pause", "models", "--wait")
+
+    assert [slot["state"] for slot in product.history()] == ["succeeded"]
+
+
+@pytest.mark.parametrize(
+    ("workflow", "state", "exit_code"),
+    [("green", "succeeded", 0), ("red", "failed", 1), ("gone", "refused", 1)],
+)
+def test_run_with_wait_ends_as_the_run_ends(product, workflow, state, exit_code):
+    done = product.fsc("run", workflow, "--wait", "--json", check=False)
+
+    assert (done.returncode, json.loads(done.stdout)[0]["state"]) == (exit_code, state)
+    assert "Started by on-call" in product.fsc("history", workflow).stdout
+
+
+def test_cancel_stops_the_run_on_github(product, github):
+    product.fsc("run", "endless")
+
+    assert "Cancelled by on-call" in product.fsc("cancel", "endless").stdout
+    assert [run.conclusion for run in github.runs()] == ["cancelled"]
+
+
+def test_run_without_credentials_records_nothing(product):
+    product.env["GITHUB_TOKEN"] = ""
+
+    assert "GITHUB_TOKEN" in product.fsc("run", "green", check=False).stderr
+    assert product.history() == []
+
+
+def test_a_run_that_cannot_be_sent_is_not_left_to_surprise_anyone(product):
+    product.env["GITHUB_API_URL"] = "http://127.0.0.1:9"
+
+    assert product.fsc("run", "green", check=False).returncode == 1
+    assert [slot["state"] for slot in product.history()] == ["cancelled"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["pause", "gren"], "Did you mean green?"),
+        (["pause", "green", "--for", "2"], "not a duration"),
+        (["history", "--from", "noon"], "not a time"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_traceback(product, arguments, message):
+    done = product.fsc(*arguments, check=False)
+
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert message in done.stderr
+
+
+def test_dev_says_when_its_port_is_taken(product):
+    with socket.create_server(("127.0.0.1", product.port)):
+        assert "--port" in product.fsc("dev", "--port", str(product.port), check=False).stderr
+
+
+def test_serve_never_falls_back_to_the_demo(tmp_path):
+    assert "no fsc.toml" in Product(tmp_path).fsc("serve", check=False).stderr
+    assert not (tmp_path / ".fsc").exists()

@@ -27,7 +27,7 @@ T = TypeVar("T")
 CsvArguments = Annotated[
     list[Path] | None,
     typer.Argument(
-        metavar="[CSV]...",
+        metavar="CSV",
         help="Schedule files, or checkouts. Without any: the repos of fsc.toml, or else this folder's seed.",
         show_default=False,
     ),
@@ -92,6 +92,8 @@ def select(paths: Sequence[Path] | None) -> Selection:
         config = load_config(file) if file else Config(Path("fsc.toml"), Path(".fsc"), env=dict(os.environ))
         return Selection(config, _named(paths, config), whole_fleet=False)
     config = current_config()
+    if not config.repos:
+        raise UserError(f"{config.file}: it lists no repos. Add a [[repo]] with its name and path.")
     github = None if all(repo.path for repo in config.repos) else connect(config)
     sources = [Source(repo, _files(repo, github), lone=is_demo(config)) for repo in config.repos]
     return Selection(config, sources, whole_fleet=True)

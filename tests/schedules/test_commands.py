@@ -147,3 +147,9 @@ def test_a_test_alert_reaches_a_real_webhook(tmp_path, status, code, words):
     assert (result.returncode, [b"Test alert" in body for body in bodies]) == (code, [True])
     assert words in result.stdout
     assert "hidden-path" not in result.stdout + result.stderr
+
+
+def test_settings_without_repos_do_not_pass(tmp_path):
+    write(tmp_path / "fsc.toml", "")
+
+    assert "lists no repos" in fsc(tmp_path, "check").stderr

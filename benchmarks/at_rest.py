@@ -22,7 +22,7 @@ def in_another_month(row):
 def seconds_to_alert(ours, webhook, row, run_seconds):
     ours.github.add_workflow(row.repo, f"{row.workflow}.yml", script=Outcome("failure", duration=run_seconds))
     ours.product.fsc("run", f"{row.repo}/{row.workflow}")
-    wait_until(lambda: row.workflow in str(webhook.messages), "an alert", 120, every=0.05)
+    wait_until(lambda: row.workflow in str(webhook.titles), "an alert", 120, every=0.05)
     return (utc_now() - ours.github.runs(row.repo, f"{row.workflow}.yml")[-1].ended_at).total_seconds()
 
 
@@ -43,7 +43,7 @@ def main(arguments=None):
                 f"`fsc dev` to a working UI, {len(rows):,} schedules": f"{ours.seconds_to_ui:.1f} s",
                 "idle CPU": f"{cores:.3f} cores",
                 "idle memory (PSS)": f"{mib:.0f} MiB",
-                f"end of a failed run to its alert, {_FAILURES} runs": f"{min(delays):.1f} to {max(delays):.1f} s",
+                f"failure to alert, {_FAILURES} runs": f"{min(delays):.1f} to {max(delays):.1f} s",
                 "failed ticks": ours.failed_ticks(),
             }
         )

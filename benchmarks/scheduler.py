@@ -1,4 +1,4 @@
-"""The real `fsc dev` on a fleet of repos and the loopback GitHub, and a view into it that costs it nothing."""
+"""The real `fsc dev` on a fleet of repos and the loopback GitHub, and a cheap view into it."""
 
 import sqlite3
 import time

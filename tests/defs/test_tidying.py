@@ -43,7 +43,11 @@ def a_job(name, *, fails=False, tags=None):
     def work():
         assert not fails
 
-    return job(name=name, tags=tags)(lambda: work())
+    @job(name=name, tags=tags)
+    def one_step():
+        work()
+
+    return one_step
 
 
 def test_only_our_old_history_goes_and_the_latest_state_stays(rig, load, any_instance):

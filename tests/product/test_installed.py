@@ -1,16 +1,13 @@
 """The product as users install it, run from a folder that is not the checkout."""
 
-import json
 import subprocess
 import sys
 import sysconfig
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from threading import Thread
 
 import pytest
 
+from tests.health.webhook import Webhook
 from tests.product.harness import Product, eventually
 
 CHECKOUT = Path(__file__).parents[2]
@@ -32,22 +29,6 @@ def files_in(folder):
     return {file: file.stat().st_mtime_ns for file in folder.rglob("*") if file.is_file()}
 
 
-@contextmanager
-def webhook():
-    messages = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            messages.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-            self.send_response(200)
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield f"json://127.0.0.1:{server.server_port}/", messages
-        server.shutdown()
-
-
 @pytest.fixture
 def elsewhere(tmp_path):
     (tmp_path / "elsewhere").mkdir()
@@ -60,15 +41,15 @@ def test_the_wheels_demo_runs_fails_alerts_and_recovers(tmp_path, elsewhere):
     installed = files_in(packages)
 
     with (
-        webhook() as (url, messages),
-        Product(elsewhere, executable=fsc, FSC_ALERT_URLS=url).running() as demo,
+        Webhook() as hook,
+        Product(elsewhere, executable=fsc, FSC_ALERT_URLS=hook.url).running() as demo,
     ):
         eventually(lambda: {"SUCCESS", "FAILURE"} <= {run["status"] for run in demo.dagster_runs()})
         made = """query($key: AssetKeyInput!) { assetOrError(assetKey: $key) {
             ... on Asset { assetMaterializations { runId } } } }"""
         model = {"path": ["analytics", "main", "token_transfers"]}
         eventually(lambda: demo.graphql(made, key=model)["assetOrError"].get("assetMaterializations"))
-        about_privacy = lambda: [m for m in messages if "dbt_run_privacy" in m["title"]]  # noqa: E731
+        about_privacy = lambda: [m for m in hook.received if "dbt_run_privacy" in m["title"]]  # noqa: E731
         eventually(lambda: len(about_privacy()) > 1)
 
         alert, recovery = about_privacy()

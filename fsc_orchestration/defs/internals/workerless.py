@@ -44,18 +44,18 @@ def create_run(
     )
 
 
-_SNAPSHOTS: dict[str, tuple[str, str]] = {}
+_PLAN_IDS: dict[tuple[DagsterInstance, str], str] = {}
 
 
 def _snapshot_ids(instance: DagsterInstance, job: JobDefinition) -> tuple[str, str]:
     """Store what the run page draws, once for each version of a job."""
     job_id, storage = job.get_job_snapshot_id(), instance.run_storage
-    if job_id not in _SNAPSHOTS:
+    if (instance, job_id) not in _PLAN_IDS:
         if not storage.has_job_snapshot(job_id):
             storage.add_job_snapshot(job.get_job_snapshot())
         plan = snapshot_from_execution_plan(create_execution_plan(job), job_id)
-        _SNAPSHOTS[job_id] = job_id, storage.add_execution_plan_snapshot(plan)
-    return _SNAPSHOTS[job_id]
+        _PLAN_IDS[instance, job_id] = storage.add_execution_plan_snapshot(plan)
+    return job_id, _PLAN_IDS[instance, job_id]
 
 
 class RunWriter:

@@ -15,6 +15,7 @@ from dagster import (
     MaterializeResult,
     ScheduleDefinition,
     define_asset_job,
+    in_process_executor,
     multi_asset,
 )
 
@@ -45,7 +46,7 @@ def warehouse_definitions(config: Config) -> Definitions:
 
         try:
             with closing(open_ledger(config)) as ledger:
-                exported = export(ledger, _warehouse(config), utc_now())
+                exported = export(ledger, open_warehouse(config), utc_now())
         except UserError as error:
             raise Failure(str(error)) from None
         if exported is None:
@@ -58,11 +59,16 @@ def warehouse_definitions(config: Config) -> Definitions:
         "warehouse_export",
         selection=[export_ledger],
         description="Copy the ledger's changes to the warehouse.",
+        executor_def=in_process_executor,  # A second process would load every manifest again.
         tags={OURS: "true", MAX_RUNTIME_SECONDS_TAG: MAX_RUNTIME_SECONDS},
     )
     status = DefaultScheduleStatus.RUNNING if config.start_on else DefaultScheduleStatus.STOPPED
     schedule = ScheduleDefinition(
-        job=job, cron_schedule=CRON, execution_timezone="UTC", default_status=status
+        name="fsc_warehouse_export",
+        job=job,
+        cron_schedule=CRON,
+        execution_timezone="UTC",
+        default_status=status,
     )
     return Definitions(assets=[export_ledger], jobs=[job], schedules=[schedule])
 
@@ -77,7 +83,7 @@ def _spec(config: Config, table: Table, description: str) -> AssetSpec:
     )
 
 
-def _warehouse(config: Config) -> AbstractContextManager["Writer"]:
+def open_warehouse(config: Config) -> AbstractContextManager["Writer"]:
     if config.warehouse.kind == "duckdb":
         from fsc_orchestration.warehouse.to_duckdb import duckdb_writer
 

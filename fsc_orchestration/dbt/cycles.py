@@ -12,11 +12,19 @@ class Edge(NamedTuple):
     parent: RelationKey
 
 
-def cut_cycles(edges: Sequence[Edge]) -> dict[Edge, list[RelationKey]]:
-    """Keep each edge, in order, unless it closes a cycle. Give the others, each with the cycle's nodes."""
-    tangled = _behind_a_cycle(edges) & _behind_a_cycle(Edge(parent, reader) for reader, parent in edges)
+def cut_cycles(edges: Sequence[Edge], firm: Sequence[Edge] = ()) -> dict[Edge, list[RelationKey]]:
+    """Keep each edge, in order, unless it closes a cycle. Give the others, each with the cycle's nodes.
+
+    A `firm` edge is cut only where firm edges alone make a cycle.
+    """
+    cuts = cut_cycles(firm) if firm else {}
+    every = [*firm, *edges]
+    tangled = _behind_a_cycle(every)
+    tangled = _behind_a_cycle(Edge(parent, reader) for reader, parent in every if parent in tangled)
     kept: dict[RelationKey, list[RelationKey]] = defaultdict(list)
-    cuts = {}
+    for edge in firm:
+        if edge.parent in tangled and edge not in cuts:
+            kept[edge.reader].append(edge.parent)
     for edge in edges:
         if edge.reader in tangled and edge.parent in tangled:
             if cycle := _path(kept, edge.parent, edge.reader):

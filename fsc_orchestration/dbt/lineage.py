@@ -46,8 +46,7 @@ class Lineage:
                 if parent in self.built:
                     is_own_ref = parent in node.refs and self.built[parent].repo == repo
                     (within if is_own_ref else across).append(Edge(key, parent))
-        # dbt's own edges come first, so a cycle is always closed, and cut, by a source.
-        return cut_cycles(within + sorted(across))
+        return cut_cycles(sorted(across), firm=within)
 
     def parents(self, node: Node) -> list[RelationKey]:
         return [parent for parent in node.parents if (node.key, parent) not in self.cuts]

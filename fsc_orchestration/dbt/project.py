@@ -1,8 +1,8 @@
 """Starting dbt in a repo's folder, apart from every other dbt that is running there."""
 
 import shutil
-import signal
 import subprocess
+import sys
 import sysconfig
 import uuid
 from collections.abc import Iterator
@@ -12,14 +12,13 @@ from pathlib import Path
 from filelock import FileLock, ReadWriteLock, Timeout
 
 from fsc_orchestration.config import Config, Repo
+from fsc_orchestration.dbt import watchdog
 from fsc_orchestration.dbt.commands import Command
 from fsc_orchestration.dbt.index import is_dbt_project
 from fsc_orchestration.dbt.state import repo_folder
 from fsc_orchestration.errors import UserError
 
 PARTIAL_PARSE = "partial_parse.msgpack"
-# dbt needs this long to cancel its queries in the warehouse.
-_SECONDS_TO_STOP = 20
 
 
 class Project:
@@ -93,18 +92,16 @@ class Project:
             "GIT_TERMINAL_PROMPT": "0",
             "PYTHONUNBUFFERED": "1",
         }
-        with subprocess.Popen(
+        process = subprocess.Popen(
             [self.executable, *words],
             cwd=self.folder,
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-        ) as process:
-            try:
-                yield process
-            finally:
-                _stop(process)
+        )
+        with process, _guarded(process):
+            yield process
 
 
 def _find_executable(config: Config, repo: Repo) -> str:
@@ -120,9 +117,16 @@ def _find_executable(config: Config, repo: Repo) -> str:
     return str(found)
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    if process.poll() is None:
-        process.send_signal(signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_SECONDS_TO_STOP)
-        process.kill()
+@contextmanager
+def _guarded(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    program = [sys.executable, "-I", "-S", watchdog.__file__, str(process.pid)]
+    # A session of its own keeps it clear of the signal that ends us.
+    with subprocess.Popen(program, stdin=subprocess.PIPE, start_new_session=True) as guard:
+        assert guard.stdin
+        try:
+            yield
+        finally:
+            if process.poll() is None:
+                guard.stdin.close()
+                process.wait()
+            guard.kill()

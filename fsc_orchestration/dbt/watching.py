@@ -1,5 +1,6 @@
 """Noticing that the dbt code location is out of date, and telling health about its manifests."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from fsc_orchestration.config import Config
@@ -13,6 +14,7 @@ from fsc_orchestration.ledger.database import Ledger
 class Version(NamedTuple):
     """Cheap to work out, and differs whenever the definitions would."""
 
+    config_file: Path
     manifests: tuple[Stamp, ...]
     native_repos: frozenset[str]
 
@@ -20,9 +22,9 @@ class Version(NamedTuple):
 def current_version(config: Config, ledger: Ledger | None) -> Version:
     manifests = tuple(manifest_stamp(config, repo) for repo in config.repos)
     if ledger is None:
-        return Version(manifests, frozenset())
+        return Version(config.file, manifests, frozenset())
     with ledger.read() as db:
-        return Version(manifests, native_repos(db))
+        return Version(config.file, manifests, native_repos(db))
 
 
 def report(config: Config, ledger: Ledger, findings: Findings) -> None:

@@ -34,7 +34,7 @@ def test_an_asset_shows_its_description_columns_tags_and_owners(tmp_path, serve_
 
     assert (a.description, a.group_name, a.is_materializable) == ("All of a.", "my_repo", False)
     assert {"core", "every_hour"} <= a.tags.keys()
-    assert a.metadata["columns"].value.endswith(r"|id|int|The \<b\>\|key.|")
+    assert a.metadata["columns"].value.endswith(r"|id|int|The \<b>\|key.|")
     assert [a.owners, b.owners, c.owners] == [
         ["money@example.com"],
         ["team:ana", "team:data team"],

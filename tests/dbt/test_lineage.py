@@ -8,6 +8,7 @@ from fsc_orchestration.dbt.cycles import Edge, cut_cycles
 from fsc_orchestration.dbt.lineage import Lineage
 from fsc_orchestration.dbt.manifest import index_manifest
 from fsc_orchestration.dbt.relations import dotted, relation_key
+from fsc_orchestration.dbt.selection import plan_builds
 from tests.dbt.manifests import data_test, manifest, model, source
 
 
@@ -89,10 +90,12 @@ def test_a_source_that_points_at_its_own_repo_links_unless_it_is_the_reader_itse
     assert (parents(lineage, "db.main.a"), parents(lineage, "db.main.b")) == ([], ["db.main.a"])
 
 
-@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), unique=True, max_size=30))
-def test_cuts_leave_no_cycle_and_each_one_is_needed(pairs):
+@given(
+    st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), unique=True, max_size=30), st.integers(0, 15)
+)
+def test_cuts_leave_no_cycle_and_each_one_is_needed(pairs, firm):
     edges = [Edge((str(reader),), (str(parent),)) for reader, parent in pairs]
-    cuts = cut_cycles(edges)
+    cuts = cut_cycles(edges[firm:], edges[:firm])
     kept = [edge for edge in edges if edge not in cuts]
 
     def sort(some):
@@ -134,3 +137,20 @@ def test_tests_belong_to_their_model_and_never_share_a_check():
         "relationship_in_dbt_1_4": "b",
         "of_nothing": None,
     }
+
+
+def test_picked_assets_are_built_repo_by_repo_in_the_order_of_the_graph():
+    of_a, of_b = source("a.main.first"), source("b.main.middle")
+    last = model("last", of_b, "first", place="a.main.last")
+    lineage = link(
+        a=[of_b, model("first", place="a.main.first"), last, data_test("is_ok", last)],
+        b=[of_a, model("middle", of_a, place="b.main.middle")],
+    )
+
+    builds = plan_builds(lineage, lineage.built.keys(), lineage.indexes["a"].tests)
+
+    assert [(repo, *command.words[4:]) for repo, command in builds] == [
+        ("a", "fqn:first,file:first.sql"),
+        ("b", "fqn:middle,file:middle.sql"),
+        ("a", "fqn:last,file:last.sql", "fqn:is_ok,resource_type:test"),
+    ]

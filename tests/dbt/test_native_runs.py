@@ -42,7 +42,7 @@ models:
     "macros/note.sql": """\
 {% macro note(text) %}
   {% do log(env_var('WAREHOUSE_PASSWORD'), info=true) %}
-  {% do run_query("create table notes as select '" ~ text ~ "' as text; commit") %}
+  {% do run_query("create table notes as select '" ~ text ~ "' as text") %}
 {% endmacro %}""",
 }
 PASSWORD = "correct-horse-battery"

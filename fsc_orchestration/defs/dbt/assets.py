@@ -19,6 +19,7 @@ def fleet_assets(
         for key, source in lineage.outside.items()
         if keys[key] not in defined_elsewhere
     ]
+    native: list[AssetSpec] = []
     for repo in config.repos:
         if (index := lineage.indexes.get(repo.name)) is None:
             continue
@@ -28,5 +29,5 @@ def fleet_assets(
             for node in index.nodes
             if lineage.built[node.key].node is node and keys[node.key] not in defined_elsewhere
         ]
-        assets += [native_assets(repo, index, specs)] if is_native and specs else specs
-    return assets
+        (native if is_native else assets).extend(specs)
+    return [*assets, native_assets(lineage, native)] if native else assets

@@ -1,6 +1,7 @@
 """The `dbt` code location."""
 
 from contextlib import suppress
+from functools import lru_cache
 
 import dagster as dg
 
@@ -11,18 +12,24 @@ from fsc_orchestration.defs.dbt.assets import fleet_assets
 from fsc_orchestration.defs.dbt.github_runs import fsc_dbt_github_runs
 from fsc_orchestration.defs.dbt.native_slots import dbt_command, fsc_dbt_native_runs
 from fsc_orchestration.defs.dbt.warehouse import warehouse_definitions
+from fsc_orchestration.defs.internals.dbt_worker import job_being_loaded
 from fsc_orchestration.defs.internals.reloading import serve_definitions
 from fsc_orchestration.ledger.database import LedgerError
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
+    if job_being_loaded() == dbt_command.name:
+        return dg.Definitions(
+            jobs=[dbt_command]
+        )  # It needs no graph, so a large fleet never slows its start.
     with suppress(LedgerError):
         return _definitions(current_version(runtime.config(), runtime.ledger()))
     # The graph can be shown meanwhile, and the sensor adds the rest when the ledger is back.
     return _definitions(current_version(runtime.config(), None))
 
 
+@lru_cache(maxsize=1)  # A code server asks twice as it starts.
 def _definitions(version: Version) -> dg.Definitions:
     config = runtime.config()
     lineage, findings = load_fleet(config)

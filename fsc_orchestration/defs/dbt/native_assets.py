@@ -1,8 +1,6 @@
-"""The assets of a repo whose dbt runs in Dagster, which can be materialized from the UI."""
+"""The assets of the repos whose dbt runs in Dagster, which can be materialized from the UI."""
 
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from graphlib import TopologicalSorter
 
 from dagster import (
     AssetCheckKey,
@@ -16,71 +14,44 @@ from dagster import (
     MaterializeResult,
 )
 
-from fsc_orchestration.config import Repo
-from fsc_orchestration.dbt.nodes import Index, Test
-from fsc_orchestration.dbt.results import Result, Status
-from fsc_orchestration.dbt.selection import build_command
+from fsc_orchestration.dbt.lineage import Lineage
+from fsc_orchestration.dbt.nodes import Test
+from fsc_orchestration.dbt.results import Status
+from fsc_orchestration.dbt.selection import plan_builds
 from fsc_orchestration.defs.dbt.events import asset_event, check_fields, details, is_verdict
 from fsc_orchestration.defs.dbt.running import run_dbt
-from fsc_orchestration.defs.dbt.specs import name_for
 from fsc_orchestration.defs.internals.dbt_assets import subsettable_assets
 
 
-def native_assets(repo: Repo, index: Index, specs: Sequence[AssetSpec]) -> AssetsDefinition:
+def native_assets(lineage: Lineage, specs: Sequence[AssetSpec]) -> AssetsDefinition:
+    """One op for all repos. With one each, Dagster copies them over and over where repos read each other."""
     own = {tuple(spec.key.path): spec.key for spec in specs}
-    tests = {AssetCheckKey(own[test.on], test.check): test for test in index.tests if test.on in own}
-    return subsettable_assets(
-        f"dbt_{name_for(repo.short_name)}_{zlib.crc32(repo.name.encode()):08x}",
-        specs,
-        [AssetCheckSpec(key.name, asset=key.asset_key) for key in tests],
-        lambda context: _build(context, repo, index, tests),
-    )
+    tests = {
+        AssetCheckKey(own[test.on], test.check): test
+        for repo in {lineage.built[key].repo for key in own}
+        for test in lineage.indexes[repo].tests
+        if test.on and test.on in own and lineage.built[test.on].repo == repo
+    }
+    checks = [AssetCheckSpec(key.name, asset=key.asset_key) for key in tests]
+    return subsettable_assets("dbt_build", specs, checks, lambda context: _build(context, lineage, tests))
 
 
 def _build(
-    context: AssetExecutionContext, repo: Repo, index: Index, tests: Mapping[AssetCheckKey, Test]
+    context: AssetExecutionContext, lineage: Lineage, tests: Mapping[AssetCheckKey, Test]
 ) -> Iterator[object]:
     keys, checks = context.selected_asset_keys, context.selected_asset_check_keys
-    command = build_command(index, [tuple(key.path) for key in keys], [tests[key] for key in sorted(checks)])
-    specs = context.assets_def.specs_by_key
-    turns = _Turns({key: {dep.asset_key for dep in specs[key].deps} & keys for key in keys})
-    try:
-        for result in run_dbt(repo.name, lambda: [command]):
-            if result.key is None:
-                continue
-            key = AssetKey(result.key)
-            if is_verdict(result) and AssetCheckKey(key, result.name) in checks:
-                yield AssetCheckResult(**check_fields(result))
-            elif result.status is Status.BUILT and key in keys:
-                yield from turns.built(key, result)
-            elif not result.is_test:
-                yield asset_event(result, {})
-    except Failure:
-        yield from turns.rest()
-        raise
-    yield from turns.rest()
-
-
-class _Turns:
-    """Dagster wants a parent's result before its child's. dbt does not know of edges through a source."""
-
-    def __init__(self, parents: Mapping[AssetKey, set[AssetKey]]) -> None:
-        self._order = TopologicalSorter(parents)
-        self._order.prepare()
-        self._due = set(self._order.get_ready())
-        self._held: dict[AssetKey, Result] = {}
-
-    def built(self, key: AssetKey, result: Result) -> Iterator[MaterializeResult[None]]:
-        self._held[key] = result
-        while ready := self._due & self._held.keys():
-            yield from self._release(ready)
-
-    def rest(self) -> Iterator[MaterializeResult[None]]:
-        while self._due:
-            yield from self._release(set(self._due))
-
-    def _release(self, keys: set[AssetKey]) -> Iterator[MaterializeResult[None]]:
-        for key in keys & self._held.keys():
-            yield MaterializeResult(asset_key=key, metadata=details(self._held.pop(key)))
-        self._order.done(*keys)
-        self._due = (self._due - keys) | set(self._order.get_ready())
+    unbuilt = set(keys)
+    builds = plan_builds(lineage, {tuple(key.path) for key in keys}, [tests[key] for key in checks])
+    for result in (each for repo, command in builds for each in run_dbt(repo, command)):
+        if result.key is None:
+            continue
+        key = AssetKey(result.key)
+        if is_verdict(result) and AssetCheckKey(key, result.name) in checks:
+            yield AssetCheckResult(**check_fields(result))
+        elif result.status is Status.BUILT and key in unbuilt:
+            unbuilt.remove(key)
+            yield MaterializeResult(asset_key=key, metadata=details(result))
+        elif not result.is_test:
+            yield asset_event(result, {})
+    if unbuilt:
+        raise Failure(f"dbt did not build {min(unbuilt).to_user_string()}. Run `fsc prepare`, and try again.")

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 
 import dagster as dg
 
-from fsc_orchestration.dbt.commands import parse_commands
 from fsc_orchestration.dbt.native_slots import BEAT_EVERY, Order, launch_key, native_slots, tend
 from fsc_orchestration.defs import runtime
 from fsc_orchestration.defs.dbt.events import asset_event, check_fields, is_verdict
@@ -24,7 +23,7 @@ class Row(dg.Config):
 @dg.op(out={})
 def run_commands(context: dg.OpExecutionContext, config: Row) -> Iterator[object]:
     with _beating(context.instance, context.run_id):
-        for result in run_dbt(config.repo, lambda: parse_commands(config.commands)):
+        for result in run_dbt(config.repo, config.commands):
             if is_verdict(result):
                 yield dg.AssetCheckEvaluation(**check_fields(result))
             elif result.key and not result.is_test:

@@ -1,11 +1,11 @@
 """Running dbt inside a Dagster step."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import msgspec
 from dagster import Failure
 
-from fsc_orchestration.dbt.commands import Command
+from fsc_orchestration.dbt.commands import Command, parse_commands
 from fsc_orchestration.dbt.native_run import DbtFailed, run_commands
 from fsc_orchestration.dbt.project import Project
 from fsc_orchestration.dbt.results import Result
@@ -17,13 +17,14 @@ from fsc_orchestration.ledger.records import Diagnosis
 from fsc_orchestration.schedules.mistakes import Mistake
 
 
-def run_dbt(repo_name: str, commands: Callable[[], Sequence[Command]]) -> Iterator[Result]:
+def run_dbt(repo_name: str, commands: str | Command) -> Iterator[Result]:
     """Whatever a person can mend ends the step as a Failure that carries its diagnosis."""
     config = runtime.config()
     try:
         if (repo := config.repo(repo_name)) is None:
             raise UserError(f"{repo_name} is not in {config.file}.")
-        yield from run_commands(Project(config, repo), commands(), read_events)
+        parsed = parse_commands(commands) if isinstance(commands, str) else [commands]
+        yield from run_commands(Project(config, repo), parsed, read_events)
     except DbtFailed as failed:
         raise _failure(failed.diagnosis) from None
     except (UserError, Mistake) as error:

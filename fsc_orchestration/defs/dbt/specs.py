@@ -12,7 +12,6 @@ from fsc_orchestration.dbt.nodes import Column, Node
 from fsc_orchestration.dbt.relations import RelationKey, dotted
 
 _EMAIL = re.compile(r"\w[\w.%+-]*@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", re.ASCII)
-_MARKUP = str.maketrans({"\n": " "} | {mark: f"\\{mark}" for mark in "\\|`*_<>[]"})
 
 
 def node_spec(
@@ -26,7 +25,7 @@ def node_spec(
         keys[node.key],
         deps=[keys[parent] for parent in parents],
         description=node.description or None,
-        group_name=name_for(repo.short_name),
+        group_name=_group(repo.short_name),
         kinds={"dbt", _tag(node.kind), *(["python"] if node.is_python else [])},
         tags={_tag(tag): "" for tag in node.tags if tag},
         owners=[_owner(owner) for owner in node.owners or [repo.policy.owner or ""] if owner.strip("@ ")],
@@ -43,7 +42,7 @@ def source_spec(source: Node, key: AssetKey) -> AssetSpec:
     )
 
 
-def name_for(text: str) -> str:
+def _group(text: str) -> str:
     return re.sub(r"\W", "_", text, flags=re.ASCII)
 
 
@@ -59,7 +58,7 @@ def _columns(columns: list[Column], is_native: bool) -> dict[str, object]:
 
 
 def _cell(text: str) -> str:
-    return text.translate(_MARKUP)
+    return text.replace("|", r"\|").replace("<", r"\<").replace("\n", " ")
 
 
 @cache

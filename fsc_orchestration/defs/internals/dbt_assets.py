@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 
 from dagster import AssetCheckSpec, AssetExecutionContext, AssetsDefinition, AssetSpec, In, Nothing, Out, op
-from dagster._core.definitions.assets.definition.assets_definition import ASSET_SUBSET_INPUT_PREFIX
 
 
 def subsettable_assets(
@@ -15,12 +14,8 @@ def subsettable_assets(
 ) -> AssetsDefinition:
     outputs = {_name("asset", *spec.key.path): spec.key for spec in specs}
     check_outputs = {_name("check", *check.asset_key.path, check.name): check for check in checks}
-    own = set(outputs.values())
-    # Its own assets are inputs too, so that Dagster can split the op where two repos read each other.
-    inputs = {
-        _name(ASSET_SUBSET_INPUT_PREFIX if key in own else "input", *key.path): key
-        for key in {dep.asset_key for spec in specs for dep in spec.deps}
-    }
+    read = {dep.asset_key for spec in specs for dep in spec.deps} - set(outputs.values())
+    inputs = {_name("input", *key.path): key for key in read}
     optional = Out(Nothing, is_required=False)
 
     @op(

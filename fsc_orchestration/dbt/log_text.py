@@ -30,11 +30,11 @@ _SECONDS = re.compile(rb" in (\d{1,9}\.\d+)s\]")
 _TARGET = re.compile(rb"Concurrency: \d+ threads \(target='([^'\n]{1,200})'\)")
 # Where an explanation begins, most telling first. The last is GitHub's, for a step that is not dbt's.
 _ERROR_MARKS = (
-    b"Failure in ",
     b"Error in model ",
-    b"Error in test ",
     b"Error in seed ",
     b"Error in snapshot ",
+    b"Failure in ",
+    b"Error in test ",
     b"Encountered an error",
     b"Error: ",
     b"##[error]",

@@ -70,6 +70,10 @@ def _install(project: Project, scratch: Path) -> None:
 
 def _parse(project: Project, scratch: Path) -> int:
     _run(project, "parse", scratch)
+    if not (scratch / "manifest.json").exists():
+        raise UserError(
+            f"`dbt parse` wrote no manifest in {project.repo.name}. Before dbt 1.5, run `dbt ls`."
+        )
     content = (scratch / "manifest.json").read_bytes()
     try:
         index = index_manifest(content)

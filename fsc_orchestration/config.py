@@ -157,7 +157,9 @@ def state_folder(beside: Path, env: Mapping[str, str] = os.environ) -> Path:
 def load_config(file: Path, env: Mapping[str, str] = os.environ) -> Config:
     try:
         if file.stat().st_size > MAX_CONFIG_BYTES:
-            raise ValueError(f"it is larger than {MAX_CONFIG_BYTES:,} bytes. Is this the right file?")
+            raise ValueError(
+                f"it is larger than {MAX_CONFIG_BYTES:,} bytes. Check that it is the right file."
+            )
         settings = _parse(tomllib.loads(file.read_text(encoding="utf-8-sig")), file.parent)
     except OSError as error:
         raise UserError(f"{file}: {error.strerror}. Check FSC_CONFIG and the file's permissions.") from None
@@ -166,7 +168,9 @@ def load_config(file: Path, env: Mapping[str, str] = os.environ) -> Config:
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{file}: {error}. Put text in quotes, and Windows paths in 'single' ones.") from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise UserError(f"{file}: {error}".replace("`$.", "`").replace(".policy", "")) from None
+        what = str(error).replace("`$.", "`").replace(".policy", "")
+        fix = " Numbers, true and false take no quotes." if "got `str`" in what else ""
+        raise UserError(f"{file}: {what.rstrip('.')}.{fix}") from None
     return Config(
         file=file,
         home=state_folder(file.parent, env),
@@ -186,10 +190,11 @@ def _parse(raw: dict[str, Any], folder: Path) -> _File:
     for table in (*repos, *raw.values()):
         if isinstance(table, dict):
             _read_typed_text(table, folder)
-    defaults = raw.get("defaults")
+    defaults = raw.get("defaults", {})
+    msgspec.convert({"defaults": defaults}, _File)  # First, or its mistakes would be blamed on a repo.
     for repo in repos:
         own = {key: repo.pop(key) for key in Policy.__struct_fields__ if key in repo}
-        repo["policy"] = defaults | own if isinstance(defaults, dict) else own
+        repo["policy"] = defaults | own
     settings = msgspec.convert(raw, _File)
     _check_repo_names(settings.repo)
     return settings
@@ -207,6 +212,8 @@ def _read_typed_text(table: dict[str, Any], folder: Path) -> None:
             table[key] = (folder / Path(value).expanduser()).resolve()
         elif key == "overlap" and isinstance(value, str):
             table[key] = value.strip().lower()
+            if table[key] not in list(Overlap):
+                raise ValueError(f'overlap cannot be "{value}". Write one of: {", ".join(Overlap)}.')
         elif key == "name" and isinstance(value, str):
             table[key] = value.strip()
 

@@ -1,7 +1,6 @@
 """Tables and JSON on standard output. Users' text is never read as markup or terminal codes."""
 
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
@@ -14,7 +13,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def print_json(value: object) -> None:
-    sys.stdout.write(msgspec.json.format(msgspec.json.encode(value, enc_hook=str)).decode() + "\n")
+    typer.echo(msgspec.json.format(msgspec.json.encode(value, enc_hook=str)))
 
 
 def plain(text: str) -> str:

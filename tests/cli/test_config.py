@@ -49,6 +49,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         (CLEAN, "utf-16", "Save it as UTF-8"),
         (CLEAN.replace("[[repo]]", "[repo]"), "utf-8", "two pairs of brackets"),
         (CLEAN.replace("overlap", "overlaps"), "utf-8", "overlaps"),
+        (CLEAN.replace('"skip"', '"never"'), "utf-8", "allow, skip, wait, replace"),
+        (CLEAN.replace("= 1", '= "1"'), "utf-8", "defaults.retries.*no quotes"),
         (CLEAN.replace('"2h"', "2"), "utf-8", "a number and a unit"),
         (CLEAN.replace("acme/models", "models"), "utf-8", "owner/repo"),
         (CLEAN.replace("../models", r"C:\work\models"), "utf-8", "Windows paths"),

@@ -1,13 +1,13 @@
 """Deleting old history from Dagster's storage, a little at a time."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
 from dagster import AssetKey, DagsterInstance, DagsterRunStatus, RunsFilter
 from dagster._core.scheduler.instigation import TickStatus
 from dagster._core.storage.event_log.schema import (
     AssetCheckExecutionsTable,
-    AssetEventTagsTable,
     SqlEventLogStorageTable,
 )
 from sqlalchemy import ColumnElement, delete, exists, select
@@ -18,40 +18,43 @@ from fsc_orchestration.defs.internals.sql import event_index
 _PAGE = 200
 _ENDED = [DagsterRunStatus.SUCCESS, DagsterRunStatus.FAILURE, DagsterRunStatus.CANCELED]
 _RUNLESS = ""
-_events, _tags, _checks = SqlEventLogStorageTable, AssetEventTagsTable, AssetCheckExecutionsTable
+_events, _checks = SqlEventLogStorageTable, AssetCheckExecutionsTable
 
 
-def prune_runs(instance: DagsterInstance, tag: str, before: datetime) -> Iterator[int]:
+def prune_runs(instance: DagsterInstance, tag: str, values: Sequence[str], before: datetime) -> Iterator[int]:
     """Delete ended runs that carry `tag`, but none that holds an asset's or a check's latest state."""
     cursor = None
-    old = RunsFilter(statuses=_ENDED, updated_before=before)
+    old = RunsFilter(statuses=_ENDED, updated_before=before, tags={tag: list(values)})
     while runs := instance.get_runs(old, cursor=cursor, limit=_PAGE, ascending=True):
-        doomed = {run.run_id for run in runs if tag in run.tags}
-        doomed -= _holding_latest(instance, doomed)
-        cursor = next((run.run_id for run in reversed(runs) if run.run_id not in doomed), cursor)
-        for run in (run for run in runs if run.run_id in doomed):
+        kept = _holding_latest(instance, [run.run_id for run in runs])
+        cursor = next((run.run_id for run in reversed(runs) if run.run_id in kept), cursor)
+        doomed = [run for run in runs if run.run_id not in kept]
+        with event_index(instance) as db:
+            db.execute(delete(_checks).where(_checks.c.run_id.in_([run.run_id for run in doomed])))
+        for run in doomed:
             if run.job_code_origin:
                 instance.compute_log_manager.delete_logs(prefix=[run.run_id])
-            with event_index(instance) as db:
-                db.execute(delete(_checks).where(_checks.c.run_id == run.run_id))
             # Events first: a crash between the two must leave the run, by which they are found.
             instance.event_log_storage.delete_events(run.run_id)
             instance.run_storage.delete_run(run.run_id)
             yield 1
-        yield 0
 
 
 def prune_runless_events(instance: DagsterInstance, tag: str, before: datetime) -> Iterator[int]:
     """Delete asset events that carry `tag` and belong to no run, but each asset's latest."""
-    tagged = select(_tags.c.event_id).where(_tags.c.key == tag, _tags.c.event_timestamp < _naive(before))
-    old = select(_events.c.id).where(_events.c.id.in_(tagged), _events.c.run_id == _RUNLESS)
+    is_old = _events.c.timestamp < _naive(before)
+    # Dagster indexes only its own tags, so ours is looked for in the event's JSON.
+    is_doomed = _events.c.event.contains(f'"{tag}": ', autoescape=True) & _has_later_event()
+    page = select(_events.c.id, is_old, is_doomed).where(_events.c.run_id == _RUNLESS).order_by(_events.c.id)
+    cursor = 0
     while True:
         with event_index(instance) as db:
-            ids = list(db.scalars(old.where(_has_later_event()).limit(_PAGE * 10)))
+            rows: Sequence[Any] = db.execute(page.where(_events.c.id > cursor).limit(_PAGE * 10)).all()
+            ids = [event_id for event_id, old, doomed in rows if old and doomed]
             db.execute(delete(_events).where(_events.c.id.in_(ids)))
-            db.execute(delete(_tags).where(_tags.c.event_id.in_(ids)))
-        if not ids:
+        if not any(old for _, old, _ in rows):
             return
+        cursor = rows[-1][0]
         yield len(ids)
 
 

@@ -21,7 +21,7 @@ def create_files(folder: Path) -> None:
     """Call this before several processes open the folder: they would race to create the tables."""
     SqliteRunStorage.from_local(str(folder))
     SqliteScheduleStorage.from_local(str(folder))
-    ConsolidatedSqliteEventLogStorage(str(folder))  # type: ignore[no-untyped-call]
+    ConsolidatedSqliteEventLogStorage(str(folder))
 
 
 @cache

@@ -19,7 +19,7 @@ from dagster._core.execution.api import create_execution_plan
 from dagster._core.execution.plan.objects import StepFailureData, StepSuccessData
 from dagster._core.scheduler.instigation import TickStatus
 from dagster._core.snap import snapshot_from_execution_plan
-from dagster._utils.error import SerializableErrorInfo
+from dagster_shared.error import SerializableErrorInfo
 
 from fsc_orchestration.defs.internals.location import Location
 

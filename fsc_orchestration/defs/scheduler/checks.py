@@ -61,9 +61,10 @@ def repo_checks(repo: str, workflows: Sequence[Key]) -> AssetsDefinition:
         for key in context.selected_asset_check_keys & results.keys():
             yield AssetCheckResult(asset_key=key.asset_key, check_name=key.name, **results[key]._asdict())
 
-    return AssetChecksDefinition.create(
+    checks: AssetsDefinition = AssetChecksDefinition.create(
         node_def=evaluate, keys_by_input_name=assets, check_specs_by_output_name=specs, can_subset=True
     )
+    return checks
 
 
 class CheckPublisher:
@@ -103,7 +104,7 @@ def _results(
 def _judge(verdict: ScheduleHealth) -> _Result:
     if verdict.healthy:
         return _Result(True, "Healthy." if verdict.is_on else "Switched off.")
-    return _Result(False, "Unhealthy:" + wording.literal(verdict.condition))
+    return _Result(False, "Unhealthy:" + wording.literal(f"{verdict.condition}. {verdict.detail}"))
 
 
 def _list(problems: Sequence[Problem]) -> str:

@@ -11,6 +11,7 @@ from fsc_orchestration.defs.internals import pruning
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.runtime import OURS
 from fsc_orchestration.defs.scheduler.right_of_way import give_way
+from fsc_orchestration.defs.scheduler.wording import JOB_TAGS
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
 
@@ -26,7 +27,7 @@ def prune(
     """One whole round. After each small step it yields how many records went."""
     before = now - keep.dagster
     checks = [(key.asset_key, key.name) for key in location.repository.asset_graph.asset_check_keys]
-    yield from pruning.prune_runs(instance, OURS, before)
+    yield from pruning.prune_runs(instance, OURS, ["true", JOB_TAGS[OURS]], before)
     yield from pruning.prune_runless_events(instance, OURS, before)
     yield from pruning.prune_checks(instance, checks, before)
     yield from pruning.prune_ticks(instance, location, SENSOR_PREFIX, before, now - _KEEP_IDLE_TICKS)

@@ -27,7 +27,7 @@ def fate(slot: Slot) -> str:
 def failure(slot: Slot) -> str:
     found = slot.diagnosis
     where = f"Job {found.job}, step {found.step}." if found and found.job and found.step else None
-    return "\n".join(filter(None, [slot.reason, where, found and found.error, slot.run_url]))
+    return "\n".join(filter(None, [slot.reason, where, found.error if found else None, slot.run_url]))
 
 
 def run_tags(slot: Slot) -> dict[str, str]:

@@ -62,7 +62,7 @@ def test_two_native_runs_go_to_two_workers(tmp_path):
     shutil.copy(Path(__file__).parents[2] / "workspace.yaml", tmp_path)
     with postgres() as database, redis() as broker:
         settings = {
-            "storage": {"postgres": {"postgres_url": database.url}},
+            "storage": {"postgres": {"postgres_url": database.url.replace("://", "+psycopg2://")}},
             "run_launcher": {
                 "module": "dagster_celery.launcher",
                 "class": "CeleryRunLauncher",

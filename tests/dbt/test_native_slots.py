@@ -1,6 +1,7 @@
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+import dagster as dg
 import pytest
 
 from fsc_orchestration.dbt.native_slots import (
@@ -12,6 +13,8 @@ from fsc_orchestration.dbt.native_slots import (
     launch_key,
     tend,
 )
+from fsc_orchestration.defs.dbt.native_slots import dbt_command
+from fsc_orchestration.defs.internals import dbt_runs
 from fsc_orchestration.dispatch.manual import ask_to_cancel
 from fsc_orchestration.ledger import catalog, slots
 from fsc_orchestration.ledger.database import Ledger
@@ -136,3 +139,20 @@ def test_after_an_outage_only_the_newest_slot_is_launched(ledger):
         (None, State.SUPERSEDED),
         (Order.LAUNCH, State.QUEUED),
     ]
+
+
+def test_dagster_shows_a_workers_beat_and_ends_a_run_that_is_given_up():
+    row = {"ops": {"run_commands": {"config": {"repo": "acme/shop", "commands": "run"}}}}
+    with dg.instance_for_test() as instance:
+        run = instance.create_run_for_job(
+            dbt_command, run_config=row, status=dg.DagsterRunStatus.STARTED, tags={"dagster/run_key": "key"}
+        )
+        before = dbt_runs.sight(instance, "key")
+        dbt_runs.beat(instance, run.run_id)
+        assert dbt_runs.sight(instance, "key").heard_at > before.heard_at
+
+        dbt_runs.give_up(instance, run.run_id, was_cancelled=False)
+
+        after = dbt_runs.sight(instance, "key")
+    assert (before.stage, after.stage) == ("running", "failure")
+    assert "broke off" in after.diagnosis.error

@@ -92,8 +92,8 @@ def test_the_graph_shows_an_edge_between_repos_and_check_lists_the_cut(product):
     assert "prices.main.daily reads chain.main.blocks, which closes a cycle" in checked.stdout
     with browser_page() as page:
         page.goto(f"{product.url}/assets/chain/main/blocks?view=lineage&lineageScope=upstream")
-        page.get_by_text("daily", exact=True).first.wait_for()
-        page.screenshot(path=product.folder / "lineage.png")
+        page.get_by_text("daily", exact=True).first.click()
+        page.wait_for_url("**/assets/prices/main/daily**")
 
 
 def test_a_run_on_github_materializes_its_models(product):

@@ -53,11 +53,11 @@ class Command(NamedTuple):
         """Give the value of an option that holds YAML."""
         if (text := self.option(name)) is None:
             return {}
-        from ruamel.yaml import YAML, YAMLError
+        import yaml
 
         try:
-            value = YAML(typ="safe").load(text)
-        except (YAMLError, ValueError, TypeError, RecursionError):
+            value = yaml.safe_load(text)
+        except (yaml.YAMLError, ValueError, RecursionError):
             value = None
         if not isinstance(value, dict):
             raise Mistake(

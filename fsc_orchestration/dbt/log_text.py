@@ -79,7 +79,7 @@ class LogText:
         lines: list[str] = []
         for printed in text.splitlines()[:_ERROR_LINES]:
             line = _TIMES.sub("", printed).strip()
-            if not line or (lines and "##[" in printed):
+            if not line or (lines and ("##[" in printed or line.startswith("Done. PASS="))):
                 break
             lines.append(line)
         return "\n".join(lines)[:_ERROR_CHARACTERS] or None

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import yaml
 from jinja2 import TemplateError
 from jinja2.sandbox import SandboxedEnvironment
-from ruamel.yaml import YAML, YAMLError
 
 from fsc_orchestration.dbt.commands import Command
 from fsc_orchestration.dbt.project import Project
@@ -14,11 +14,9 @@ from fsc_orchestration.dbt.project import Project
 
 def read_settings(file: Path) -> dict[str, Any]:
     """Read one of dbt's YAML files. Whatever is wrong with it is left for dbt to explain."""
-    yaml = YAML(typ="safe")
-    yaml.allow_duplicate_keys = True
     try:
-        settings = yaml.load(file)
-    except (OSError, YAMLError, ValueError):
+        settings = yaml.safe_load(file.read_bytes())
+    except (OSError, yaml.YAMLError, ValueError):
         return {}
     return settings if isinstance(settings, dict) else {}
 

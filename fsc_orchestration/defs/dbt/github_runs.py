@@ -25,7 +25,7 @@ def fsc_dbt_github_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
 def record(instance: dg.DagsterInstance, slot: Slot, results: Sequence[Result]) -> None:
     # Written here, and not returned from the tick, so that the cursor never passes an unwritten event.
     about_run = {
-        "run": dg.MetadataValue.url(slot.run_url),
+        "run": dg.MetadataValue.url(slot.run_url or ""),
         "workflow": dg.MetadataValue.asset(asset_key(slot.key)),
         "run ended": slot.ended_at and dg.MetadataValue.timestamp(slot.ended_at),
     }

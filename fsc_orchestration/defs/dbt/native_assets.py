@@ -21,6 +21,7 @@ from fsc_orchestration.dbt.selection import plan_builds
 from fsc_orchestration.defs.dbt.events import asset_event, check_fields, details, is_verdict
 from fsc_orchestration.defs.dbt.running import run_dbt
 from fsc_orchestration.defs.internals.dbt_assets import subsettable_assets
+from fsc_orchestration.defs.runtime import OURS
 
 
 def native_assets(lineage: Lineage, specs: Sequence[AssetSpec]) -> AssetsDefinition:
@@ -39,6 +40,7 @@ def native_assets(lineage: Lineage, specs: Sequence[AssetSpec]) -> AssetsDefinit
 def _build(
     context: AssetExecutionContext, lineage: Lineage, tests: Mapping[AssetCheckKey, Test]
 ) -> Iterator[object]:
+    context.instance.add_run_tags(context.run.run_id, {OURS: "true"})  # The UI's own job has no tags.
     keys, checks = context.selected_asset_keys, context.selected_asset_check_keys
     unbuilt = set(keys)
     builds = plan_builds(lineage, {tuple(key.path) for key in keys}, [tests[key] for key in checks])

@@ -4,12 +4,13 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
+from fsc_orchestration.config import Overlap
 from fsc_orchestration.dispatch.rules import REPLACED, pause_on
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError, NotSentError
-from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger import catalog, slots
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.ledger.records import IN_DOUBT, UNDER_WAY, Slot, State
 from fsc_orchestration.ledger.switches import switchboard
 
 # Long enough to see the effect of the last request before making another.
@@ -28,7 +29,7 @@ def wants_command(slot: Slot, now: datetime) -> bool:
 
 def claim_retry(db: Connection, slot: Slot, now: datetime) -> Slot | None:
     """Take the right to start a slot's retry, or close the slot if the retry is no longer wanted."""
-    if slot.cancelled_by == REPLACED:
+    if slot.cancelled_by == REPLACED or _is_overtaken(db, slot):
         slots.change(db, slot, state=State.FAILED, reason="The run failed. A newer slot replaced its retry.")
     elif slot.cancelled_by:
         slots.change(
@@ -41,6 +42,15 @@ def claim_retry(db: Connection, slot: Slot, now: datetime) -> Slot | None:
     else:
         return slots.change(db, slot, not_before=now + ASK_AGAIN_AFTER)
     return None
+
+
+def _is_overtaken(db: Connection, slot: Slot) -> bool:
+    """A retry that was held up past its timeout has let a newer slot go, and must not overlap it."""
+    entry = catalog.entry(db, slot.key)
+    if entry is None or entry.schedule.policy.overlap is Overlap.ALLOW:
+        return False
+    going = slots.in_states(db, (*IN_DOUBT, *UNDER_WAY))
+    return any(other.key == slot.key and other.due_at > slot.due_at for other in going)
 
 
 def send_command(ledger: Ledger, github: GitHub, slot: Slot) -> None:

@@ -66,14 +66,14 @@ class Following:
         runs |= {run_id: run for run_id, run in fresh.items() if run}
         unread = {slot.key for slot in wanted if slot.run_id not in fresh}
         with self._ledger.write() as db:
-            now = self.clock()
+            now, skew = self.clock(), self._github.session.skew
             ours = {slot.run_id: slot for slot in slots.by_runs(db, repo, runs) if slot.run_id}
-            seen = [observe(db, slot, runs[run_id], now, listed) for run_id, slot in ours.items()]
+            seen = [observe(db, slot, runs[run_id], now, listed, skew) for run_id, slot in ours.items()]
             for slot in wanted:
                 if slot.run_id in fresh and slot.run_id not in runs:
                     _note_unseen(db, slot, now)
             strangers = [run for run in runs.values() if run.id not in ours]
-            note_rivals(db, repo, strangers, self._github.session.skew, now)
+            note_rivals(db, repo, strangers, skew, now)
             for key in (awaited & {slot.key for slot in watched.values()}) - unread:
                 last_look(key).set(db, began)
         suspects = {run.id for run in strangers if now - run.created_at < RIVALS_SHOW_WITHIN}

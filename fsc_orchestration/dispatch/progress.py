@@ -9,7 +9,7 @@ from fsc_orchestration.dispatch.planning import record_followers
 from fsc_orchestration.dispatch.rules import REPLACED
 from fsc_orchestration.github.replies import Run
 from fsc_orchestration.ledger import catalog, slots
-from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.ledger.records import IN_DOUBT, Slot, State
 
 FIRST_BACK_OFF, LONGEST_BACK_OFF = timedelta(seconds=30), timedelta(minutes=15)
 SHORTEST_LEARNT_TIMEOUT = timedelta(minutes=30)
@@ -34,7 +34,14 @@ _REASONS = {
 }
 
 
-def observe(db: Connection, slot: Slot, run: Run, now: datetime, neighbours: Sequence[Run] = ()) -> Slot:
+def observe(
+    db: Connection,
+    slot: Slot,
+    run: Run,
+    now: datetime,
+    neighbours: Sequence[Run] = (),
+    skew: timedelta = timedelta(0),
+) -> Slot:
     """Bring a slot up to date with its run. `neighbours` are the repo's other recent runs."""
     is_new_attempt = run.run_attempt > slot.attempt
     is_followed = slot.state in {State.QUEUED, State.RUNNING, State.LOST} and run.run_attempt == slot.attempt
@@ -51,7 +58,8 @@ def observe(db: Connection, slot: Slot, run: Run, now: datetime, neighbours: Seq
 
     # The run that displaced a cancelled one may be missing from the list, and known only to the ledger.
     siblings = slots.newest(db, slot.key, _SIBLINGS) if run.conclusion == "cancelled" else []
-    state, reason = conclude(slot, run, neighbours, siblings)
+    later = (s for s in siblings if s.state in IN_DOUBT or (s.run_id or 0) > run.id)
+    state, reason = conclude(slot, run, neighbours, [s.sent_at + skew for s in later if s.sent_at])
     if run.conclusion in {"failure", "timed_out"} and not slot.cancelled_by:
         entry = catalog.entry(db, slot.key)
         if entry and slot.retries_used < entry.schedule.policy.retries:
@@ -69,7 +77,7 @@ def observe(db: Connection, slot: Slot, run: Run, now: datetime, neighbours: Seq
 
 
 def conclude(
-    slot: Slot, run: Run, neighbours: Sequence[Run], siblings: Sequence[Slot] = ()
+    slot: Slot, run: Run, neighbours: Sequence[Run], later_sends: Sequence[datetime] = ()
 ) -> tuple[State, str]:
     conclusion = run.conclusion or "unknown"
     if conclusion == "cancelled":
@@ -77,25 +85,32 @@ def conclude(
             return State.SUPERSEDED, "Cancelled for a newer slot, because overlap is replace."
         if slot.cancelled_by:
             return State.CANCELLED, f"Cancelled by {slot.cancelled_by}."
-        if run.updated_at and _displaced(slot, run, run.updated_at, neighbours, siblings):
+        if run.updated_at and _displaced(slot, run, run.updated_at, neighbours, later_sends):
             return State.SUPERSEDED, "GitHub's concurrency group cancelled it in favour of a newer run."
     return _STATES.get(conclusion, State.FAILED), _REASONS.get(conclusion, f"The run ended as {conclusion}.")
 
 
 def _displaced(
-    slot: Slot, run: Run, ended_at: datetime, neighbours: Sequence[Run], siblings: Sequence[Slot]
+    slot: Slot, run: Run, ended_at: datetime, neighbours: Sequence[Run], later_sends: Sequence[datetime]
 ) -> bool:
-    began = run.run_started_at if run.run_attempt > 1 and run.run_started_at else run.created_at
-    newer = [other for other in neighbours if other.id > run.id and other.created_at >= began]
-    listed = [other.created_at for other in newer if other.workflow == run.workflow]
-    sent = [s.sent_at for s in siblings if s.sent_at and s.sent_at >= began and (s.run_id or 0) > run.id]
+    began = _arrival(run)
+    newer = [
+        o for o in neighbours if o.id != run.id and (_arrival(o), o.run_attempt, o.id) >= (began, 1, run.id)
+    ]
+    listed = [_arrival(other) for other in newer if other.workflow == run.workflow]
+    sent = [at for at in later_sends if at >= began - _DROPS_PENDING_WITHIN]
     # Only the very next run counts. One that outlived it was in no group, and met its timeout-minutes.
     arrival = min(listed + sent, default=None)
     if arrival and -_DROPS_PENDING_WITHIN <= ended_at - arrival <= _CANCELS_WITHIN:
         return True
     # Groups span the repo, but another workflow is blamed only for a run that never started.
-    others = (other.created_at for other in newer if other.workflow != run.workflow)
+    others = (_arrival(other) for other in newer if other.workflow != run.workflow)
     return slot.state is State.QUEUED and any(abs(ended_at - at) <= _DROPS_PENDING_WITHIN for at in others)
+
+
+def _arrival(run: Run) -> datetime:
+    """When its latest attempt joined its concurrency group."""
+    return run.run_started_at if run.run_attempt > 1 and run.run_started_at else run.created_at
 
 
 def _begin_attempt(db: Connection, slot: Slot, run: Run) -> Slot | None:

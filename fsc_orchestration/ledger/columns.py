@@ -24,6 +24,16 @@ class Instant(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+class Prose(TypeDecorator[str]):
+    """Text from people, logs or a shell. A NUL or a stray byte in it would fail the whole transaction."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.encode(errors="replace").decode().replace("\0", "?")
+
+
 class Word(TypeDecorator[StrEnum]):
     impl = Text
     cache_ok = True

@@ -79,8 +79,11 @@ class Ledger:
             from filelock import FileLock, Timeout
 
             lock = FileLock(self._file.with_name(f"{job}.lock"), blocking=False)
-            with suppress(Timeout):
-                lock.acquire()
+            try:
+                with suppress(Timeout):
+                    lock.acquire()
+            except OSError as error:
+                raise self._unusable(error.strerror or type(error).__name__) from None
             try:
                 yield lock.is_locked
             finally:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, MetaData, Table, Text
 
-from fsc_orchestration.ledger.columns import Document, Instant, RowId, Word
+from fsc_orchestration.ledger.columns import Document, Instant, Prose, RowId, Word
 from fsc_orchestration.ledger.records import Cause, Diagnosis, Request, State
 from fsc_orchestration.schedules.model import Schedule
 
@@ -33,10 +33,10 @@ slots = Table(
     Column("workflow", Text, nullable=False),
     Column("due_at", Instant, nullable=False),
     Column("cause", Word(Cause), nullable=False),
-    Column("asked_by", Text),
+    Column("asked_by", Prose),
     Column("request", Document(Request), nullable=False),
     Column("state", Word(State), nullable=False),
-    Column("reason", Text, nullable=False),
+    Column("reason", Prose, nullable=False),
     Column("missed", Boolean, nullable=False),
     Column("not_before", Instant),
     Column("first_sent_at", Instant),
@@ -51,7 +51,7 @@ slots = Table(
     Column("ended_at", Instant),
     Column("unseen_since", Instant),
     Column("conclusion", Text),
-    Column("cancelled_by", Text),
+    Column("cancelled_by", Prose),
     Column("rival_url", Text),
     Column("diagnosis", Document(Diagnosis)),
     Index("fsc_slots_key", "repo", "workflow", "due_at", unique=True),
@@ -75,9 +75,9 @@ flips = Table(
     Column("id", RowId, primary_key=True),
     Column("scope", Text),
     Column("is_on", Boolean, nullable=False),
-    Column("made_by", Text, nullable=False),
+    Column("made_by", Prose, nullable=False),
     Column("made_at", Instant, nullable=False),
-    Column("note", Text, nullable=False),
+    Column("note", Prose, nullable=False),
     Column("until", Instant),
 )
 
@@ -90,8 +90,8 @@ incidents = Table(
     Column("repo", Text),
     Column("workflow", Text),
     Column("route", Text, nullable=False),
-    Column("title", Text, nullable=False),
-    Column("detail", Text, nullable=False),
+    Column("title", Prose, nullable=False),
+    Column("detail", Prose, nullable=False),
     Column("began_at", Instant, nullable=False),
     Column("opened_at", Instant, nullable=False),
     Column("told_at", Instant),
@@ -107,8 +107,8 @@ outbox = Table(
     Column("route", Text, nullable=False),
     Column("event", Text, nullable=False),
     Column("incident", Text, nullable=False),
-    Column("title", Text, nullable=False),
-    Column("body", Text, nullable=False),
+    Column("title", Prose, nullable=False),
+    Column("body", Prose, nullable=False),
     Column("created_at", Instant, nullable=False),
     Column("sent_to", Text, nullable=False),
 )

@@ -18,8 +18,8 @@ def is_current(db: Connection, name: str) -> bool:
     stored = db.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
     if stored is not None and stored not in known:
         raise UserError(
-            f"The ledger ({name}) was written by a newer fsc-orchestration (format {stored}; this one reads up"
-            f" to {known[-1]}). It has not been touched. Upgrade fsc-orchestration."
+            f"The ledger ({name}) was written by a newer fsc-orchestration (format {stored}; this one reads"
+            f" up to {known[-1]}). It has not been touched. Upgrade fsc-orchestration."
         )
     return bool(stored == known[-1])
 

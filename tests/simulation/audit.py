@@ -19,7 +19,8 @@ FAULTS = (
 _RESULTS = {
     "success": {State.SUCCEEDED},
     "failure": {State.FAILED},
-    "cancelled": {State.SUPERSEDED},
+    # Until GitHub lists the run that displaced it, it looks like any other cancel.
+    "cancelled": {State.SUPERSEDED, State.CANCELLED},
 }
 
 

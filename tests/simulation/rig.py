@@ -34,8 +34,8 @@ TICK_SECONDS = 5
 class Scheduler:
     """One scheduler process. All that it knows beyond the ledger dies with it."""
 
-    def __init__(self, config, ledger, transport, clock, dispatch_pool=None):
-        self.github = GitHub(Session("http://127.0.0.1", transport, read_credentials(config), clock))
+    def __init__(self, config, ledger, transport, clock, dispatch_pool=None, url="http://127.0.0.1"):
+        self.github = GitHub(Session(url, transport, read_credentials(config), clock))
         pool = dispatch_pool or InlineExecutor()
         self.dispatcher = Dispatcher(ledger, self.github, config.github, pool=pool, sleep=clock.sleep)
         self.follower = Follower(ledger, self.github, config.github, pool=InlineExecutor())
@@ -60,7 +60,7 @@ class Rig:
             env={"GITHUB_TOKEN": "ghp_rig", "START_GHA_TASKS": "true", **(env or {})},
         )
         self.ledger = open_ledger(self.config)
-        self.after_tick = []
+        self.url, self.after_tick = "http://127.0.0.1", []
         self.restart()
 
     def __enter__(self):
@@ -73,7 +73,7 @@ class Rig:
         self.scheduler = self.new_scheduler()
 
     def new_scheduler(self):
-        return Scheduler(self.config, self.ledger, self.transport, self.clock)
+        return Scheduler(self.config, self.ledger, self.transport, self.clock, url=self.url)
 
     def schedule(self, *rows, repo=REPO, columns="", **workflow_settings):
         """Write a repo's CSV and load it. Workflows that the stand-in lacks are made with those settings."""

@@ -61,7 +61,7 @@ class Storm:
             rig.schedule(*own, repo=repo, columns=_COLUMNS, script=self._outcome)
             rig.workflow("job2", repo).concurrency = random.choice(("queue", "cancel"))
         rig.workflow("job3", REPOS[0]).state = "disabled_manually"
-        self._processes = [Process(self), Process(self)]
+        self.processes = [Process(self), Process(self)]
 
     def blow(self, minutes):
         """Go through every kind of weather in a shuffled order, again and again, then let all runs end."""
@@ -70,7 +70,7 @@ class Storm:
         while self.rig.clock() < end:
             spells = spells or self.random.sample(_SPELLS, len(_SPELLS))
             spell = spells.pop()
-            self.events[spell.__name__.strip("_").replace("_", " ")] += 1
+            self.events["spells of" + spell.__name__.replace("_", " ")] += 1
             self.crash_rate = 0.002
             spell(self)
             for _ in range(_SPELL_SECONDS // 40):
@@ -89,8 +89,8 @@ class Storm:
         end = clock() + timedelta(seconds=seconds)
         while True:
             if self.stage is None:
-                self._processes = [Process(self) if each.is_dead else each for each in self._processes]
-            are_busy = [each.advance() for each in self.random.sample(self._processes, 2)]
+                self.processes = [Process(self) if each.is_dead else each for each in self.processes]
+            are_busy = [each.advance() for each in self.random.sample(self.processes, 2)]
             if clock() >= end:
                 return
             clock.sleep(1 if any(are_busy) else TICK_SECONDS - clock().timestamp() % TICK_SECONDS)
@@ -146,7 +146,7 @@ def _github_outage(storm):
 
 
 def _both_schedulers_down(storm):
-    for process in storm._processes:
+    for process in storm.processes:
         process.is_dead = True
     storm.rig.clock.sleep(storm.random.choice((70, 200, 400)))
 

@@ -1,0 +1,57 @@
+"""fsc copy-ledger"""
+
+import time
+from datetime import datetime, timedelta
+
+import typer
+
+from fsc_orchestration.cli.output import JsonFlag, print_json, print_table
+from fsc_orchestration.demo.project import current_config
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger.copying import copy_whole
+from fsc_orchestration.ledger.database import Ledger, postgres_url, sqlite_file
+from fsc_orchestration.times import utc_now
+
+# A scheduler that is up ends a tick more often than this.
+_QUIET_FOR = timedelta(seconds=25)
+
+
+def copy_ledger(as_json: JsonFlag = False) -> None:
+    """Copy the SQLite ledger into the empty PostgreSQL database at FSC_DATABASE_URL."""
+    config = current_config()
+    if not (url := postgres_url(config)):
+        raise UserError("Set FSC_DATABASE_URL to the PostgreSQL database that the ledger should move to.")
+    if not (file := sqlite_file(config)).exists():
+        raise UserError(f"There is no ledger at {file}. Check FSC_HOME, and that this is the right fsc.toml.")
+    source = Ledger(file)
+    _require_stopped(source)
+    target = Ledger(url)
+    counts = copy_whole(source, target)
+    if as_json:
+        print_json(counts)
+        return
+    print_table(("table", "rows"), ((name, f"{count:,}") for name, count in counts.items()))
+    typer.echo(
+        f"\nCopied to the {target.name}, and read back. Keep FSC_DATABASE_URL set from now on:"
+        f" a scheduler without it would use {file}, which is unchanged, and run slots again."
+    )
+
+
+def _require_stopped(ledger: Ledger) -> None:
+    """Whatever a scheduler sent after the copy, the new ledger would send again."""
+    last = _last_tick(ledger)
+    if last is None or utc_now() - last >= _QUIET_FOR:
+        return
+    typer.echo("Making sure that the scheduler has stopped...", err=True)
+    deadline = min(last, utc_now()) + _QUIET_FOR
+    while utc_now() < deadline:
+        time.sleep(0.5)
+        if _last_tick(ledger) != last:
+            raise UserError("The scheduler is still running on the SQLite ledger. Stop it, then copy.")
+
+
+def _last_tick(ledger: Ledger) -> datetime | None:
+    with ledger.read() as db:
+        ticks = (facts.beat(stage).get(db).worked_at for stage in ("dispatch", "follow"))
+        return max(filter(None, ticks), default=None)

@@ -1,0 +1,143 @@
+from collections import Counter
+from datetime import timedelta
+
+import pytest
+
+from fsc_orchestration.demo.github import Fault, Outcome
+from fsc_orchestration.dispatch.line import Line
+from fsc_orchestration.ledger.records import Slot, State
+from tests.simulation.rig import START
+
+
+def rows(count, cron="0 * * * *", name="job"):
+    return [f"{name}{n},{cron}" for n in range(count)]
+
+
+def seconds_sent(rig):
+    return [(request.at - rig.at("10:00")).total_seconds() for request in rig.dispatches()]
+
+
+def run_ticks(rig, until):
+    """As Dagster does: each call stays as long as it likes, and the next comes on its 5 s round."""
+    lengths = []
+    while rig.clock() < rig.at(until):
+        began = rig.clock()
+        rig.scheduler.dispatcher.run()
+        lengths.append((rig.clock() - began).total_seconds())
+        rig.scheduler.follower.run()
+        rig.clock.sleep(5)
+    return lengths
+
+
+@pytest.mark.parametrize("phase", [0.0, 1.7, 4.99])
+def test_a_tick_waits_for_the_instant_and_reads_the_switches_only_then(rig, phase):
+    rig.schedule(*rows(50))
+    rig.clock.now = rig.at("09:59:45") + timedelta(seconds=phase)
+    read_at = []
+
+    assert rig.scheduler.dispatcher.run(lambda due: read_at.append((rig.clock(), len(due)))) == 50
+    assert read_at == [(rig.at("10:00"), 50)]
+    assert seconds_sent(rig) == [0] * 50
+    assert {request.is_dispatch for request in rig.stand_in.requests if request.at == rig.at("10:00")} == {
+        True
+    }
+
+
+def test_a_tick_with_nothing_near_returns_at_once(rig):
+    rig.schedule(*rows(1))
+
+    assert (rig.scheduler.dispatcher.run(), rig.clock()) == (0, START)
+
+
+def test_two_dispatchers_together_keep_to_eighty_a_minute_oldest_first(rig):
+    rig.schedule(*rows(100), *rows(70, "1 * * * *", "later"))
+    rig.after_tick.append(rig.new_scheduler().tick)
+    rig.run_until("10:02:30")
+
+    assert Counter(seconds_sent(rig)) == {0: 80, 60: 80, 120: 10}
+    assert [run.file[:3] for run in rig.runs()] == ["job"] * 100 + ["lat"] * 70
+
+
+@pytest.mark.parametrize(
+    ("fault", "quiet_for"),
+    [
+        (Fault.LIMIT_403, 25),
+        (Fault.LIMIT_429, 25),
+        (Fault.LIMIT_403_NO_RETRY_AFTER, 60),
+        (Fault.LIMIT_429_NO_RETRY_AFTER, 60),
+    ],
+)
+def test_after_a_limit_it_waits_then_goes_one_at_a_time_and_loses_nothing(rig, fault, quiet_for):
+    rig.schedule(*rows(10))
+    rig.stand_in.inject(fault, seconds=25)
+    rig.run_until("10:00")
+    rig.restart()
+    run_ticks(rig, "10:02")
+
+    later = [(request.at - rig.at("10:00")).total_seconds() for request in rig.stand_in.requests]
+    assert not [second for second in later if 0 < second < quiet_for]
+    assert seconds_sent(rig) == [0, *range(quiet_for, quiet_for + 10)]
+    assert rig.states() == [State.SUCCEEDED] * 10
+
+
+@pytest.mark.parametrize("phase", range(0, 40, 8))
+def test_a_long_backlog_keeps_no_tick_past_its_budget(rig, phase):
+    rig.schedule(*rows(70), "minutely,* * * * *")
+    rig.stand_in.inject(Fault.LIMIT_429, seconds=phase + 1)
+
+    assert 30 <= max(run_ticks(rig, "10:02:30")) <= 50
+    assert len(rig.runs()) == 73
+
+
+def test_an_empty_hourly_budget_is_waited_out(rig):
+    rig.stand_in.hourly_limit = 10
+    rig.schedule(*rows(12, "0 10 * * *"))
+    rig.run_until("10:58", every=60)
+    rig.stand_in.hourly_limit = 5000
+    rig.run_until("11:01")
+
+    assert len(rig.runs()) == 12
+    assert [request.status for request in rig.stand_in.requests].count(403) == 1
+
+
+def test_the_last_of_the_budget_goes_to_dispatches(rig):
+    rig.stand_in.hourly_limit = 200
+    rig.schedule(*rows(3, "* * * * *"), script=Outcome(queued=20, duration=20))
+    rig.run_until("10:00:55")
+    while rig.stand_in.counted_requests < 185:
+        rig.scheduler.github.session.request("GET", "acme/models", "/user")
+    seen = len(rig.stand_in.requests)
+    rig.run_until("10:05:30")
+
+    assert [request.is_dispatch for request in rig.stand_in.requests[seen:]] == [True] * 15
+
+
+def test_a_slot_that_could_not_connect_goes_when_github_is_back(rig):
+    rig.schedule(*rows(1))
+    rig.transport.connected = False
+    rig.run_until("10:10", every=20)
+    assert "Could not connect" in rig.slots()[0].reason
+
+    rig.transport.connected = True
+    rig.run_until("10:11:20")
+    assert (rig.states(), len(rig.runs())) == ([State.SUCCEEDED], 1)
+
+
+@pytest.mark.parametrize(
+    ("in_flight", "slow", "expected"),
+    [
+        pytest.param({}, [], "aabb", id="oldest first"),
+        pytest.param({"a": 10}, [], "bbaa", id="a repo with half the connections goes last"),
+        pytest.param({"a": 9}, ["a"], "abb", id="a slow repo gets no more than half"),
+    ],
+)
+def test_whose_turn_it_is(in_flight, slow, expected):
+    line = Line(
+        Slot(repo=repo, workflow="w", due_at=START + timedelta(seconds=n)) for n, repo in enumerate("aabb")
+    )
+    busy, order = Counter(in_flight), ""
+    while slot := line.pop(busy, slow, 20):
+        busy[slot.repo] += 1
+        order += slot.repo
+
+    assert order == expected

@@ -1,0 +1,164 @@
+from datetime import timedelta
+
+import pytest
+
+from fsc_orchestration.dispatch.handles import UI, show_flips, take_flips
+from fsc_orchestration.ledger import catalog
+from fsc_orchestration.ledger.records import State
+from fsc_orchestration.ledger.switches import Flip, Switchboard
+from fsc_orchestration.schedules.model import Key
+from tests.simulation.rig import REPO, START, Rig
+
+OK, PAUSED = State.SUCCEEDED, State.PAUSED
+ONE, NAME = f"{REPO}/ingest", "models__ingest"
+
+
+@pytest.mark.parametrize(
+    ("log", "is_on"),
+    [
+        pytest.param([], False, id="off until started"),
+        pytest.param([(None, True)], True, id="started on"),
+        pytest.param([(ONE, False), (None, True)], False, id="a pause outranks the start"),
+        pytest.param([(ONE, True), (None, False)], True, id="and so does a resume"),
+        pytest.param([("*", False), (ONE, True)], True, id="one resumed out of all"),
+        pytest.param([(ONE, False), ("*", True)], True, id="resuming all resumes each"),
+        pytest.param([(None, True), ("acme/other/*", False)], True, id="another repo's pause"),
+        pytest.param([(None, True), (ONE, False, 61)], False, id="a pause about to run out"),
+        pytest.param([(None, True), (ONE, False, 60)], True, id="a pause that has run out"),
+        pytest.param([(None, True), (ONE, False), ("*", False, 5)], False, id="it frees nobody else's"),
+        pytest.param([(None, True), (ONE, False), (ONE, False, 5)], True, id="a pause that was given an end"),
+    ],
+)
+def test_a_switchs_position_an_hour_after_some_flips(log, is_on):
+    def flip(scope, on, minutes=None):
+        until = minutes and START + timedelta(minutes=minutes)
+        return Flip(scope=scope, is_on=on, made_by="tester", made_at=START, until=until)
+
+    board = Switchboard(flip(*entry) for entry in log)
+
+    assert board.position(Key(REPO, "ingest"), START + timedelta(hours=1)).is_on is is_on
+
+
+def test_a_pause_outlasts_a_restart_and_an_edit_and_is_never_replayed(rig):
+    rig.schedule("ingest,* * * * *")
+    rig.flip(ONE, on=False, note="big merge")
+    rig.run_until("10:00:30")
+    rig.restart()
+    rig.schedule("ingest,*/2 * * * *")
+    rig.down_until("10:04:30")
+    rig.flip(ONE, on=True)
+    rig.run_until("10:06:30")
+
+    assert rig.states() == [PAUSED, PAUSED, PAUSED, OK]
+    assert rig.slots()[0].reason == "Paused by tester at 2027-01-04 09:59:00 UTC: big merge"
+    assert len(rig.runs()) == 1
+
+
+def test_a_pause_stops_slots_that_are_waiting_their_turn(tmp_path):
+    with Rig(tmp_path, dispatches_per_minute=2) as rig:
+        rig.schedule(*(f"job{n},0 * * * *" for n in range(5)))
+        rig.run_until("10:00:59")
+        rig.flip(on=False)
+        rig.run_until("10:03")
+
+        assert sorted(rig.states()) == [PAUSED] * 3 + [OK] * 2
+
+
+def test_without_the_start_variable_github_hears_nothing(tmp_path):
+    with Rig(tmp_path, env={"START_GHA_TASKS": ""}) as rig:
+        rig.schedule("ingest,* * * * *")
+        rig.run_until("10:01")
+
+        assert rig.stand_in.requests == []
+        assert [slot.reason for slot in rig.slots()] == ["Off, because START_GHA_TASKS is not true."] * 2
+
+
+class Panel:
+    """Switches as Dagster keeps them: only those that were set, each with when."""
+
+    def __init__(self, rig):
+        self._rig, self.stored = rig, {}
+
+    def positions(self):
+        return {name: on for name, (on, _) in self.stored.items()}
+
+    def default(self, name):
+        return True
+
+    def moved_after(self, name, at):
+        return self.stored[name][1] >= at
+
+    def move(self, entry, *, on):
+        self.click(on=on)
+
+    def click(self, *, on):
+        self.stored[NAME] = on, self._rig.clock()
+
+    def take(self):
+        with self._rig.ledger.read() as db:
+            entries = list(catalog.entries(db).values())
+        return entries, take_flips(self._rig.ledger, self, entries, self._rig.clock())
+
+    def keep_in_step(self):
+        show_flips(self._rig.ledger, self, *self.take(), self._rig.clock(), most=10)
+
+
+@pytest.fixture
+def panel(rig):
+    rig.schedule("ingest,* * * * *")
+    panel = Panel(rig)
+    rig.after_tick.append(panel.keep_in_step)
+    rig.run_until("09:59:20")
+    return panel
+
+
+def test_the_ui_switch_stops_and_starts_slots(rig, panel):
+    panel.click(on=False)
+    rig.run_until("10:00:30")
+    panel.click(on=True)
+    rig.run_until("10:01:30")
+
+    assert rig.states() == [PAUSED, OK]
+    assert UI in rig.slots()[0].reason
+
+
+@pytest.mark.parametrize(("on", "expected"), [(True, OK), (False, PAUSED)])
+def test_a_switch_first_read_as_the_slot_comes_due_counts_for_it(rig, panel, on, expected):
+    panel.click(on=not on)
+    rig.run_until("09:59:50")
+    panel.click(on=on)
+    rig.clock.now = rig.at("10:00:00.02")
+    panel.take()
+    rig.run_until("10:00:30")
+
+    assert rig.states() == [expected]
+
+
+def test_a_pause_shows_in_the_ui_until_it_runs_out(rig, panel):
+    rig.flip(ONE, on=False, until=rig.at("10:00:30"))
+    rig.run_until("10:00:25")
+    assert panel.positions() == {NAME: False}
+
+    rig.run_until("10:01:30")
+    assert panel.positions() == {NAME: True}
+    assert rig.states() == [PAUSED, OK]
+
+
+@pytest.mark.parametrize("stored", [{}, {NAME: (True, START)}], ids=["lost", "restored from a backup"])
+def test_a_dagster_home_that_forgets_a_pause_does_not_resume_it(rig, panel, stored):
+    panel.click(on=False)
+    rig.run_until("09:59:40")
+    panel.stored = dict(stored)
+    rig.run_until("10:00:30")
+
+    assert (rig.states(), panel.positions()) == ([PAUSED], {NAME: False})
+
+
+def test_disabling_a_row_is_not_a_pause(rig, panel):
+    rig.schedule("ingest,* * * * *,false", columns="enabled")
+    rig.run_until("10:00:30")
+    assert panel.positions() == {NAME: False}
+
+    rig.schedule("ingest,* * * * *,true", columns="enabled")
+    rig.run_until("10:01:30")
+    assert (rig.states(), panel.positions()) == ([OK], {NAME: True})

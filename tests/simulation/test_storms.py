@@ -1,0 +1,43 @@
+"""The short form of benchmarks/simulation.py."""
+
+import pytest
+
+from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger.records import State
+from tests.simulation.audit import audit
+from tests.simulation.storm import Storm
+
+
+@pytest.mark.parametrize("seed", [0, 9], ids=["runs are named", "an old server"])
+def test_no_slot_is_doubled_lost_or_left_without_a_reason(tmp_path, seed):
+    storm = Storm(tmp_path, seed, workflows_per_repo=6)
+    with storm.rig:
+        storm.blow(minutes=40)
+        found, faults = audit(storm)
+
+    assert faults == {}
+    assert sum(slot.state is State.SUCCEEDED for slot in found) > 150
+    assert sum(slot.unclear_replies for slot in found) > 30
+    assert {
+        "dispatch: before a commit",
+        "dispatch: after a commit",
+        "before a request: dispatches",
+        "after a request: dispatches",
+        "follow: before a commit",
+        "follow: after a commit",
+    } <= storm.crashes.keys()
+
+
+def test_the_audit_sees_a_doubled_a_lost_and_an_unexplained_slot(tmp_path):
+    storm = Storm(tmp_path, 0, workflows_per_repo=4)
+    with storm.rig as rig:
+        storm.blow(minutes=4)
+        doubled, lost, unexplained, *_ = (
+            slot for slot in rig.slots() if slot.workflow == "job0" and slot.run_id
+        )
+        storm.made[doubled.id] *= 2
+        del storm.made[lost.id]
+        with rig.ledger.write() as db:
+            slots.change(db, unexplained, state=State.FAILED, reason="")
+
+        assert {"doubled", "lost", "without a reason"} <= audit(storm)[1].keys()

@@ -5,22 +5,19 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from urllib.parse import quote, urlsplit
 
-import msgspec
 import requests
 from msgspec import Struct
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.github.answers import answer_to, without_a_run
 from fsc_orchestration.github.credentials import read_credentials
-from fsc_orchestration.github.refusals import explain
 from fsc_orchestration.github.replies import (
-    Accepted,
     Answer,
     Deferred,
     GitHubError,
     Job,
     NotSentError,
-    Refused,
     Reply,
     Run,
     Unknown,
@@ -51,11 +48,6 @@ class _Workflows(Struct):
     workflows: list[Workflow]
 
 
-class _RunDetails(Struct):
-    workflow_run_id: int
-    html_url: str | None = None
-
-
 class GitHub:
     """Safe to share between threads. Every method but `dispatch` raises GitHubError."""
 
@@ -80,7 +72,7 @@ class GitHub:
         try:
             branch = ref or self.default_branch(repo)
         except GitHubError as error:
-            return _without_a_run(error)
+            return without_a_run(error)
         try:
             for name in self._names(repo, workflow, file):
                 reply = self._post_dispatch(repo, name, {"ref": branch, "inputs": dict(inputs)}, by)
@@ -89,10 +81,10 @@ class GitHub:
                     break
         except GitHubError as error:
             unanswered = error.status is None and not isinstance(error, NotSentError)
-            return Unknown(None, str(error)) if unanswered else _without_a_run(error)
+            return Unknown(None, str(error)) if unanswered else without_a_run(error)
         if reply.status == 422 and ref is None and self._default_branch_moved(repo, branch):
             return Deferred(reply.status, "The repo's default branch has changed.")
-        return _answer(reply)
+        return answer_to(reply)
 
     def default_branch(self, repo: str, *, refresh: bool = False) -> str:
         now = self.session.clock()
@@ -198,22 +190,3 @@ def connect(config: Config) -> GitHub:
         raise UserError("GITHUB_API_URL is not a URL. For Enterprise Server, write https://HOST/api/v3.")
     session = Session(base_url, PyGithubTransport(base_url, config.github), read_credentials(config), utc_now)
     return GitHub(session, verify=str(config.github.ca_bundle) if config.github.ca_bundle else True)
-
-
-def _answer(reply: Reply) -> Answer:
-    if 200 <= reply.status < 300:
-        try:
-            details = msgspec.json.decode(reply.text, type=_RunDetails)
-        except msgspec.DecodeError:
-            return Accepted(reply.status)
-        return Accepted(reply.status, details.workflow_run_id, details.html_url)
-    if reply.status >= 500 or reply.status == 408:
-        return Unknown(reply.status, reply.message)
-    return Refused(reply.status, explain(reply.status, reply.message))
-
-
-def _without_a_run(error: GitHubError) -> Answer:
-    """Judge a failure that came before the dispatch itself could take effect."""
-    if isinstance(error, NotSentError) or error.status is None or error.status >= 500:
-        return Deferred(error.status, str(error))
-    return Refused(error.status, explain(error.status, str(error)))

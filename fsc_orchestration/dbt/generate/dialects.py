@@ -76,7 +76,7 @@ DUCKDB = Dialect(
     parse="cast({} as json)",
     serialize="cast(cast({} as json) as varchar)",
     json_type_codes=frozenset({"JSON", "STRUCT", "MAP", "VARIANT"}),
-    replace_all="regexp_replace({}, {}, {}, 'g')",
+    replace_all="regexp_replace({}, '{}', '{}', 'g')",
     type_names={"text": "varchar"},
 )
 SNOWFLAKE = Dialect(
@@ -87,7 +87,7 @@ SNOWFLAKE = Dialect(
     parse="parse_json({})",
     serialize="to_json({})",
     json_type_codes=frozenset({"5", "9"}),
-    replace_all="regexp_replace({}, {}, {})",
+    replace_all="regexp_replace({}, $${}$$, $${}$$)",
     type_names={
         "text": "varchar",
         "json": "variant",

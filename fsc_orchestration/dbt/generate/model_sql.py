@@ -99,4 +99,4 @@ def _mark_numbers(dialect: Dialect, text: str) -> str:
 
 def _replace_all(dialect: Dialect, text: str, pattern: str, replacement: str) -> str:
     assert dialect.replace_all
-    return dialect.replace_all.format(text, dialect.literal(pattern), dialect.literal(replacement))
+    return dialect.replace_all.format(text, pattern, replacement)

@@ -3,11 +3,10 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
+import yaml
 
 from fsc_orchestration.dbt.generate.columns import EXTRACT_TIMESTAMP, Column, KeyPath
 from fsc_orchestration.dbt.generate.origin import Origin
@@ -38,13 +37,7 @@ def render_yaml(
     description = f"The JSON of {'.'.join(source.names)}, flattened into typed columns."
     content = {"sources": [source.declaration]} if source.declaration else {}
     content["models"] = [{"name": model, "description": description, "columns": entries}]
-
-    # dbt reads YAML 1.1, in which a bare `no` or `on` is a boolean.
-    yaml, text = YAML(), StringIO()
-    yaml.version, yaml.width = (1, 1), 4096
-    yaml.indent(sequence=4, offset=2)
-    yaml.dump(content, text)
-    return text.getvalue().removeprefix("%YAML 1.1\n---\n")
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=4096)
 
 
 def recorded_columns(file: Path, model: str) -> dict[KeyPath, RecordedColumn]:

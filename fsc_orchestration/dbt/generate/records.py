@@ -58,6 +58,8 @@ def _advice(text: str) -> str:
     text = text.strip()
     if text.startswith("["):
         return "It starts a list; `jq -c '.[]'` writes a list's objects one to a line."
+    if text.startswith(("#", "//", "```")):
+        return "JSON Lines has no comments or code fences; delete this line."
     if text.endswith(("{", "[", ",")):
         return "Each object goes whole on one line, with no comma after it; `jq -c .` joins indented ones."
     if re.search(r"[:,\[]\s*(NaN|-?Infinity)\b", text):

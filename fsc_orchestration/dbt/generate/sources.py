@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+import yaml
 
 from fsc_orchestration.dbt.generate.model_sql import escape_jinja
 from fsc_orchestration.dbt.generate.origin import Origin, Table
@@ -40,8 +40,8 @@ def source_for(origin: Origin, model: str, project: Path, own_file: Path) -> Sou
 def read_yaml(file: Path) -> dict[str, Any]:
     """Give nothing for a file that is missing or broken. dbt reports those itself."""
     try:
-        content = YAML(typ="safe").load(file)
-    except (OSError, YAMLError):
+        content = yaml.safe_load(file.read_bytes())
+    except (OSError, yaml.YAMLError):
         return {}
     return content if isinstance(content, dict) else {}
 

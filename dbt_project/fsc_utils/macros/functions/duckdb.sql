@@ -78,7 +78,8 @@
     {% set pattern = "'" ~ fsc_utils.decimal_pattern() ~ "'" %}
     {% set part = "regexp_extract(amount::varchar, " ~ pattern ~ ", %d)" %}
     {% set shift = "(coalesce(nullif(" ~ part | format(4) ~ ", ''), '0')::bignum - places::bignum)" %}
-    {% set zeros = "repeat('0', abs(" ~ shift ~ "::int))" %}
+    {# Capped here too: the planner works out constants before the check that guards them. #}
+    {% set zeros = "repeat('0', least(abs(" ~ shift ~ "::double), " ~ fsc_utils.max_decimal_shift() ~ ")::int)" %}
     (amount, places) as case
         when amount is null or places is null or amount::varchar = '' then null
         when not regexp_full_match(amount::varchar, {{ pattern }})

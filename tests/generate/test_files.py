@@ -1,0 +1,88 @@
+import gzip
+import json
+
+import duckdb
+import pytest
+
+from fsc_orchestration.dbt.generate.sources import read_yaml
+from fsc_orchestration.dbt.generate.staging import Request, check_model, write_model
+from fsc_orchestration.errors import UserError
+from tests.generate.samples import ORDER_VALUES, ORDERS, by_column, compiled, generate
+
+CLEAN = "\n".join(ORDERS).encode() + b"\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        pytest.param("a.jsonl", b"\xef\xbb\xbf" + CLEAN, id="a byte order mark"),
+        pytest.param("a.jsonl", CLEAN.replace(b"\n", b"\r\n"), id="Windows line ends"),
+        pytest.param("a.jsonl", CLEAN.replace(b"\n", b"\r"), id="bare carriage returns"),
+        pytest.param("a.jsonl", b"\n" + CLEAN.replace(b"\n", b" \n\t\n  "), id="blank lines and indents"),
+        pytest.param("a.jsonl.gz", gzip.compress(CLEAN), id="gzip"),
+        pytest.param("Bob's export [1].txt", CLEAN, id="an awkward name"),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_values(tmp_path, monkeypatch, name, content):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).write_bytes(content)
+
+    written = write_model(Request(tmp_path, tmp_path / name))
+
+    reader = read_yaml(written.yaml)["sources"][0]["tables"][0]["config"]["meta"]["external_location"]
+    assert by_column(duckdb.connect().execute(compiled(written, reader))) == ORDER_VALUES
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        pytest.param(b'{"a": 1}\n\n{"a": ', "a.jsonl:3: .*truncated", id="cut short"),
+        pytest.param(b'[{"a": 1}]', "a.jsonl:1: .*starts a list", id="a list"),
+        pytest.param(b'{\n  "a": 1\n}', "a.jsonl:1: .*whole on one line", id="indented"),
+        pytest.param(b'{"a": 1},\n{"a": 2}', "no comma after it", id="commas between"),
+        pytest.param(b'{"a": NaN}', "no NaN", id="NaN"),
+        pytest.param(b'# orders\n{"a": 1}', "no comments", id="a comment"),
+        pytest.param(b"7", "not a JSON object", id="a number"),
+        pytest.param('{"a": 1}'.encode("utf-16"), "Save it as UTF-8", id="UTF-16"),
+        pytest.param(b"\n{}\n", "no row has a key", id="empty"),
+        pytest.param(b'{"a":' * 100_000, "a.jsonl:1: ", id="endless nesting"),
+        pytest.param(b'{"a": ' + b"9" * 5000 + b"}", "a.jsonl:1: ", id="an endless number"),
+        pytest.param(b'{"a": "' + b"x" * 16_000_000 + b'"}', "16 million", id="an endless line"),
+        pytest.param(json.dumps({"a": dict.fromkeys(range(1601))}).encode(), "--depth", id="too wide"),
+    ],
+)
+def test_bad_input_names_its_cause_and_writes_nothing(tmp_path, content, message):
+    (tmp_path / "a.jsonl").write_bytes(content)
+
+    with pytest.raises(UserError, match=message):
+        write_model(Request(tmp_path, tmp_path / "a.jsonl"))
+
+    assert not (tmp_path / "models").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        pytest.param({}, "missing.jsonl: No such file", id="no file"),
+        pytest.param({"name": "../up"}, "not a model name", id="a path as a name"),
+        pytest.param({"table": "raw.a; drop table b"}, "not a table", id="SQL as a table"),
+    ],
+)
+def test_a_mistaken_request_is_refused(tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        write_model(Request(tmp_path, tmp_path / "missing.jsonl", **options))
+
+
+def test_an_existing_model_is_kept(tmp_path):
+    model = generate(tmp_path, ORDERS).sql
+    model.write_text("select 'edited'")
+
+    with pytest.raises(UserError, match="--force"):
+        write_model(Request(tmp_path, tmp_path / "orders.jsonl"))
+
+    assert model.read_text() == "select 'edited'"
+
+
+def test_check_needs_a_generated_model(tmp_path):
+    with pytest.raises(UserError, match=r"stg_orders\.yml is missing"):
+        check_model(Request(tmp_path, tmp_path / "orders.jsonl"))

@@ -102,3 +102,15 @@ def test_loading_imports_no_part_of_dbt(tmp_path, serve_config):
     )
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_a_slots_worker_reads_no_manifest_and_no_ledger(tmp_path, serve_config):
+    config = serve_config(fleet(tmp_path, repo=manifest(model("a"))))
+    script = (
+        "from dagster._core.definitions.reconstruct import ReconstructableRepository as Repository;"
+        "location = Repository.for_module('fsc_orchestration.defs.dbt.definitions', 'defs');"
+        "print(location.get_reconstructable_job('dbt_command').get_definition().name)"
+    )
+
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "dbt_command"
+    assert not config.home.exists()

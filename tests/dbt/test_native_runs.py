@@ -87,7 +87,7 @@ def test_a_rows_commands_run_in_order_as_written(shop, tmp_path, capfd):
     assert built(result) == ["scratchpad/main/prices", "shop/main/orders"]
     assert checks(result) == {"unique_orders_id": True, "not_null_orders_id": True}
     with duckdb.connect(tmp_path / "shop/shop.duckdb") as db:
-        assert db.sql("select max(id), max(text) from orders, notes").fetchone() == (7, "$HOME; and more")
+        assert db.sql("select max(id), max(text) from orders, notes").fetchall() == [(7, "$HOME; and more")]
     printed = capfd.readouterr().out
     assert "OK created" in printed
     assert PASSWORD not in printed

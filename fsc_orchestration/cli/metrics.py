@@ -8,11 +8,10 @@ from typing import Annotated
 import typer
 
 from fsc_orchestration.cli.output import JsonFlag, print_json
-from fsc_orchestration.demo.project import current_config
-from fsc_orchestration.dispatch.reloading import known_schedules
+from fsc_orchestration.cli.status import ledger_to_report_on
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.health.metrics import Gauge, open_metrics, read_gauges
-from fsc_orchestration.ledger.database import LedgerError, open_ledger
+from fsc_orchestration.ledger.database import LedgerError
 from fsc_orchestration.times import utc_now
 
 _OPEN_METRICS = "application/openmetrics-text; version=1.0.0; charset=utf-8"
@@ -26,9 +25,7 @@ def metrics(
     as_json: JsonFlag = False,
 ) -> None:
     """Print or serve lag, outcomes, incidents and the API budget as OpenMetrics."""
-    config = current_config()
-    ledger = open_ledger(config)
-    known_schedules(ledger, config)
+    ledger = ledger_to_report_on()
 
     def read() -> list[Gauge]:
         with ledger.read() as db:

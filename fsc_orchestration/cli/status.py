@@ -1,5 +1,6 @@
 """fsc status"""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ from fsc_orchestration.dispatch.reloading import known_schedules
 from fsc_orchestration.health.conditions import Condition
 from fsc_orchestration.health.report import Report, ScheduleHealth, report
 from fsc_orchestration.health.text import count_of, shorten
-from fsc_orchestration.ledger.database import open_ledger
+from fsc_orchestration.ledger.database import Ledger, open_ledger
 from fsc_orchestration.ledger.records import OPEN, State
 from fsc_orchestration.times import utc_now
 
@@ -32,10 +33,7 @@ def status(
     unhealthy: Annotated[bool, typer.Option("--unhealthy", help="Leave out the healthy schedules.")] = False,
 ) -> None:
     """Show every schedule's health, worst first. Exits 1 when anything is wrong."""
-    config = current_config()
-    ledger = open_ledger(config)
-    known_schedules(ledger, config)
-    with ledger.read() as db:
+    with ledger_to_report_on().read() as db:
         state = report(db, utc_now())
     shown = [verdict for verdict in state.schedules if not (unhealthy and verdict.healthy)]
     if as_json:
@@ -44,6 +42,14 @@ def status(
     else:
         _print(state, shown)
     raise typer.Exit(0 if state.healthy else 1)
+
+
+def ledger_to_report_on() -> Ledger:
+    gc.freeze()  # Or the collector walks every imported module again while thousands of slots are read.
+    config = current_config()
+    ledger = open_ledger(config)
+    known_schedules(ledger, config)
+    return ledger
 
 
 def _print(state: Report, shown: list[ScheduleHealth]) -> None:

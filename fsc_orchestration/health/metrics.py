@@ -46,7 +46,7 @@ def open_metrics(gauges: Sequence[Gauge]) -> bytes:
                     metric.add_sample(gauge.name, sample.labels, sample.value)
                 yield metric
 
-    return bytes(generate_latest(Snapshot()))
+    return bytes(generate_latest(Snapshot()))  # type: ignore[no-untyped-call]
 
 
 def _health(state: Report) -> Iterator[Gauge]:

@@ -32,10 +32,10 @@ class Missed(Struct, frozen=True):
 def missed_since(db: Connection, revision: int, due_after: datetime) -> Missed | None:
     """Count the slots that came due while no dispatcher ran, among those that changed after `revision`."""
     count, keys, first = 0, set(), None
-    for repo, workflow, due_at in db.execute(_MISSED, {"revision": revision}):
-        if due_at > due_after:
-            count, first = count + 1, min(first or due_at, due_at)
-            keys.add((repo, workflow))
+    for row in db.execute(_MISSED, {"revision": revision}):
+        if row.due_at > due_after:
+            count, first = count + 1, min(first or row.due_at, row.due_at)
+            keys.add((row.repo, row.workflow))
     return Missed(count, len(keys), first) if first else None
 
 

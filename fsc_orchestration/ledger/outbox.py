@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -57,8 +58,8 @@ def waiting(db: Connection) -> list[Alert]:
 
 
 def backlog(db: Connection) -> Backlog:
-    count, oldest = db.execute(_BACKLOG).one()
-    return Backlog(count, oldest)
+    row: Any = db.execute(_BACKLOG).one()
+    return Backlog(*row)
 
 
 def mark_sent(db: Connection, ids: Collection[int], sink: str) -> None:

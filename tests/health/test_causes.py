@@ -6,6 +6,7 @@ import pytest
 
 from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.demo.github import Fault, Outcome
+from fsc_orchestration.dispatch.planning import MOST_ROWS_AT_ONCE
 from fsc_orchestration.dispatch.remote import UNREACHABLE
 from fsc_orchestration.health.conditions import Condition
 from fsc_orchestration.ledger import facts
@@ -243,3 +244,15 @@ def test_a_rival_scheduler_is_one_incident_but_one_run_on_the_minute_is_not(rig,
     rig.run_until(rig.clock() + timedelta(hours=3), every=600)
 
     assert hook.titles == with_its_end("Another scheduler is starting the same workflows") * told
+
+
+def test_downtime_that_is_recorded_in_pieces_is_still_one_message(rig, hook):
+    rig.schedule("a,* * * * *", "b,* * * * *")
+    rig.tick()
+    rig.down_until(rig.clock() + timedelta(minutes=MOST_ROWS_AT_ONCE // 2 + 100, seconds=10))
+    for _ in range(2):
+        rig.scheduler.dispatcher.step()
+        rig.watch.run()
+    rig.run_for(seconds=30)
+
+    assert hook.titles == [f"The scheduler was down, and missed {MOST_ROWS_AT_ONCE + 198:,} slots"]

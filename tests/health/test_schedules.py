@@ -237,3 +237,13 @@ def test_removing_a_failing_row_closes_its_incident(rig, hook):
 
     assert hook.titles == [FAILED, f"Closed: {FAILED}"]
     assert [key.workflow for key in rig.verdicts] == ["other"]
+
+
+def test_a_muted_failure_does_not_hide_a_run_that_hangs(rig, hook):
+    rig.schedule(
+        'ingest,"0,1 * * * *",3m', columns="timeout", script=in_turn(FAILS, Outcome(duration=math.inf))
+    )
+    rig.configure(repos=(replace(rig.config.repos[0], mute_failures=True),))
+    rig.run_until("10:06", every=30)
+
+    assert hook.titles == ["acme/models/ingest is past its timeout"]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fsc_orchestration.cli import slot_view
-from fsc_orchestration.cli.names import select
+from fsc_orchestration.cli.names import OptionalNames, select
 from fsc_orchestration.cli.output import JsonFlag, print_json, print_table
 from fsc_orchestration.demo.project import current_config
 from fsc_orchestration.dispatch.reloading import known_schedules
@@ -19,10 +19,7 @@ _TABLE_ROWS, _JSON_ROWS = 50, 1_000
 
 
 def history(
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[NAME...]", help="A workflow, repo/workflow, a repo or a glob."),
-    ] = None,
+    names: OptionalNames = None,
     start: Annotated[
         str | None, typer.Option("--from", metavar="TIME", help="Slots due from then on.")
     ] = None,

@@ -13,12 +13,9 @@ import typer
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.schedules.model import Key
 
-Names = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="NAME...", help="A workflow, repo/workflow, a repo, or a quoted glob such as '*'."
-    ),
-]
+_HELP = "A workflow, repo/workflow, a repo, or a quoted glob such as '*'."
+Names = Annotated[list[str], typer.Argument(metavar="NAME...", help=_HELP)]
+OptionalNames = Annotated[list[str] | None, typer.Argument(metavar="[NAME...]", help=_HELP)]
 
 # What a name with no, one or two slashes may stand for, as a pattern over owner/repo/workflow.
 _MEANINGS = (("*/*/{}", "*/{}/*"), ("*/{}", "{}/*"), ("{}",))

@@ -4,7 +4,9 @@ import gc
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
+from fsc_orchestration.cli.names import OptionalNames, select
 from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
 from fsc_orchestration.demo.project import current_config
 from fsc_orchestration.dispatch.reloading import known_schedules
@@ -29,12 +31,16 @@ _LONGEST_DETAIL = 300
 
 
 def status(
+    names: OptionalNames = None,
     as_json: JsonFlag = False,
     unhealthy: Annotated[bool, typer.Option("--unhealthy", help="Leave out the healthy schedules.")] = False,
 ) -> None:
-    """Show every schedule's health, worst first. Exits 1 when anything is wrong."""
+    """Show the schedules' health, worst first. Exits 1 when anything is wrong."""
     with ledger_to_report_on().read() as db:
         state = report(db, utc_now())
+    if names:
+        meant = set(select(names, {verdict.key for verdict in state.schedules}, may_be_ambiguous=True).keys)
+        state = replace(state, schedules=[verdict for verdict in state.schedules if verdict.key in meant])
     shown = [verdict for verdict in state.schedules if not (unhealthy and verdict.healthy)]
     if as_json:
         schedules = [_as_json(verdict) for verdict in shown]

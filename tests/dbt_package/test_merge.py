@@ -85,11 +85,8 @@ def built(request, tmp_path_factory):
             predicate = (
                 f"fsc_utils.dynamic_range_predicate('{schema}.in_{name}', '{column}', 't', max_terms=3)"
             )
-            project.write(
-                {
-                    f"models/of_{name}.sql": f"select * from {schema}.in_{name} as t where {{{{ {predicate} }}}}"
-                }
-            )
+            model = f"select * from {schema}.in_{name} as t where {{{{ {predicate} }}}}"
+            project.write({f"models/of_{name}.sql": model})
         project.dbt("run", status=1)
         yield project, query, SEEDS[request.param]
 

@@ -55,6 +55,14 @@ def test_status_puts_the_worst_first_with_its_strip_link_and_the_pause_note(fail
     assert "\x1b" not in result.stdout
 
 
+@pytest.mark.parametrize(("name", "code"), [("a_good", 0), ("z_last", 1)])
+def test_status_of_one_workflow_goes_by_that_one_alone(failing, name, code):
+    result = fsc(failing, "status", name, "--json")
+
+    assert [each["workflow"] for each in json.loads(result.stdout)["schedules"]] == [name]
+    assert result.returncode == code
+
+
 @pytest.mark.parametrize(("quiet", "code"), [(False, 0), (True, 1)])
 def test_status_fails_when_the_daemon_has_gone_quiet(tmp_path, quiet, code):
     run_a_little(tmp_path, failing=False, quiet=quiet)

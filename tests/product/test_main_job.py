@@ -1,5 +1,6 @@
 """One `fsc dev`, from its first minute to Ctrl-C. The tests run in order, and build on one another."""
 
+import json
 import math
 import shutil
 from datetime import datetime, timedelta
@@ -184,4 +185,5 @@ def test_pauses_outlast_a_lost_dagster_home_and_a_cron_edit(product):
     product.fsc("resume", "green")
 
     eventually(lambda: stopped() == {"models__red"})
-    eventually(lambda: "Paused" not in product.fsc("status", "by_hand", check=False).stdout)
+    status = ("status", "by_hand", "--json")
+    eventually(lambda: json.loads(product.fsc(*status, check=False).stdout)["schedules"][0]["is_on"])

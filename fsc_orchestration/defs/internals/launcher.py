@@ -16,4 +16,4 @@ class Launcher(DefaultRunLauncher):
         if run and run.status is DagsterRunStatus.STARTED and run.job_code_origin is None:
             self._instance.report_run_canceling(run)
             return True
-        return bool(super().terminate(run_id))
+        return bool(super().terminate(run_id))  # type: ignore[no-untyped-call]

@@ -13,11 +13,13 @@ import threading
 from contextlib import contextmanager
 from itertools import count
 
+import duckdb
 import snowflake.connector
 import sqlglot
 import uvicorn
 from fakesnow.server import app, shared_fs
 from starlette.requests import Request
+from starlette.responses import JSONResponse
 
 _UNSUPPORTED = re.compile(
     r"(create or replace|drop|comment on) (external |aggregate )?(function|procedure)\s|grant usage", re.I
@@ -55,7 +57,11 @@ class Snowflake:
         if scope["path"] != "/queries/v1/query-request":
             return await app(scope, receive, send)
         request = json.loads(gzip.decompress(await Request(scope, receive).body()))
-        request["sqlText"] = self._runnable(request["sqlText"])
+        try:
+            request["sqlText"] = self._runnable(request["sqlText"])
+        except duckdb.Error as error:
+            answer = {"success": False, "code": "000000", "message": str(error), "data": {}}
+            return await JSONResponse(answer)(scope, receive, send)
 
         async def rewritten():
             return {"type": "http.request", "body": gzip.compress(json.dumps(request).encode())}
@@ -73,12 +79,12 @@ class Snowflake:
             self._install(function)
         if _UNSUPPORTED.match(statement):
             return "select 1"
-        if statement.startswith("merge into"):
+        if statement.startswith("merge into") and "DBT_INTERNAL_DEST" in statement:
             shared_fs.duck_conn.execute(sqlglot.transpile(statement, "snowflake", "duckdb")[0])
             return "select 1"
         sql = re.sub(r"table\(result_scan\('[0-9a-f-]{36}'\)\)", f"({self.answers.get('call ')})", sql)
         # It cannot put a temporary relation in a schema.
-        sql = re.sub(r"(create or replace)\s+temporary\b", r"\1", sql)
+        sql = re.sub(r"(create or replace)\s+temporary(?=\s+\w+\s+\S+\.)", r"\1", sql)
         return next((answer for start, answer in self.answers.items() if statement.startswith(start)), sql)
 
     def _install(self, function):

@@ -1,10 +1,17 @@
 import math
+import uuid
 
 import pytest
+from dagster import DagsterRun
 from dagster import DagsterRunStatus as Status
+from dagster._core.code_pointer import ModuleCodePointer
+from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
 
 from fsc_orchestration.defs.scheduler.mirror import CURSOR
+from fsc_orchestration.defs.scheduler.wording import run_tags
 from fsc_orchestration.demo.github import Outcome
+from fsc_orchestration.dispatch.planning import record_manual
+from fsc_orchestration.ledger import catalog
 
 
 def statuses(instance):
@@ -92,3 +99,28 @@ def test_names_that_dagster_would_refuse_or_confuse_all_run(rig, load, stock_ins
 
     assert len({run.job_name for run in stock_instance.get_runs() if run.is_success}) == len(names)
     assert sorted(key.path[-1] for key in stock_instance.get_asset_keys()) == sorted(names)
+
+
+def test_a_launched_run_whose_worker_was_killed_ends_as_its_github_run_did(rig, load, stock_instance):
+    rig.schedule("ingest,0 0 1 1 *", script=Outcome("failure"))
+    loaded = load(stock_instance)
+    origin = JobPythonOrigin(
+        "models__ingest", RepositoryPythonOrigin("python", ModuleCodePointer("m", "f", None))
+    )
+    run_id = str(uuid.uuid4())
+    with rig.ledger.write() as db:
+        [entry] = catalog.entries(db).values()
+        slot = record_manual(db, entry.schedule, by="a test", now=rig.clock(), launched_by=run_id)
+    stock_instance.add_run(
+        DagsterRun(
+            "models__ingest", run_id, status=Status.STARTED, tags=run_tags(slot), job_code_origin=origin
+        )
+    )
+
+    loaded.mirror.close_orphans()
+    assert statuses(stock_instance) == [Status.STARTED]
+
+    rig.run_until("10:02")
+    catch_up(loaded.mirror)
+    loaded.mirror.close_orphans()
+    assert statuses(stock_instance) == [Status.FAILURE]

@@ -17,6 +17,8 @@ _MOST_NATIVE_RUNS = 8
 _SETTINGS = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
+    # Or each worker would print every event of its run to our console.
+    "python_logs": {"python_log_level": "INFO"},
     "sensors": {"use_threads": True, "num_workers": 8},
     "schedules": {"use_threads": True, "num_workers": 2},
     # Mirrored runs would count against a limit on all runs, though they use no worker.

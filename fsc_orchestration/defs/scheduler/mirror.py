@@ -113,6 +113,8 @@ class Mirror:
         tags = wording.run_tags(slot)
         if slot.cause is Cause.SCHEDULE:
             tags["dagster/schedule_name"] = entry.name
+        elif slot.cause is Cause.AFTER:
+            tags["dagster/sensor_name"] = "fsc_dispatch"  # Or the UI would say that a person launched it.
         return create_run(self._instance, self._location, entry.name, mirror_id(slot, slot.attempt), tags)
 
     def _has_room(self) -> bool:

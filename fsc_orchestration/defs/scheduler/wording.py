@@ -9,7 +9,8 @@ from fsc_orchestration.defs.runtime import OURS
 from fsc_orchestration.ledger.records import Slot
 from fsc_orchestration.times import format_duration, format_instant
 
-WORKFLOW_TAG, DUE_TAG = "fsc/workflow", "fsc/due_at"
+# The prefix keeps them out of the list of runs, where every tag takes a line.
+WORKFLOW_TAG, DUE_TAG = ".dagster/fsc_workflow", ".dagster/fsc_due_at"
 JOB_TAGS = {
     OURS: "workflow",
     # In a team's own instance, a retry would dispatch again, and a time limit would cancel the run.

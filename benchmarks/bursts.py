@@ -5,6 +5,7 @@ import math
 from datetime import timedelta
 from statistics import median
 
+from benchmarks.dbt_fleet import break_manifest, write_manifests
 from benchmarks.fleet import OWNER, Row
 from benchmarks.measure import REPLY_SECONDS, measure_burst, wait_until
 from benchmarks.peers import airflow3, stock_dagster
@@ -33,6 +34,14 @@ def our_bursts(count, repeats=3, *, settings="", arrange=None):
         return bursts
 
 
+def add_manifests(folder):
+    """12,000 models over the repos but one, whose manifest is cut short."""
+    *whole, broken = sorted(folder.glob("repo*"))
+    write_manifests(whole)
+    write_manifests([broken], models=100, tests=100)
+    break_manifest(broken)
+
+
 def describe(bursts):
     seconds = ", ".join(f"{burst.seconds:.3f}" for burst in bursts)
     cpu = median(burst.cpu_per_dispatch for burst in bursts)
@@ -41,10 +50,14 @@ def describe(bursts):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["50", "airflow", "stock", "500"])
+    parser.add_argument("parts", nargs="*", default=["20", "50", "airflow", "stock", "dbt", "500"])
     for part in parser.parse_args(arguments).parts:
         if peer := {"airflow": airflow3, "stock": stock_dagster}.get(part):
             print_figures({f"{part}, 50 at once": describe([peer.burst(50)])})
+            continue
+        if part == "dbt":
+            beside = our_bursts(50, arrange=add_manifests)
+            print_figures({"ours, 50 at once, beside 12,000 models": describe(beside)})
             continue
         count, usual = int(part), GitHubSettings()
         settings = "[github]\ndispatches_per_minute = 0" if count > usual.dispatches_per_minute else ""

@@ -13,6 +13,8 @@ LONG = [
     "soak",
     "dbt_load",
     "simulation",
+    "budget",
+    "quiet_week",
 ]
 OFFLINE = {
     "DAGSTER_DISABLE_TELEMETRY": "1",

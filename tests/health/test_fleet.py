@@ -1,34 +1,16 @@
 """A healthy fleet is quiet, and cheap to watch."""
 
-from collections import defaultdict
 from datetime import timedelta
-from random import Random
 
 from sqlalchemy import event
 
 from benchmarks.fleet import generate
-from fsc_orchestration.demo.github import Outcome
 from fsc_orchestration.health.conditions import Condition
-
-
-def schedule_fleet(rig, rows, seed=0):
-    """Runs succeed, after a wait for a runner, in up to twice their workflow's usual time."""
-    random = Random(seed)
-    by_repo = defaultdict(list)
-    for row in rows:
-        by_repo[row.repo].append(row)
-    for repo, own in by_repo.items():
-        rig.schedule(*(f'{row.workflow},"{row.cron}"' for row in own), repo=repo)
-        for row in own:
-            usual, workflow = random.uniform(20, 400), rig.workflow(row.workflow, repo)
-            workflow.concurrency = "queue"
-            workflow.script = lambda run, attempt, usual=usual: Outcome(
-                queued=random.uniform(0, 30), duration=usual * random.uniform(0.5, 2)
-            )
+from tests.simulation.fleet import schedule_healthy_fleet
 
 
 def test_a_healthy_fleet_yields_no_alert(rig, hook):
-    schedule_fleet(rig, generate()[:80])
+    schedule_healthy_fleet(rig, generate()[:80])
     rig.run_for(hours=2, every=60)
 
     assert len(rig.runs()) > 80

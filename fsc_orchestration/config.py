@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
+from difflib import get_close_matches
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,6 +19,8 @@ from fsc_orchestration.times import parse_duration
 
 MAX_CONFIG_BYTES = 5_000_000
 _REPO_NAME = re.compile(r"[\w-][\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
+_VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_UNKNOWN_KEY = re.compile(r"Object contains unknown field `(.*?)`(?: - at `(.*)`)?", re.DOTALL)
 _DURATION_KEYS = {"max_late", "timeout", "remind_every", "dagster", "ledger"}
 _PATH_KEYS = {"path", "ca_bundle", "profiles_dir"}
 
@@ -78,10 +81,24 @@ class AlertSettings(_Table, frozen=True):
     routes: dict[str, str] = {}
     """An owner or a repo, and the name of the variable that holds its Apprise URLs."""
 
+    def __post_init__(self) -> None:
+        for name, variable in self.routes.items():
+            if not _VARIABLE_NAME.fullmatch(variable):
+                # The value is not quoted: it is probably a URL, with its password.
+                raise ValueError(
+                    f'the route "{name}" must be the name of a variable, such as "TEAM_ALERT_URLS",'
+                    " and that variable holds the URLs"
+                )
+
 
 class Retention(_Table, frozen=True):
     dagster: timedelta = timedelta(days=30)
     ledger: timedelta | None = None
+
+    def __post_init__(self) -> None:
+        # "0" for "for ever" or "6m" for six months would delete the history.
+        if any(span is not None and span < timedelta(days=1) for span in (self.dagster, self.ledger)):
+            raise ValueError('history is kept for at least a day, and m is minutes. Write days, as in "180d"')
 
 
 class WarehouseSettings(_Table, frozen=True):
@@ -168,9 +185,7 @@ def load_config(file: Path, env: Mapping[str, str] = os.environ) -> Config:
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{file}: {error}. Put text in quotes, and Windows paths in 'single' ones.") from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        what = str(error).replace("`$.", "`").replace(".policy", "")
-        fix = " Numbers, true and false take no quotes." if "got `str`" in what else ""
-        raise UserError(f"{file}: {what.rstrip('.')}.{fix}") from None
+        raise UserError(f"{file}: {_explained(error)}") from None
     return Config(
         file=file,
         home=state_folder(file.parent, env),
@@ -181,6 +196,32 @@ def load_config(file: Path, env: Mapping[str, str] = os.environ) -> Config:
         warehouse=settings.warehouse,
         env=dict(env),
     )
+
+
+def _explained(error: Exception) -> str:
+    what = str(error).replace("`$.", "`").replace(".policy", "")
+    if unknown := _UNKNOWN_KEY.fullmatch(what):
+        key, table = unknown.groups()
+        return f'{table or "the top of the file"} has no setting "{key}". {_hint(key)}'
+    fix = " Numbers, true and false take no quotes." if "got `str`" in what else ""
+    return f"{what.rstrip('.')}.{fix}"
+
+
+def _hint(key: str) -> str:
+    homes = {
+        "[[repo]] or [defaults]": Policy,
+        "[[repo]]": Repo,
+        "[github]": GitHubSettings,
+        "[alerts]": AlertSettings,
+        "[retention]": Retention,
+        "[warehouse]": WarehouseSettings,
+    }
+    hints = {name: "[[repo]]" if name == "repo" else f"[{name}]" for name in _File.__struct_fields__}
+    for heading, table in homes.items():
+        hints = {name: f"{name}, under {heading}" for name in table.__struct_fields__} | hints
+    del hints["policy"]
+    close = get_close_matches(key[:100].lower(), hints, n=1, cutoff=0.75)
+    return f"Did you mean {hints[close[0]]}?" if close else "docs/configuration.md lists the settings."
 
 
 def _parse(raw: dict[str, Any], folder: Path) -> _File:

@@ -60,3 +60,28 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
 def test_a_mistake_is_named(tmp_path, text, encoding, message):
     with pytest.raises(UserError, match=message):
         load(tmp_path, text, encoding)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("[[repo]]", "[[repos]]"), "Did you mean [[repo]]?"),
+        (CLEAN.replace("max_late", "max-late"), 'defaults has no setting "max-late". Did you mean max_late,'),
+        (CLEAN + 'remind_every = "1h"', "Did you mean remind_every, under [alerts]?"),
+        (CLEAN + 'token = "s3cret"', 'repo[0] has no setting "token". docs/configuration.md'),
+        (CLEAN + '[alerts.routes]\nteam = "json://127.0.0.1/s3cret"', 'route "team" must be the name of a'),
+        (CLEAN + '[alerts.routes]\nteam = "$TEAM_URLS"', 'route "team" must be the name of a'),
+        (CLEAN + "[retention]\ndagster = 0", "at least a day"),
+        (CLEAN + '[retention]\nledger = "6m"', "m is minutes"),
+    ],
+)
+def test_a_setting_that_would_not_do_what_was_meant_is_refused_without_its_value(tmp_path, text, message):
+    with pytest.raises(UserError) as refusal:
+        load(tmp_path, text)
+
+    assert message in str(refusal.value)
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_history_may_be_kept_for_just_a_day(tmp_path):
+    assert load(tmp_path, '[retention]\nledger = "1d"').retention.ledger == timedelta(days=1)

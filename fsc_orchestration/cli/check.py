@@ -84,7 +84,7 @@ def _check_dbt(selection: Selection, by_repo: dict[str, Reading]) -> list[Proble
 
 
 def _send_test_alert(config: Config, *, to_stderr: bool) -> bool:
-    from fsc_orchestration.health.delivery import send_test_alert
+    from fsc_orchestration.health.delivery import routing_gaps, send_test_alert
 
     outcomes = send_test_alert(config)
     if not outcomes:
@@ -92,7 +92,10 @@ def _send_test_alert(config: Config, *, to_stderr: bool) -> bool:
     for sink, delivered in outcomes:
         outcome = "was delivered." if delivered else "was not delivered. Check that URL."
         typer.echo(plain(f"The test alert to {sink} {outcome}"), err=to_stderr)
-    return all(delivered for _, delivered in outcomes)
+    gaps = list(routing_gaps(config))
+    for gap in gaps:
+        typer.echo(plain(gap), err=to_stderr)
+    return not gaps and all(delivered for _, delivered in outcomes)
 
 
 def _ask_github(selection: Selection, by_repo: dict[str, Reading], now: datetime) -> Iterator[Problem]:

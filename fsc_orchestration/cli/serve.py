@@ -14,7 +14,7 @@ from fsc_orchestration.config import Config, find_config
 from fsc_orchestration.demo.project import config_or_demo, is_demo
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.credentials import Missing, read_credentials
-from fsc_orchestration.health.delivery import has_sinks
+from fsc_orchestration.health.delivery import routing_gaps
 from fsc_orchestration.ledger.database import open_ledger
 
 LOOPBACK = "127.0.0.1"
@@ -72,6 +72,5 @@ def _notices(config: Config) -> Iterator[str]:
                 "Schedules start switched off. Turn them on in the UI, with `fsc resume '*'`,"
                 " or by setting START_GHA_TASKS=true."
             )
-    if not has_sinks(config):
-        yield "FSC_ALERT_URLS is not set, so nobody will be told when something fails."
+    yield from routing_gaps(config)
     yield f"State is kept in {config.home}."

@@ -118,7 +118,7 @@ def _named(paths: Sequence[Path], config: Config) -> list[Source]:
     sources: dict[str, Source] = {}
     for path in {from_here(path): path for path in paths}.values():
         if not path.exists():
-            raise UserError(f"{path}: there is no such file. Check the path.")
+            raise UserError(f"{path}: there is no such file. Give the path of a CSV, or of a checkout.")
         source = _source(path, config)
         if source.repo.name in sources:
             name = f"{source.repo.name}-{len(sources) + 1}"

@@ -1,7 +1,7 @@
 """Sending the outbox through Apprise. An alert is marked only after its sink took it, so none is lost."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, wait
 from datetime import datetime, timedelta
 
@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.health.digests import Message, digests, is_an_end, one_by_one
-from fsc_orchestration.health.sinks import Sink, all_sinks, sinks_of
+from fsc_orchestration.health.sinks import DEFAULT_ROUTE, Sink, all_sinks, sinks_of
 from fsc_orchestration.health.text import defused
 from fsc_orchestration.ledger import outbox
 from fsc_orchestration.ledger.database import Ledger
@@ -29,8 +29,25 @@ _TONES = {
 _log = logging.getLogger(__name__)
 
 
-def has_sinks(config: Config) -> bool:
-    return bool(all_sinks(config))
+def routing_gaps(config: Config) -> Iterator[str]:
+    """Say which alerts would not go where they are meant to. Nothing is sent."""
+    sinks = all_sinks(config)
+    if not sinks_of(config, DEFAULT_ROUTE):
+        lost = "of a bad token, an outage or whatever has no route" if sinks else "when something fails"
+        yield f"{DEFAULT_ROUTE} is not set, so nobody will be told {lost}."
+    for name, variable in config.alerts.routes.items():
+        if not config.variable(variable):
+            yield f'{variable} is not set, so the route "{name}" gets no alerts.'
+    for sink in sinks:
+        if not _is_understood(sink):
+            yield f"{sink.label} is not an Apprise URL. For a plain webhook, write jsons://HOST/PATH."
+
+
+def _is_understood(sink: Sink) -> bool:
+    from apprise import Apprise
+
+    hide_urls_from_logs()
+    return bool(Apprise().add(sink.url))
 
 
 def send_test_alert(config: Config) -> list[tuple[str, bool]]:

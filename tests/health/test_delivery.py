@@ -9,7 +9,7 @@ from apprise.plugins import discord, pagerduty, slack
 
 from fsc_orchestration.config import AlertSettings, Config
 from fsc_orchestration.demo.github import Outcome
-from fsc_orchestration.health.delivery import has_sinks, send_test_alert
+from fsc_orchestration.health.delivery import routing_gaps, send_test_alert
 from fsc_orchestration.health.sinks import all_sinks
 from fsc_orchestration.health.watch import Watch
 from fsc_orchestration.ledger import facts
@@ -205,8 +205,28 @@ def test_a_test_alert_names_each_sink_without_its_url(tmp_path, hook):
         ("URL 1 of TYPO", False),
     ]
     assert hook.titles == ["Test alert from fsc-orchestration"]
-    assert has_sinks(config)
-    assert not has_sinks(Config(tmp_path, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("default", "team", "gaps"),
+    [
+        pytest.param("json", "json", [], id="all is set"),
+        pytest.param("", "", ["nobody will be told when", "TEAM is not set"], id="nothing is"),
+        pytest.param("json", "", ['the route "a" gets no alerts'], id="a route's variable is missing"),
+        pytest.param("", "json", ["nobody will be told of a bad token"], id="only routes"),
+        pytest.param("json", "http", ["URL 1 of TEAM (http) is not an Apprise URL"], id="a pasted address"),
+    ],
+)
+def test_gaps_in_the_routing_are_named_without_sending_anything(tmp_path, hook, default, team, gaps):
+    urls = {"": "", "json": hook.url, "http": hook.http_url}
+    env = {"FSC_ALERT_URLS": urls[default], "TEAM": urls[team]}
+    config = Config(tmp_path, tmp_path, env=env, alerts=AlertSettings(routes={"a": "TEAM"}))
+
+    said = list(routing_gaps(config))
+
+    assert all(gap in line for gap, line in zip(gaps, said, strict=True))
+    assert PASSWORD not in str(said)
+    assert hook.tries == 0
 
 
 def test_with_no_url_incidents_are_kept_but_nothing_piles_up(rig):

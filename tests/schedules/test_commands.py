@@ -4,6 +4,7 @@ from threading import Thread
 
 import pytest
 
+from tests.health import webhook
 from tests.schedules.repos import DISPATCHABLE, HEADER, SEED, fsc, make_repo, planned, write
 
 MIXED = HEADER + 'good,"0 */12 * * *"\nbad,"8 38 * * *"\n'
@@ -153,3 +154,13 @@ def test_settings_without_repos_do_not_pass(tmp_path):
     write(tmp_path / "fsc.toml", "")
 
     assert "lists no repos" in fsc(tmp_path, "check").stderr
+
+
+def test_a_test_alert_does_not_pass_while_a_route_leads_nowhere(tmp_path):
+    write(tmp_path / "fsc.toml", '[alerts.routes]\ngrowth = "GROWTH_ALERT_URLS"')
+    with webhook.Webhook() as hook:
+        csv = write(tmp_path / "a.csv", HEADER)
+        result = fsc(tmp_path, "check", csv, "--test-alert", FSC_ALERT_URLS=hook.url)
+
+    assert (result.returncode, len(hook.received)) == (1, 1)
+    assert "GROWTH_ALERT_URLS is not set" in result.stdout

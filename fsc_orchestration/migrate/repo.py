@@ -1,5 +1,6 @@
 """Migrating one repo. If its CSV cannot take the rows, nothing in it changes."""
 
+import os
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -14,11 +15,13 @@ from fsc_orchestration.migrate.snowflake_tasks import move_tasks
 from fsc_orchestration.migrate.task_export import Task
 from fsc_orchestration.migrate.trigger_edit import without_schedule
 from fsc_orchestration.schedules.files import FolderFiles, as_text, workflow_files
-from fsc_orchestration.schedules.mistakes import Mistake
+from fsc_orchestration.schedules.mistakes import Mistake, quoted
 from fsc_orchestration.schedules.model import Reading
-from fsc_orchestration.schedules.repo import SEED_PATHS, read_csv
+from fsc_orchestration.schedules.repo import SEED_NAME, SEED_PATHS, read_csv
 from fsc_orchestration.schedules.rows import MAX_CSV_BYTES
 from fsc_orchestration.schedules.workflow import MAX_WORKFLOW_BYTES, parse_workflow, workflow_path
+
+_NOT_THE_REPOS_OWN = {"dbt_packages", "dbt_modules", "target", "node_modules", "venv"}
 
 
 def seed_path(repo: Repo, root: Path) -> str:
@@ -35,6 +38,8 @@ def migrate_repo(
     files, path = FolderFiles(root), seed_path(repo, root)
     try:
         content, names = files.read(path), workflow_files(files)
+        if content is None and not repo.schedules:
+            _refuse_a_second_seed(root)
         old = None if content is None else as_text(content, MAX_CSV_BYTES)
         filled = old if old and old.strip("\ufeff \t\r\n") else ""
         if filled:
@@ -44,6 +49,9 @@ def migrate_repo(
         checkout.seed.remove(RETIRED)
         for name in names:
             _migrate_workflow(checkout, name, now)
+        project = (files.read("dbt_project.yml") or b"").decode(errors="replace")
+        for hook in task_creators(project):
+            checkout.tell("dbt_project.yml", hook)
         if (new := checkout.seed.text()) != filled:
             _read_back(checkout, read_csv(repo, path, new, names))
             checkout.migration.changes.insert(0, Change(root / path, old, new))
@@ -53,6 +61,18 @@ def migrate_repo(
         refused.tell(root / path, repo.name, mistake, "error")
         return refused, []
     return checkout.migration, to_suspend
+
+
+def _refuse_a_second_seed(root: Path) -> None:
+    """The first one's rows would never run, and dbt refuses two seeds of one name."""
+    for folder, children, names in os.walk(root):
+        children[:] = sorted(own for own in children if own[0] != "." and own not in _NOT_THE_REPOS_OWN)
+        if SEED_NAME in names:
+            path = quoted((Path(folder) / SEED_NAME).relative_to(root).as_posix())
+            raise Mistake(
+                f"It has a CSV at {path}, where the scheduler would not look.",
+                f"List the repo in fsc.toml with schedules = {path}, and run this again.",
+            )
 
 
 def _refuse_errors(reading: Reading) -> None:

@@ -112,3 +112,31 @@ def test_a_cron_stays_if_its_row_cannot_be_written(tmp_path):
 @pytest.mark.parametrize("folder", [".", "absent"])
 def test_a_folder_without_checkouts_is_an_error(tmp_path, folder):
     assert "Give a checkout" in fsc(tmp_path, "migrate", folder).stderr
+
+
+def test_a_seed_kept_elsewhere_is_never_passed_over_for_a_new_one(tmp_path):
+    path = "data/ops/github_actions__workflows.csv"
+    root = make_repo(tmp_path / "models", None, NIGHTLY)
+    seed = write(root / path, "workflow_name,workflow_schedule\nold,5 * * * *\n")
+    before = snapshot(tmp_path)
+
+    assert f'schedules = "{path}"' in migrate(tmp_path, owner="acme")
+    assert snapshot(tmp_path) == before
+
+    write(tmp_path / "fsc.toml", f'[[repo]]\nname = "acme/models"\npath = "models"\nschedules = "{path}"')
+    migrate(tmp_path)
+    assert seed.read_text().splitlines()[1:] == ["old,5 * * * *", 'load,"0 1 * * *"']
+
+
+def test_the_seed_of_an_installed_package_is_not_the_repos(tmp_path):
+    write(make_repo(tmp_path, None, NIGHTLY) / "dbt_packages/other" / SEED, "")
+
+    assert migrate(tmp_path) == ""
+    assert "load" in (tmp_path / SEED).read_text()
+
+
+def test_a_hook_that_would_start_the_tasks_again_is_pointed_out(tmp_path):
+    project = "name: models\non-run-end:\n  - '{{ fsc_utils.create_gha_tasks() }}'\n"
+    write(make_repo(tmp_path, None, NIGHTLY) / "dbt_project.yml", project)
+
+    assert "dbt_project.yml:3: warning: This creates the Snowflake tasks again" in migrate(tmp_path)

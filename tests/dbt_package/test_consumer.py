@@ -28,6 +28,12 @@ analytics:
   outputs:
     dev: {type: duckdb, path: analytics.duckdb, module_paths: [.], plugins: [{module: recorder}]}
 """
+SEED_HOOK = """
+seeds:
+  - name: wanted
+    config:
+      post_hook: "{{ fsc_utils.if_data_call_function_v2('note_call', this, {}) }}"
+"""
 
 
 def publish(folder):
@@ -44,6 +50,7 @@ def builds(tmp_path_factory):
     packages = json.dumps({"packages": [publish(tmp_path_factory.mktemp("origin"))]})
     project = consumer(tmp_path_factory.mktemp("consumer"))
     project.write({"packages.yml": packages, "recorder.py": RECORDER, "profiles.yml": PROFILE})
+    project.write({"seeds/wanted.csv": "block\n1\n", "seeds/wanted.yml": SEED_HOOK})
     project.dbt("deps")
 
     project.dbt("build")
@@ -67,7 +74,7 @@ def test_the_start_hook_creates_the_functions(builds):
 def test_the_post_hook_calls_once_for_each_target_with_rows(builds):
     calls = list(map(json.loads, (builds.project.folder / "calls.jsonl").read_text("utf-8").splitlines()))
 
-    assert sorted(calls, key=len) == [{"sql_source": "pending_logs"}, AWKWARD_PARAMS]
+    assert sorted(calls, key=len) == [{}, {"sql_source": "pending_logs"}, AWKWARD_PARAMS]
     assert "Calling note_call for main.pending_blocks" in builds.log
 
 

@@ -10,7 +10,13 @@ import pytest
 from tests.dbt_package.projects import Project
 from tests.dbt_package.snowflake_stand_in import snowflake_stand_in
 
-COLUMNS = ["block", "seen_at::date", "cast(seen_at as date)", "floor(block / 10)::bigint"]
+COLUMNS = [
+    "block",
+    "seen_at::date",
+    "cast(seen_at as date)",
+    "floor(block / 10)::bigint",
+    "(seen_at - interval 1 day)::date",
+]
 SEEDS = {"duckdb": range(24), "snowflake": range(6)}
 PREDICATES = {
     "ranges": (
@@ -71,14 +77,18 @@ def built(request, tmp_path_factory):
         for seed in SEEDS[request.param]:
             stored, batch = random_tables(seed)
             other = ["DBT_INTERNAL_DEST.id % 7 != 0"] * (seed % 2)
-            ranged = ["dynamic_range_predicate", COLUMNS[seed % len(COLUMNS)], *other]
+            ranged = ["dynamic_range_predicate", COLUMNS[(seed + seed // 5) % len(COLUMNS)], *other]
             for name, predicates in {f"plain_{seed}": other, f"ranged_{seed}": ranged}.items():
                 query(f"create table {name} as {select_rows(stored)}")
-                settings = (
-                    f"incremental_strategy='merge', unique_key='id', incremental_predicates={predicates}"
-                )
+                settings = f"unique_key='id', incremental_predicates={predicates}"
+                # Models written for Snowflake often leave it out, since it is the default there.
+                if predicates is other or seed % 3:
+                    settings += ", incremental_strategy='merge'"
                 model = f"{{{{ config(materialized='incremental', {settings}) }}}}{select_rows(batch)}"
                 project.write({f"models/{name}.sql": model})
+        query(f"create table unranged as {select_rows([(1, 1, 0), (2, 2, 0)])}")
+        unranged = "{{ config(materialized='incremental', unique_key='id') }}" + select_rows([(2, 2, 1)])
+        project.write({"models/unranged.sql": unranged})
         asked = {name: case[:2] for name, case in PREDICATES.items()}
         for name, (column, blocks) in (asked | {n: (c, [1, 2]) for n, c in WRONG_TYPES.items()}).items():
             query(f"create table in_{name} as {select_rows([(0, block, 0) for block in blocks])}")
@@ -100,6 +110,15 @@ def test_the_merged_table_equals_a_plain_merges(built):
         ranged, plain = (Counter(query(f"select * from {kind}_{seed}")) for kind in ("ranged", "plain"))
         assert ranged == plain, seed
         assert sum(mark for _, _, mark, _ in ranged) == len(random_tables(seed)[1])
+
+
+def test_a_model_without_the_predicate_keeps_its_adapters_strategy(built):
+    project, query, _ = built
+
+    statement = (project.folder / "target/run/merges/models/unranged.sql").read_text().lower()
+
+    assert ("delete from" in statement) == (query == project.query)
+    assert query("select id, mark from unranged order by id") == [(1, 0), (2, 1)]
 
 
 def test_the_merge_holds_at_most_50_ranges_and_the_other_predicates(built):

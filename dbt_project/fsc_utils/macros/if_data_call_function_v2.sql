@@ -2,7 +2,8 @@
 {% macro if_data_call_function_v2(func, target, params) %}
     {% set arguments = tojson({'func': func, 'target': target | string, 'params': params}) %}
     {# Inside config() the model is not built yet, so the hook that is handed back calls this macro again. #}
-    {% if not (execute and sql) %}
+    {# A seed has no SQL to tell by, and no config() either. #}
+    {% if not (execute and (sql or model.resource_type == 'seed')) %}
         {{ return('{{ fsc_utils.call_if_rows(' ~ tojson(arguments) ~ ') }}') }}
     {% endif %}
     {{ return(fsc_utils.call_if_rows(arguments)) }}

@@ -23,6 +23,15 @@
 {% endmacro %}
 
 
+{# A model that names no strategy merges on Snowflake, but deletes and inserts on DuckDB. #}
+{% macro duckdb_default_strategy_sql(arg_dict) %}
+    {% if 'dynamic_range_predicate' in (arg_dict.incremental_predicates or []) %}
+        {{ return(dbt.get_incremental_merge_sql(arg_dict)) }}
+    {% endif %}
+    {{ return(dbt.duckdb__get_incremental_default_sql(arg_dict)) }}
+{% endmacro %}
+
+
 {# A stored row that the predicate hides is inserted a second time, so doubt widens it. #}
 {% macro merge_predicates(batch, column) %}
     {% set found = fsc_utils.query_ranges(batch, column) %}

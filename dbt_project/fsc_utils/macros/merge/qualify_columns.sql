@@ -5,6 +5,7 @@
     {% endif %}
     {% set not_columns = [
         "'[^']*'",
+        "interval\\s+(?:\\d+|'\\d+')\\s*[a-z]+",
         '(?:::|\\bas\\b)\\s*\\w+',
         '(?:date_?(?:trunc|part|add|diff)|extract)\\s*\\(\\s*[a-z]+',
         '\\w+\\s*\\(',

@@ -20,11 +20,13 @@ CLEAN = "\n".join(ORDERS).encode() + b"\n"
         pytest.param("a.jsonl", CLEAN.replace(b"\n", b"\r"), id="bare carriage returns"),
         pytest.param("a.jsonl", b"\n" + CLEAN.replace(b"\n", b" \n\t\n  "), id="blank lines and indents"),
         pytest.param("a.jsonl.gz", gzip.compress(CLEAN), id="gzip"),
+        pytest.param("json=1/a.jsonl", CLEAN, id="a folder named like a partition"),
         pytest.param("Bob's export [1].txt", CLEAN, id="an awkward name"),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_values(tmp_path, monkeypatch, name, content):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_bytes(content)
 
     written = write_model(Request(tmp_path, tmp_path / name))
@@ -42,6 +44,7 @@ def test_a_file_as_people_save_it_gives_the_same_values(tmp_path, monkeypatch, n
         pytest.param(b'{"a": 1},\n{"a": 2}', "no comma after it", id="commas between"),
         pytest.param(b'{"a": NaN}', "no NaN", id="NaN"),
         pytest.param(b'# orders\n{"a": 1}', "no comments", id="a comment"),
+        pytest.param(rb'{"a": "cut \ud83d"}', "half of a character", id="half an emoji"),
         pytest.param(b"7", "not a JSON object", id="a number"),
         pytest.param('{"a": 1}'.encode("utf-16"), "Save it as UTF-8", id="UTF-16"),
         pytest.param(b"\n{}\n", "no row has a key", id="empty"),

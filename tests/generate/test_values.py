@@ -123,3 +123,11 @@ def test_redshift_sql_gives_the_values_on_postgresql(tmp_path):
         assert run(ORDERS) == ORDER_VALUES
         assert list(run([AWKWARD]).values()) == NUMBERED
         assert run([deep]) == {"a_b_c_d_e_f": [1]}
+
+
+def test_a_tables_blank_and_null_cells_give_empty_rows(duck, folder):
+    cells = ['{"price": 1.5}', "", " \t", "null"]
+
+    written = generate(folder, cells, table="raw.orders", column="json")
+
+    assert on_duckdb(duck, written, cells).fetchall() == [(Decimal("1.5"),), (None,), (None,), (None,)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from fsc_orchestration.dbt.generate.columns import EXTRACT_TIMESTAMP, Column, KeyPath
-from fsc_orchestration.dbt.generate.dialects import REDSHIFT, SNOWFLAKE, Dialect, quoted
+from fsc_orchestration.dbt.generate.dialects import DUCKDB, REDSHIFT, SNOWFLAKE, Dialect, quoted
 from fsc_orchestration.dbt.generate.origin import Origin
 
 _MARK = "~fsc-number~"
@@ -26,11 +26,16 @@ def render_model(
     can_mark = dialect.replace_all is not None and not is_variant
     marked = {column.path for column in columns if can_mark and column.outgrows_doubles}
 
-    inputs = [f"{raw if is_variant else dialect.parse.format(origin.as_text(raw))} as _record"]
+    text = origin.as_text(raw)
+    if dialect is DUCKDB and not (origin.is_parsed or origin.file):
+        # A blank cell holds no record, and DuckDB's parser would fail on it.
+        text = rf"nullif(regexp_replace({text}, '^\s+', ''), '')"
+
+    inputs = [f"{raw if is_variant else dialect.parse.format(text)} as _record"]
     if marked:
         inputs.append(
             "-- Numbers become marked strings, because the JSON parser would round the long ones.\n"
-            f"        {dialect.parse.format(_mark_numbers(dialect, origin.as_text(raw)))} as _exact"
+            f"        {dialect.parse.format(_mark_numbers(dialect, text))} as _exact"
         )
     outputs = [
         (_value(dialect, column, is_marked=column.path in marked), names[column.path]) for column in columns

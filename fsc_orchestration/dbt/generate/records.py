@@ -18,6 +18,7 @@ Batch = list[dict[str, Any]]
 MAX_LINE_CHARACTERS = 16_000_000
 # Small enough to stay in the processor's cache while each column is read in turn.
 _BATCH_ROWS = 200
+_HALF_A_CHARACTER = re.compile(r"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]", re.IGNORECASE)
 _decode = msgspec.json.Decoder(float_hook=str.encode).decode
 
 
@@ -49,6 +50,9 @@ def _records(texts: Iterable[str], place: str) -> Iterator[dict[str, Any]]:
                 continue
             raise UserError(f"{place}{number}: {error}. {_advice(text)}") from None
         if type(record) is not dict:
+            # As a warehouse's JSON column often holds where a record is missing.
+            if text.strip() == "null":
+                continue
             what = "not a JSON object" if len(text) <= MAX_LINE_CHARACTERS else "over 16 million characters"
             raise UserError(f"{place}{number}: this is {what}. {_advice(text)}")
         yield record
@@ -64,4 +68,6 @@ def _advice(text: str) -> str:
         return "Each object goes whole on one line, with no comma after it; `jq -c .` joins indented ones."
     if re.search(r"[:,\[]\s*(NaN|-?Infinity)\b", text):
         return "JSON has no NaN or Infinity; write null."
+    if _HALF_A_CHARACTER.search(text):
+        return r"A text has half of a character, such as an emoji cut after \ud83d; delete that half."
     return 'Each row must be one object, such as {"id": 1}.'

@@ -84,6 +84,8 @@ def _is_same_table(source: dict[str, Any], entry: dict[str, Any], table: Table) 
 
 
 def _file_reader(origin: Origin, file: str) -> str:
-    call = f"read_json_objects({origin.dialect.literal(glob.escape(file))}, format = 'unstructured')"
+    path = origin.dialect.literal(glob.escape(file))
+    # Or a folder named like key=value would become a column.
+    call = f"read_json_objects({path}, format = 'unstructured', hive_partitioning = false)"
     # The text goes through Jinja, and then through str.format.
     return escape_jinja(call.replace("{", "{{").replace("}", "}}"))

@@ -25,7 +25,6 @@ LOST_AFTER = timedelta(hours=6)
 _LOOK_FOR_UNSEEN_EVERY = timedelta(minutes=5)
 _RERUNS_ALLOWED_FOR, _RERUNS_LIKELY_FOR = timedelta(days=30), timedelta(days=1)
 _BAD_ENDS = (State.FAILED, State.CANCELLED)
-_GONE = {403, 404}
 
 
 class Following:
@@ -91,7 +90,7 @@ class Following:
         try:
             return self._github.newest_runs(repo)
         except GitHubError as error:
-            if error.status in _GONE and not isinstance(error, NotSentError):
+            if error.is_gone:
                 return []  # The repo is gone or hidden, which its runs will show.
             raise
 
@@ -104,7 +103,7 @@ class Following:
             except GitHubError as error:
                 if error.status is None or isinstance(error, NotSentError):
                     break  # What has been read so far is still worth recording.
-                if error.status in _GONE:
+                if error.is_gone:
                     runs[run_id] = None
         return runs
 

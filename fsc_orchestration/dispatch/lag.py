@@ -1,14 +1,13 @@
 """Finding out whether GitHub's lists are behind. A list that lacks a run we know of proves nothing."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
 from fsc_orchestration.dispatch.matching import PATIENCE
 from fsc_orchestration.github.client import GitHub
-from fsc_orchestration.github.replies import GitHubError, Run
+from fsc_orchestration.github.replies import GitHubError, NotSentError, Run
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.records import Slot
 
@@ -23,13 +22,32 @@ def witnesses(db: Connection, slot: Slot) -> list[Slot]:
 
 
 def soonest_listed(github: GitHub, slot: Slot, runs: Sequence[Run], known: Sequence[Slot]) -> datetime | None:
-    """Say when the slot's run could show at the soonest, if a witness is not listed yet."""
+    """Say when the slot's run could show at the soonest, if a witness is not listed yet.
+
+    Raises NotSentError when GitHub cannot be asked just now.
+    """
     now = github.session.clock()
     for witness in known:
-        with suppress(GitHubError):  # A witness that was deleted, or cannot be asked, tells nothing.
-            is_own = witness.key == slot.key
-            listed = runs if is_own else github.runs_back_to(*witness.key, witness.request.file, now)
-            if witness.run_id and all(run.id < witness.run_id for run in listed):
-                github.run(witness.repo, witness.run_id)
-                return now + max(slot.active_since - (witness.sent_at or now), timedelta(0))
+        listed = runs if witness.key == slot.key else _runs_of(github, witness, now)
+        if listed is None or not witness.run_id or any(run.id >= witness.run_id for run in listed):
+            continue
+        if not _is_deleted(github, witness.repo, witness.run_id):
+            return now + max(slot.active_since - (witness.sent_at or now), timedelta(0))
     return None
+
+
+def _runs_of(github: GitHub, witness: Slot, now: datetime) -> Sequence[Run] | None:
+    try:
+        return github.runs_back_to(*witness.key, witness.request.file, now)
+    except NotSentError:
+        raise
+    except GitHubError:
+        return None  # Another workflow's trouble must not hold this one for a day.
+
+
+def _is_deleted(github: GitHub, repo: str, run_id: int) -> bool:
+    try:
+        github.run(repo, run_id)
+    except GitHubError as error:
+        return error.is_gone  # Lists lag most when GitHub is unwell, so any other error clears nothing.
+    return False

@@ -9,7 +9,7 @@ from fsc_orchestration.dispatch.lag import LONGEST_LAG, soonest_listed, witnesse
 from fsc_orchestration.dispatch.matching import ROUNDING, first_asked, match_runs, patience
 from fsc_orchestration.dispatch.sending import ABANDONED_AFTER, in_doubt
 from fsc_orchestration.github.client import GitHub
-from fsc_orchestration.github.replies import GitHubError, Run
+from fsc_orchestration.github.replies import GitHubError, NotSentError, Run
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.records import IN_DOUBT, Slot, State
@@ -52,7 +52,11 @@ def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
         with ledger.read() as db:
             known = witnesses(db, slot)
         trusted_from = _trusted_from(slot)
-        if soonest := soonest_listed(github, slot, runs, known):
+        try:
+            soonest = soonest_listed(github, slot, runs, known)
+        except NotSentError:  # The next look tries again.
+            continue
+        if soonest:
             if not _give_up_if_old(ledger, slot, asked_at) and soonest + _LAG_MARGIN > trusted_from:
                 reason = "GitHub's answer was unclear, and its lists of runs are behind. Waiting for them."
                 _change(ledger, slot, not_before=soonest + 2 * _LAG_MARGIN, reason=reason)

@@ -20,6 +20,7 @@ Send = Callable[[str, str, str], Reply]
 
 _RENEW_AHEAD = timedelta(minutes=5)
 _WAIT_FOR_MINT_SECONDS = 5
+_PERSONAL_PREFIXES = ("ghp_", "github_pat_", "gho_", "ghu_")
 
 T = TypeVar("T")
 
@@ -54,7 +55,8 @@ class Token:
     def login(self, send: Send) -> str | None:
         """Who our runs appear to come from. None: this server does not say."""
         reply = send("GET", "/user", self._token)
-        if reply.status == 403:
+        # The answer is kept, so a proxy's passing 403 must not turn a person's token into a bot's.
+        if reply.status == 403 and not self._token.startswith(_PERSONAL_PREFIXES):
             return ANY_BOT
         return None if reply.status == 404 else _body(reply, _User).login
 

@@ -48,6 +48,11 @@ class GitHubError(UserError):
         super().__init__(message)
         self.status = status
 
+    @property
+    def is_gone(self) -> bool:
+        """What was asked for is deleted, or hidden from us. A rate limit's 403 says neither."""
+        return self.status in {403, 404} and not isinstance(self, NotSentError)
+
 
 class NotSentError(GitHubError):
     """The request certainly had no effect, and may work later: no connection, or a rate limit."""

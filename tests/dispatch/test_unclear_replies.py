@@ -6,7 +6,7 @@ import pytest
 from fsc_orchestration.demo.github import Fault
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.dispatch.matching import match_runs
-from fsc_orchestration.github.replies import ANY_BOT, Actor, Run
+from fsc_orchestration.github.replies import ANY_BOT, Actor, Reply, Run
 from fsc_orchestration.ledger.records import Slot, State
 from tests.simulation.parts import InlineExecutor
 from tests.simulation.rig import REPO, START
@@ -112,6 +112,42 @@ def test_a_witness_that_was_deleted_does_not_hold_a_resend_back(rig):
     rig.run_until("10:00:30")
     rig.stand_in.delete_run(rig.runs()[0].id)
     rig.stand_in.inject(Fault.ERROR_BEFORE)
+    rig.run_until("10:03")
+
+    assert_ran_once(rig)
+
+
+@pytest.mark.parametrize("status", [500, 429])
+def test_a_witness_that_cannot_be_asked_just_now_holds_a_resend_back(rig, status):
+    rig.schedule("ingest,0-1 10 * * *")
+    rig.stand_in.list_lag = 240
+    rig.run_until("10:00:55")
+    github, by_id = rig.transport, f"/runs/{rig.runs()[0].id}"
+
+    def ailing(method, path, *rest):
+        return (
+            Reply(status, {"retry-after": "1"}, "") if path.endswith(by_id) else github(method, path, *rest)
+        )
+
+    rig.transport = ailing
+    rig.restart()
+    rig.stand_in.inject(Fault.ERROR_AFTER)
+    rig.run_until("10:07")
+
+    assert [slot.run_id for slot in rig.slots()] == [run.id for run in rig.runs()]
+
+
+def test_a_passing_403_does_not_make_us_disown_our_runs(rig):
+    rig.schedule(HOURLY)
+    github = rig.transport
+
+    def behind_a_proxy(method, path, *rest):
+        is_blocked = method == "GET" and rig.at("10:00") <= rig.clock() < rig.at("10:00:20")
+        return Reply(403, {}, "Forbidden") if is_blocked else github(method, path, *rest)
+
+    rig.transport = behind_a_proxy
+    rig.restart()
+    rig.stand_in.inject(Fault.ERROR_AFTER)
     rig.run_until("10:03")
 
     assert_ran_once(rig)

@@ -93,6 +93,8 @@ def _overlap(slot: Slot, situation: Situation, now: datetime) -> Verdict | None:
     run = f"run of {format_instant(blockers[0].due_at)}" if blockers else "previous run"
     late = now - slot.due_at
     match situation.policy.overlap:
+        case Overlap.SKIP | Overlap.REPLACE if any(_caught_up_together(slot, other) for other in blockers):
+            return Verdict(State.WAITING, f"Waiting for the {run} to end, since both were missed.")
         case Overlap.SKIP if blockers and not any(
             _seen_going(other, slot, situation, now) for other in blockers
         ):
@@ -107,6 +109,12 @@ def _overlap(slot: Slot, situation: Situation, now: datetime) -> Verdict | None:
             if uncancelled or any(late < WAIT_FOR_CANCEL or not other.not_before for other in blockers):
                 return Verdict(State.WAITING, f"Cancelling the {run}, to replace it.", uncancelled)
     return None
+
+
+def _caught_up_together(slot: Slot, other: Slot) -> bool:
+    """Two rows' slots that meet only because of an outage. Neither may cost the other its run."""
+    was_sent_later = other.sent_at is not None and other.sent_at > slot.due_at
+    return slot.missed and other.missed and was_sent_later and slot.request.work != other.request.work
 
 
 def _blocks(other: Slot, timeout: timedelta, now: datetime) -> bool:

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from fsc_orchestration.demo.github import Outcome
 from fsc_orchestration.dispatch.planning import MOST_ROWS_AT_ONCE
 from fsc_orchestration.ledger.records import State
 from tests.simulation.rig import Rig
@@ -64,3 +65,21 @@ def test_a_daily_time_fires_once_over_a_clock_change(tmp_path, cron, start, expe
 
         assert [run.created_at for run in rig.runs()] == [rig.at(expected)]
         assert rig.states() == [OK]
+
+
+@pytest.mark.parametrize("overlap", ["skip", "replace", "wait"])
+@pytest.mark.parametrize("minutes", [(0, 30), (30, 0)], ids=["hourly first", "weekly first"])
+def test_one_catch_up_never_costs_another_its_run(rig, overlap, minutes):
+    rig.schedule(
+        f"ingest,{minutes[0]} * * * *,,{overlap}",
+        f"ingest,{minutes[1]} 10 * * 1,full=true,{overlap}",
+        columns="inputs,overlap",
+        inputs={"full": {}},
+        script=Outcome(duration=120),
+    )
+    rig.down_until("10:40")
+    rig.run_until("10:46")
+
+    first, second = rig.runs()
+    assert rig.states() == [State.SUCCEEDED] * 2
+    assert first.ended_at <= second.created_at

@@ -5,13 +5,15 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import Overlap
+from fsc_orchestration.dispatch.progress import LONGEST_BACK_OFF
 from fsc_orchestration.dispatch.rules import REPLACED, pause_on
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError, NotSentError
 from fsc_orchestration.ledger import catalog, slots
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.records import IN_DOUBT, UNDER_WAY, Slot, State
+from fsc_orchestration.ledger.records import IN_DOUBT, UNDER_WAY, Cause, Slot, State
 from fsc_orchestration.ledger.switches import switchboard
+from fsc_orchestration.times import format_duration
 
 # Long enough to see the effect of the last request before making another.
 ASK_AGAIN_AFTER = timedelta(seconds=90)
@@ -35,12 +37,24 @@ def claim_retry(db: Connection, slot: Slot, now: datetime) -> Slot | None:
         slots.change(
             db, slot, state=State.CANCELLED, reason=f"Its retry was cancelled by {slot.cancelled_by}."
         )
-    elif pause_on(slot, switchboard(db), now):
-        slots.change(
-            db, slot, state=State.FAILED, reason="The run failed. It is paused, so it was not retried."
-        )
+    elif why := _why_not_retry(db, slot, now):
+        slots.change(db, slot, state=State.FAILED, reason=f"The run failed. {why}, so it was not retried.")
     else:
         return slots.change(db, slot, not_before=now + ASK_AGAIN_AFTER)
+    return None
+
+
+def _why_not_retry(db: Connection, slot: Slot, now: datetime) -> str | None:
+    entry = catalog.entry(db, slot.key)
+    if entry is None or not (entry.schedule.enabled or slot.cause is Cause.MANUAL):
+        return "Its row was removed or disabled"
+    if pause_on(slot, switchboard(db), now):
+        return "It is paused"
+    # A re-run uses the old commit, and after a long outage would land on top of newer work.
+    max_late = entry.schedule.policy.max_late
+    if slot.ended_at and now - slot.ended_at > max_late + LONGEST_BACK_OFF:
+        age = format_duration(now - slot.ended_at)
+        return f"That was {age} ago, and max_late is {format_duration(max_late)}"
     return None
 
 

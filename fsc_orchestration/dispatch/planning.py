@@ -49,9 +49,10 @@ def record_followers(db: Connection, succeeded: Slot, now: datetime) -> None:
     if not succeeded.request.starts_followers:
         return
     for entry in catalog.followers(db):
-        trigger = next((row for row in entry.schedule.triggers if row.after == succeeded.key), None)
-        if trigger and entry.schedule.enabled:
-            slot = _slot(entry.schedule, trigger, now)
+        schedule = entry.schedule
+        rows = (row for row in schedule.triggers if schedule.enabled and row.after == succeeded.key)
+        asked = (_slot(schedule, row, now) for row in rows)
+        for slot in {slot.request.work: slot for slot in asked}.values():
             _record_unscheduled(db, replace(slot, cause=Cause.AFTER, asked_by=str(succeeded.key)))
 
 

@@ -109,3 +109,33 @@ def test_when_a_follower_runs(rig, script, paused, expected):
     rig.run_until("10:03")
 
     assert rig.states("transform") == expected
+
+
+@pytest.mark.parametrize("rows", [[], ["ingest,0 * * * *,1,false"]], ids=["removed", "disabled"])
+def test_taking_a_row_out_calls_off_its_retry(rig, rows):
+    rig.schedule("ingest,0 * * * *,1,true", columns="retries,enabled", script=Outcome("failure"))
+    rig.run_until("10:00:20")
+    rig.schedule("other,0 0 * * *,,", *rows, columns="retries,enabled")
+    rig.run_until("10:02")
+
+    assert (rig.states(), reruns(rig)) == ([State.FAILED], [])
+    assert "removed or disabled" in rig.slots()[0].reason
+
+
+@pytest.mark.parametrize("down_from", ["10:00:00", "10:00:20"], ids=["failure unseen", "failure seen"])
+@pytest.mark.parametrize(("back_at", "requests"), [("11:10", 1), ("11:20", 0)])
+def test_an_outage_holds_a_retry_no_longer_than_max_late(rig, down_from, back_at, requests):
+    rig.schedule("ingest,0 10 * * *,1,1h", columns="retries,max_late", script=Outcome("failure"))
+    rig.run_until(down_from)
+    rig.down_until(back_at)
+    rig.run_for(minutes=2)
+
+    assert (rig.states(), len(reruns(rig))) == ([State.FAILED], requests)
+
+
+def test_rows_that_follow_one_workflow_with_different_inputs_each_run(rig):
+    rows = ("ingest,0 * * * *,,", *(f"load,,ingest,n={n}" for n in (1, 2)))
+    rig.schedule(*rows, columns="after,inputs", inputs={"n": {}})
+    rig.run_until("10:02")
+
+    assert [run.inputs for run in rig.runs("load")] == [{"n": "1"}, {"n": "2"}]

@@ -184,9 +184,19 @@ class GitHub:
         raise GitHubError(f"{file} has too many runs to search.")
 
 
+def _is_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in {"http", "https"} and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
+
+
 def connect(config: Config) -> GitHub:
     base_url = (config.variable("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
-    if urlsplit(base_url).scheme not in {"http", "https"} or not urlsplit(base_url).hostname:
+    if not _is_url(base_url):
         raise UserError("GITHUB_API_URL is not a URL. For Enterprise Server, write https://HOST/api/v3.")
+    if (bundle := config.github.ca_bundle) and not bundle.exists():
+        raise UserError(f"ca_bundle is {bundle}, which does not exist. Correct it under [github].")
     session = Session(base_url, PyGithubTransport(base_url, config.github), read_credentials(config), utc_now)
-    return GitHub(session, verify=str(config.github.ca_bundle) if config.github.ca_bundle else True)
+    return GitHub(session, verify=str(bundle) if bundle else True)

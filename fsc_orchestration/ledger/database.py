@@ -1,5 +1,6 @@
 """Opening the ledger, and its transactions and locks."""
 
+import re
 import threading
 import zlib
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger.upgrade import is_current, upgrade
 
 LOCK_WAIT_SECONDS = 5
+# The rest of such a password would be taken for the host, which is looked up and shown in errors.
+_STRAY_AT = re.compile(r"[^/]*//[^:/]*:[^@]*@.*@")
 
 
 class LedgerError(UserError):
@@ -130,6 +133,8 @@ def postgres_url(config: Config) -> URL | None:
         raise UserError(
             "FSC_DATABASE_URL is not a PostgreSQL URL. Write postgresql://user:password@host/name."
         )
+    if _STRAY_AT.match(text):
+        raise UserError("FSC_DATABASE_URL has a second @. In a password or an option, write it as %40.")
     return url.set(drivername="postgresql+psycopg2")
 
 

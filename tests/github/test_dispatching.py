@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 
+from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.demo.github import Fault, Outcome
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.errors import UserError
@@ -223,6 +224,14 @@ def test_connect_reads_the_environment_and_a_log_is_fetched_without_the_token(se
     assert b"Database Error" in b"".join(github.log(REPO, job.id))
 
 
-def test_an_api_url_without_a_scheme_is_explained(rig):
+@pytest.mark.parametrize("url", ["127.0.0.1/api/v3", "http://127.0.0.1:api/v3", "http://[::1"])
+def test_a_malformed_api_url_is_explained(rig, url):
     with pytest.raises(UserError, match="https://HOST/api/v3"):
-        connect(replace(rig.config, env={"GITHUB_API_URL": "127.0.0.1/api/v3"}))
+        connect(replace(rig.config, env={"GITHUB_API_URL": url}))
+
+
+def test_a_missing_ca_bundle_is_explained(rig, tmp_path):
+    settings = GitHubSettings(ca_bundle=tmp_path / "absent.pem")
+
+    with pytest.raises(UserError, match=r"absent\.pem, which does not exist"):
+        connect(replace(rig.config, github=settings, env={"GITHUB_API_URL": rig.url}))

@@ -75,6 +75,7 @@ def test_a_file_that_is_no_database_gets_a_plain_error_and_is_kept(tmp_path):
     ("url", "message"),
     [
         pytest.param("mysql://fsc:hunter2@127.0.0.1:9/fsc", "not a PostgreSQL URL", id="another database"),
+        pytest.param("postgres://fsc:a@127.0.0.1:9/hunter2@127.0.0.1:9/fsc", "as %40", id="@ in it"),
         pytest.param("hunter2", "not a PostgreSQL URL", id="no URL"),
         pytest.param("postgres://fsc:hunter2@127.0.0.1:9/fsc", "fsc on 127.0.0.1. cannot be used", id="down"),
     ],

@@ -48,22 +48,29 @@ def describe(bursts):
     return f"last after {seconds} s; {cpu:.3f} s of CPU a run; {max(b.peak_pss_mib for b in bursts):.0f} MiB"
 
 
+def describe_ours(count, *, arrange=None, **github):
+    settings = "\n".join(["[github]", *(f"{name} = {value}" for name, value in github.items())])
+    bursts = our_bursts(count, settings=settings, arrange=arrange)
+    floor = (math.ceil(count / GitHubSettings(**github).max_in_flight) - 1) * REPLY_SECONDS
+    return f"{describe(bursts)}; replies and requests in flight allow {floor:.2f} s"
+
+
+PARTS = {
+    "20": lambda: describe_ours(20),
+    "50": lambda: describe_ours(50),
+    "50-wide": lambda: describe_ours(50, max_in_flight=32),  # As many as Airflow has workers.
+    "50-dbt": lambda: describe_ours(50, arrange=add_manifests),
+    "50-airflow": lambda: describe([airflow3.burst(50)]),
+    "50-stock": lambda: describe([stock_dagster.burst(50)]),
+    "500": lambda: describe_ours(500, dispatches_per_minute=0),
+}
+
+
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["20", "50", "airflow", "stock", "dbt", "500"])
+    parser.add_argument("parts", nargs="*", metavar="PART", default=PARTS, help=", ".join(PARTS))
     for part in parser.parse_args(arguments).parts:
-        if peer := {"airflow": airflow3, "stock": stock_dagster}.get(part):
-            print_figures({f"{part}, 50 at once": describe([peer.burst(50)])})
-            continue
-        if part == "dbt":
-            beside = our_bursts(50, arrange=add_manifests)
-            print_figures({"ours, 50 at once, beside 12,000 models": describe(beside)})
-            continue
-        count, usual = int(part), GitHubSettings()
-        settings = "[github]\ndispatches_per_minute = 0" if count > usual.dispatches_per_minute else ""
-        limit = (math.ceil(count / usual.max_in_flight) - 1) * REPLY_SECONDS
-        figures = {f"ours, {count} at once": describe(our_bursts(count, settings=settings))}
-        print_figures(figures | {"the limit that replies and requests in flight set": f"{limit:.2f} s"})
+        print_figures({part: PARTS[part]()})
 
 
 if __name__ == "__main__":

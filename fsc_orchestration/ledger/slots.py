@@ -1,11 +1,22 @@
 """Queries on slots. Those that write need `Ledger.write`."""
 
 from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from msgspec.structs import asdict, replace
-from sqlalchemy import Connection, Executable, bindparam, delete, func, insert, select, tuple_, update
+from sqlalchemy import (
+    Connection,
+    Executable,
+    bindparam,
+    delete,
+    func,
+    insert,
+    literal,
+    select,
+    tuple_,
+    update,
+)
 
 from fsc_orchestration.ledger.records import OPEN, Slot, State
 from fsc_orchestration.ledger.tables import dispatches, slots
@@ -149,9 +160,11 @@ def history(
 
 def recorded_keys(db: Connection) -> list[Key]:
     """Every workflow that has history, found by hopping along the index."""
-    pair = tuple_(slots.c.repo, slots.c.workflow)
+    # With the whole key: given a part, SQLite steps through every row that equals it.
+    never = literal(datetime(9999, 1, 1, tzinfo=UTC), slots.c.due_at.type)
+    whole = tuple_(slots.c.repo, slots.c.workflow, slots.c.due_at)
     after = select(slots.c.repo, slots.c.workflow).order_by(slots.c.repo, slots.c.workflow).limit(1)
-    after = after.where(pair > tuple_(bindparam("repo"), bindparam("workflow")))
+    after = after.where(whole > tuple_(bindparam("repo"), bindparam("workflow"), never))
     keys = [Key("", "")]
     while row := db.execute(after, keys[-1]._asdict()).first():
         keys.append(Key(row.repo, row.workflow))

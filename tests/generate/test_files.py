@@ -20,6 +20,7 @@ CLEAN = "\n".join(ORDERS).encode() + b"\n"
         pytest.param("a.jsonl", CLEAN.replace(b"\n", b"\r"), id="bare carriage returns"),
         pytest.param("a.jsonl", b"\n" + CLEAN.replace(b"\n", b" \n\t\n  "), id="blank lines and indents"),
         pytest.param("a.jsonl.gz", gzip.compress(CLEAN), id="gzip"),
+        pytest.param("a.JSONL.GZ", gzip.compress(CLEAN), id="gzip in capitals"),
         pytest.param("json=1/a.jsonl", CLEAN, id="a folder named like a partition"),
         pytest.param("Bob's export [1].txt", CLEAN, id="an awkward name"),
     ],

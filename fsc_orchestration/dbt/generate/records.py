@@ -23,7 +23,7 @@ _decode = msgspec.json.Decoder(float_hook=str.encode).decode
 
 
 def read_file(file: Path, rows: int | None) -> Iterator[Batch]:
-    opener = gzip.open if file.suffix == ".gz" else open
+    opener = gzip.open if file.suffix.lower() == ".gz" else open
     try:
         with opener(file, "rt", encoding="utf-8-sig") as text:
             lines = iter(partial(text.readline, MAX_LINE_CHARACTERS + 1), "")

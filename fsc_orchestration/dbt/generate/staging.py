@@ -35,7 +35,8 @@ class Request:
             return parse_table(self.table)
         if not self.file:
             raise UserError("Name a JSON Lines file, or a table with --table.")
-        return Table(None, "raw", snake_case(Path(self.file.name.removesuffix(".gz")).stem))
+        unzipped = self.file.with_suffix("") if self.file.suffix.lower() == ".gz" else self.file
+        return Table(None, "raw", snake_case(unzipped.stem))
 
     @property
     def model(self) -> str:

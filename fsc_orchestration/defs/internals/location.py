@@ -1,6 +1,6 @@
-"""The code location that a sensor runs in: how Dagster's storage names it, and its jobs and schedules."""
+"""The code location that a sensor runs in: how Dagster's storage names it, and its jobs."""
 
-from dagster import JobDefinition, ScheduleDefinition, SensorEvaluationContext
+from dagster import JobDefinition, SensorEvaluationContext
 from dagster._core.definitions.selector import InstigatorSelector
 from dagster._core.remote_origin import RemoteRepositoryOrigin
 
@@ -21,6 +21,3 @@ class Location:
 
     def job(self, name: str) -> JobDefinition | None:
         return self.repository.get_job(name) if self.repository.has_job(name) else None
-
-    def schedule(self, name: str) -> ScheduleDefinition | None:
-        return self.repository.get_schedule_def(name) if self.repository.has_schedule_def(name) else None

@@ -23,7 +23,9 @@ _SET_BY_SOMEBODY = select(InstigatorsTable.c.selector_id, InstigatorsTable.c.sta
 class DagsterPanel:
     def __init__(self, instance: DagsterInstance, location: Location) -> None:
         self._instance, self.location = instance, location
-        self._names = {location.selector_id(s.name): s.name for s in location.repository.schedule_defs}
+        schedules = location.repository.schedule_defs
+        self._defaults = {s.name: s.default_status is DefaultScheduleStatus.RUNNING for s in schedules}
+        self._names = {location.selector_id(name): name for name in self._defaults}
 
     def positions(self) -> Mapping[str, bool]:
         rows = schedule_rows(self._instance, _SET_BY_SOMEBODY)
@@ -31,8 +33,7 @@ class DagsterPanel:
         return {self._names[selector]: status == on for selector, status in rows if selector in self._names}
 
     def default(self, name: str) -> bool | None:
-        schedule = self.location.schedule(name)
-        return schedule.default_status is DefaultScheduleStatus.RUNNING if schedule else None
+        return self._defaults.get(name)
 
     def moved_after(self, name: str, at: datetime) -> bool:
         state = self._state(name)

@@ -41,7 +41,9 @@ def fsc_reload(context: SensorEvaluationContext) -> SkipReason:
     config, ledger, instance = runtime.config(), runtime.ledger(), runtime.instance(context)
     give_way()
     with stage("reload") as stages:
-        reload(ledger, config, read_folders(config) | stages.remote.read(), utc_now)
+        readings = read_folders(config) | stages.remote.read()
+        give_way()
+        reload(ledger, config, readings, utc_now)
         if has_changed := _version() != _built_from:
             give_way()
             serve_definitions(_build())

@@ -9,7 +9,7 @@ USUAL = ["bursts", "at_rest", "commands", "generate_model"]
 LONG = [
     "at_rest --scale 10",
     "commands --scale 10 --days 36",
-    "soak --scale 10 --minutes 8 --faults 0",
+    "soak --scale 10 --minutes 6 --faults 0",
     "soak",
     "dbt_load",
     "simulation",

@@ -15,7 +15,7 @@ from threading import Thread
 _GRACE_SECONDS = 3
 _LONGEST_PAUSE_SECONDS = 30
 # At Python's default, a tick's objects grow old, and set off full collections that stop every thread.
-_COLLECT_AFTER = 30_000, 1, 1
+_OBJECTS_BETWEEN_COLLECTIONS = 30_000
 # Forked processes share the memory of what is already imported. On macOS, forking is not safe.
 _PROCESSES = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -29,7 +29,7 @@ def supervise(mains: Mapping[str, Callable[[], None]], clean_up: Callable[[], No
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     gc.freeze()  # Or each process's collector would write to the shared pages, and so copy them.
-    gc.set_threshold(*_COLLECT_AFTER)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         while True:
             for name in [name for name, at in start_at.items() if at <= time.monotonic()]:

@@ -10,6 +10,7 @@ from fsc_orchestration.dispatch.rules import REPLACED, pause_on
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError, NotSentError
 from fsc_orchestration.ledger import catalog, slots
+from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.records import IN_DOUBT, UNDER_WAY, Cause, Slot, State
 from fsc_orchestration.ledger.switches import switchboard
@@ -31,21 +32,21 @@ def wants_command(slot: Slot, now: datetime) -> bool:
 
 def claim_retry(db: Connection, slot: Slot, now: datetime) -> Slot | None:
     """Take the right to start a slot's retry, or close the slot if the retry is no longer wanted."""
-    if slot.cancelled_by == REPLACED or _is_overtaken(db, slot):
+    entry = catalog.entry(db, slot.key)
+    if slot.cancelled_by == REPLACED or _is_overtaken(db, slot, entry):
         slots.change(db, slot, state=State.FAILED, reason="The run failed. A newer slot replaced its retry.")
     elif slot.cancelled_by:
         slots.change(
             db, slot, state=State.CANCELLED, reason=f"Its retry was cancelled by {slot.cancelled_by}."
         )
-    elif why := _why_not_retry(db, slot, now):
+    elif why := _why_not_retry(db, slot, entry, now):
         slots.change(db, slot, state=State.FAILED, reason=f"The run failed. {why}, so it was not retried.")
     else:
         return slots.change(db, slot, not_before=now + ASK_AGAIN_AFTER)
     return None
 
 
-def _why_not_retry(db: Connection, slot: Slot, now: datetime) -> str | None:
-    entry = catalog.entry(db, slot.key)
+def _why_not_retry(db: Connection, slot: Slot, entry: Entry | None, now: datetime) -> str | None:
     if entry is None or not (entry.schedule.enabled or slot.cause is Cause.MANUAL):
         return "Its row was removed or disabled"
     if pause_on(slot, switchboard(db), now):
@@ -58,9 +59,8 @@ def _why_not_retry(db: Connection, slot: Slot, now: datetime) -> str | None:
     return None
 
 
-def _is_overtaken(db: Connection, slot: Slot) -> bool:
+def _is_overtaken(db: Connection, slot: Slot, entry: Entry | None) -> bool:
     """A retry that was held up past its timeout has let a newer slot go, and must not overlap it."""
-    entry = catalog.entry(db, slot.key)
     if entry is None or entry.schedule.policy.overlap is Overlap.ALLOW:
         return False
     going = slots.in_states(db, (*IN_DOUBT, *UNDER_WAY))

@@ -22,8 +22,12 @@ _HALF_A_CHARACTER = re.compile(r"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud
 _decode = msgspec.json.Decoder(float_hook=str.encode).decode
 
 
+def is_gzipped(file: Path) -> bool:
+    return file.suffix.lower() == ".gz"
+
+
 def read_file(file: Path, rows: int | None) -> Iterator[Batch]:
-    opener = gzip.open if file.suffix.lower() == ".gz" else open
+    opener = gzip.open if is_gzipped(file) else open
     try:
         with opener(file, "rt", encoding="utf-8-sig") as text:
             lines = iter(partial(text.readline, MAX_LINE_CHARACTERS + 1), "")

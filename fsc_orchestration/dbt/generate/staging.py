@@ -10,7 +10,7 @@ from fsc_orchestration.dbt.generate.model_sql import render_model
 from fsc_orchestration.dbt.generate.model_yaml import RecordedColumn, recorded_columns, render_yaml
 from fsc_orchestration.dbt.generate.names import name_columns, snake_case
 from fsc_orchestration.dbt.generate.origin import Origin, Table, parse_table
-from fsc_orchestration.dbt.generate.records import read_file
+from fsc_orchestration.dbt.generate.records import is_gzipped, read_file
 from fsc_orchestration.dbt.generate.shapes import shape_of
 from fsc_orchestration.dbt.generate.sources import model_folders, source_for
 from fsc_orchestration.errors import UserError
@@ -35,7 +35,7 @@ class Request:
             return parse_table(self.table)
         if not self.file:
             raise UserError("Name a JSON Lines file, or a table with --table.")
-        unzipped = self.file.with_suffix("") if self.file.suffix.lower() == ".gz" else self.file
+        unzipped = self.file.with_suffix("") if is_gzipped(self.file) else self.file
         return Table(None, "raw", snake_case(unzipped.stem))
 
     @property

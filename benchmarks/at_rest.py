@@ -7,7 +7,7 @@ from dataclasses import replace
 from benchmarks import fleet
 from benchmarks.measure import cpu_seconds, pss_mib, wait_until
 from benchmarks.scheduler import print_figures, scheduler
-from fsc_orchestration.demo.github import Outcome
+from fsc_orchestration.testing.github import Outcome
 from fsc_orchestration.times import utc_now
 from tests.health.webhook import Webhook
 

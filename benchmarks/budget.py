@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import fleet
-from fsc_orchestration.demo.github import StandIn
+from fsc_orchestration.testing.github import StandIn
 from tests.simulation.fleet import counted_requests_by_hour
 from tests.simulation.rig import Rig
 

@@ -9,7 +9,7 @@ from threading import Event, Thread
 
 import psutil
 
-from fsc_orchestration.demo.github import StandIn
+from fsc_orchestration.testing.github import StandIn
 from fsc_orchestration.times import utc_now
 
 REPLY_SECONDS = 0.15

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import fleet
 from benchmarks.scheduler import print_figures
-from fsc_orchestration.demo.github import StandIn
+from fsc_orchestration.testing.github import StandIn
 from tests.health.watched import WatchedRig
 from tests.health.webhook import Webhook
 from tests.simulation.fleet import schedule_healthy_fleet

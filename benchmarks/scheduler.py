@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.fleet import write_fleet
 from benchmarks.measure import REPLY_SECONDS
-from fsc_orchestration.demo.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import Outcome, StandIn, serve
 from tests.product.harness import Product
 
 

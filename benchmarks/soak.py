@@ -11,11 +11,11 @@ from benchmarks import fleet
 from benchmarks.measure import cpu_seconds, pss_mib, wait_until
 from benchmarks.scheduler import print_figures, scheduler
 from fsc_orchestration.config import load_config
-from fsc_orchestration.demo.github import Outcome
 from fsc_orchestration.dispatch.reloading import read_folders
 from fsc_orchestration.ledger import facts, slots
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.schedules.slots import slots_between
+from fsc_orchestration.testing.github import Outcome
 from fsc_orchestration.times import utc_now
 
 

@@ -14,7 +14,7 @@ from urllib.request import urlopen
 import psutil
 
 from benchmarks.measure import LEAD, REPLY_SECONDS, Burst, measure_burst, process_tree, wait_until
-from fsc_orchestration.demo.github import StandIn, serve
+from fsc_orchestration.testing.github import StandIn, serve
 from fsc_orchestration.times import utc_now
 
 DEFINITIONS = Path(__file__).parent / "definitions"

@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.dbt.prepare import prepare_repo
-from fsc_orchestration.demo.github import Outcome, StandIn, serve
 from fsc_orchestration.demo.project import DEMO_REPO
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.records import UNDER_WAY, State
+from fsc_orchestration.testing.github import Outcome, StandIn, serve
 
 _FAILS_EVERY = 10
 _ERROR = """\

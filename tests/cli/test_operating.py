@@ -9,11 +9,11 @@ import pytest
 
 from fsc_orchestration.cli.names import select
 from fsc_orchestration.config import load_config
-from fsc_orchestration.demo.github import Outcome, StandIn, serve
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import switches
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.testing.github import Outcome, StandIn, serve
 from fsc_orchestration.times import utc_now
 from tests.product.harness import Product, write_repo
 

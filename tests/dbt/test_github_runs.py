@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from fsc_orchestration.dbt.diagnosis import diagnose
 from fsc_orchestration.defs import runtime
 from fsc_orchestration.defs.dbt.github_runs import fsc_dbt_github_runs
-from fsc_orchestration.demo.github import Fault, Outcome, StandIn, serve
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.records import Diagnosis, Request, Slot, State
+from fsc_orchestration.testing.github import Fault, Outcome, StandIn, serve
 from fsc_orchestration.times import utc_now
 from tests.dbt.logs import FAILING, MANIFESTS, PASSING
 from tests.dbt.manifests import fleet

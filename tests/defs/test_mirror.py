@@ -9,9 +9,9 @@ from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
 
 from fsc_orchestration.defs.scheduler.mirror import CURSOR
 from fsc_orchestration.defs.scheduler.wording import run_tags
-from fsc_orchestration.demo.github import Outcome
 from fsc_orchestration.dispatch.planning import record_manual
 from fsc_orchestration.ledger import catalog
+from fsc_orchestration.testing.github import Outcome
 
 
 def statuses(instance):

@@ -2,9 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fsc_orchestration.demo.github import Outcome
 from fsc_orchestration.dispatch.planning import MOST_ROWS_AT_ONCE
 from fsc_orchestration.ledger.records import State
+from fsc_orchestration.testing.github import Outcome
 from tests.simulation.rig import Rig
 
 OK = State.SUCCEEDED

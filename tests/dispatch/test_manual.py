@@ -2,12 +2,12 @@ import math
 
 import pytest
 
-from fsc_orchestration.demo.github import Fault, Outcome
 from fsc_orchestration.dispatch.manual import ask_to_cancel, escort
 from fsc_orchestration.dispatch.planning import record_manual
 from fsc_orchestration.ledger import catalog
 from fsc_orchestration.ledger.records import State
 from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.testing.github import Fault, Outcome
 from tests.simulation.rig import REPO
 
 

@@ -3,9 +3,9 @@ from datetime import timedelta
 
 import pytest
 
-from fsc_orchestration.demo.github import Fault, Outcome
 from fsc_orchestration.dispatch.line import Line
 from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.testing.github import Fault, Outcome
 from tests.simulation.rig import START
 
 

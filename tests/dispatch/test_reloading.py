@@ -3,12 +3,12 @@ from dataclasses import replace
 import pytest
 
 from fsc_orchestration.config import Repo
-from fsc_orchestration.demo.github import Fault
 from fsc_orchestration.dispatch.reloading import known_schedules, read_folders, reload
 from fsc_orchestration.dispatch.remote import RemoteReader
 from fsc_orchestration.ledger import catalog, facts
 from fsc_orchestration.ledger.records import State
 from fsc_orchestration.schedules.repo import SEED_PATHS
+from fsc_orchestration.testing.github import Fault
 from tests.simulation.rig import REPO
 
 HEADER = "workflow_name,workflow_schedule\n"

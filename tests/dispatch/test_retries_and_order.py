@@ -1,7 +1,7 @@
 import pytest
 
-from fsc_orchestration.demo.github import Fault, Outcome
 from fsc_orchestration.ledger.records import Cause, State
+from fsc_orchestration.testing.github import Fault, Outcome
 from tests.simulation.rig import REPO
 
 

@@ -3,11 +3,11 @@ from itertools import pairwise
 
 import pytest
 
-from fsc_orchestration.demo.github import Fault
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.dispatch.matching import match_runs
 from fsc_orchestration.github.replies import ANY_BOT, Actor, Reply, Run
 from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.testing.github import Fault
 from tests.simulation.parts import InlineExecutor
 from tests.simulation.rig import REPO, START
 

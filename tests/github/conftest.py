@@ -6,8 +6,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from fsc_orchestration.demo.github import serve
 from fsc_orchestration.github.transport import PyGithubTransport
+from fsc_orchestration.testing.github import serve
 from tests.simulation.rig import Rig
 
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from fsc_orchestration.demo.github import StandIn
+from fsc_orchestration.testing.github import StandIn
 from tests.simulation.parts import Clock
 from tests.simulation.rig import REPO, START
 

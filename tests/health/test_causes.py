@@ -5,13 +5,13 @@ from datetime import timedelta
 import pytest
 
 from fsc_orchestration.config import GitHubSettings
-from fsc_orchestration.demo.github import Fault, Outcome
 from fsc_orchestration.dispatch.planning import MOST_ROWS_AT_ONCE
 from fsc_orchestration.dispatch.remote import UNREACHABLE
 from fsc_orchestration.health.conditions import Condition
 from fsc_orchestration.ledger import facts
 from fsc_orchestration.ledger.facts import Beat
 from fsc_orchestration.schedules.model import Problem
+from fsc_orchestration.testing.github import Fault, Outcome
 from tests.simulation.rig import REPO
 
 REJECTED, OUTAGE = "GitHub does not accept our credentials", "GitHub is not answering"

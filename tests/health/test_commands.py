@@ -9,7 +9,7 @@ import pytest
 import requests
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from fsc_orchestration.demo.github import Outcome
+from fsc_orchestration.testing.github import Outcome
 from fsc_orchestration.times import utc_now
 from tests.health.watched import WatchedRig
 from tests.schedules.repos import fsc

@@ -8,13 +8,13 @@ import pytest
 from apprise.plugins import discord, pagerduty, slack
 
 from fsc_orchestration.config import AlertSettings, Config
-from fsc_orchestration.demo.github import Outcome
 from fsc_orchestration.health.delivery import routing_gaps, send_test_alert
 from fsc_orchestration.health.sinks import all_sinks
 from fsc_orchestration.health.watch import Watch
 from fsc_orchestration.ledger import facts
 from fsc_orchestration.ledger.facts import Beat
 from fsc_orchestration.ledger.records import Diagnosis
+from fsc_orchestration.testing.github import Outcome
 from tests.health.watched import WatchedRig
 from tests.health.webhook import PASSWORD
 from tests.servers import postgres

@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from fsc_orchestration.demo.github import Fault, Outcome
 from fsc_orchestration.health.conditions import Condition
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.records import Diagnosis
+from fsc_orchestration.testing.github import Fault, Outcome
 
 FAILS, PASSES = Outcome("failure"), Outcome()
 FAILED, RECOVERED = "acme/models/ingest failed", "acme/models/ingest has recovered"

@@ -8,13 +8,13 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import insert, select, text
 
-from fsc_orchestration.demo.github import Outcome
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import facts
 from fsc_orchestration.ledger.copying import copy_whole
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.ledger.records import State
 from fsc_orchestration.ledger.tables import incidents, metadata
+from fsc_orchestration.testing.github import Outcome
 from fsc_orchestration.times import utc_now
 from tests.simulation.rig import START, Rig
 

@@ -3,7 +3,7 @@
 import signal
 from collections import Counter
 
-from fsc_orchestration.demo.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import Outcome, StandIn, serve
 from tests.product.harness import SCRIPTS, Product, eventually, write_repo
 from tests.servers import postgres
 

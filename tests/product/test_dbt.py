@@ -5,7 +5,7 @@ import subprocess
 import psutil
 import pytest
 
-from fsc_orchestration.demo.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import Outcome, StandIn, serve
 from tests.dbt.manifests import configure, write_files
 from tests.dbt.projects import sources_file, write_project
 from tests.health.webhook import Webhook

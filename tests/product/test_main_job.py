@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from fsc_orchestration.demo.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import Outcome, StandIn, serve
 from fsc_orchestration.times import utc_now
 from tests.product.browser import browser_page
 from tests.product.harness import CSV, Product, eventually, selector, write_repo

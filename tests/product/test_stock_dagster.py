@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from fsc_orchestration.demo.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import Outcome, StandIn, serve
 from tests.product.harness import SCRIPTS, Product, eventually, write_repo
 
 CHECKOUT = Path(__file__).parents[2]

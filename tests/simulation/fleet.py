@@ -3,7 +3,7 @@
 from collections import defaultdict
 from random import Random
 
-from fsc_orchestration.demo.github import Outcome
+from fsc_orchestration.testing.github import Outcome
 
 
 def schedule_fleet(rig, rows, **workflow_settings):

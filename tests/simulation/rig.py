@@ -11,7 +11,6 @@ from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
 
 from fsc_orchestration.config import Config, GitHubSettings, Repo
-from fsc_orchestration.demo.github import StandIn
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.dispatch.follower import Follower
 from fsc_orchestration.dispatch.reloading import read_folders, reload
@@ -24,6 +23,7 @@ from fsc_orchestration.ledger.switches import Flip
 from fsc_orchestration.schedules.files import WORKFLOWS_FOLDER
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.schedules.repo import SEED_PATHS
+from fsc_orchestration.testing.github import StandIn
 from tests.simulation.parts import Clock, InlineExecutor, MemoryTransport
 
 REPO = "acme/models"

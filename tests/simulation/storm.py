@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from random import Random
 
-from fsc_orchestration.demo.github import Fault, Outcome, StandIn
+from fsc_orchestration.testing.github import Fault, Outcome, StandIn
 from tests.simulation.processes import Process
 from tests.simulation.rig import TICK_SECONDS, Rig
 

@@ -1,23 +1,23 @@
-"""A request's way through the stand-in: faults, then the token, the budget and the endpoint."""
+"""A request's way through the fake GitHub: the socket, faults, the token, the budget, the endpoint."""
 
 import re
+import socket
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import format_datetime
 from hashlib import sha1
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
+from threading import Event, Thread
 from urllib.parse import parse_qsl
 
-from fsc_orchestration.demo.github.access import Access
-from fsc_orchestration.demo.github.faults import Chaos, Fault, Faults, Injection, Target
-from fsc_orchestration.demo.github.messages import Refusal, Reply, Request, Site, moved, not_found
-from fsc_orchestration.demo.github.model import Repo
-from fsc_orchestration.demo.github.repo_api import answer_repo
-from fsc_orchestration.demo.github.web import answer_web
-from fsc_orchestration.demo.github.world import World
+from fsc_orchestration.testing.github.endpoints import answer_repo, answer_web
+from fsc_orchestration.testing.github.faults import Chaos, Fault, Faults, Injection, Target
+from fsc_orchestration.testing.github.model import Refusal, Reply, Repo, Request, Site, moved, not_found
+from fsc_orchestration.testing.github.state import Access, World
 from fsc_orchestration.times import utc_now
 
 _REPO_PATH = re.compile(r"/(?:repos/(?P<name>[^/]+/[^/]+)|repositories/(?P<id>\d+))(?P<rest>/.*|)")
@@ -193,3 +193,71 @@ def _conditional(request: Request, reply: Reply) -> Reply:
         return reply
     etag = reply.headers["etag"] = f'W/"{sha1(reply.body, usedforsecurity=False).hexdigest()}"'
     return Reply(304, {"etag": etag}) if request.headers.get("if-none-match") == etag else reply
+
+
+@contextmanager
+def serve(stand_in: StandIn, port: int = 0, prefix: str = "") -> Iterator[str]:
+    """Listen on loopback and give the API's base URL. `prefix="/api/v3"` plays Enterprise Server."""
+    with _Server(stand_in, port, prefix) as server:
+        Thread(target=server.serve_forever, args=(0.05,), name="github-stand-in", daemon=True).start()
+        try:
+            yield server.site.api
+        finally:
+            server.stop()
+
+
+class _Server(ThreadingHTTPServer):
+    # With the default of 5, a burst's connections would wait a second for the kernel to try again.
+    request_queue_size = 1024
+
+    def __init__(self, stand_in: StandIn, port: int, prefix: str) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.stand_in = stand_in
+        self.site = Site(f"http://127.0.0.1:{self.server_port}", prefix)
+        self.stopping = Event()
+        self.connections: set[socket.socket] = set()
+
+    def stop(self) -> None:
+        """Also cut kept-alive and hanging connections, which would otherwise go on being answered."""
+        self.shutdown()
+        self.stopping.set()
+        for connection in self.connections.copy():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        self.server.connections.add(self.connection)
+        try:
+            # Clients time out and get killed; that is what many tests are about.
+            with suppress(ConnectionError):
+                super().handle()
+        finally:
+            self.server.connections.discard(self.connection)
+
+    def _answer(self) -> None:
+        stand_in = self.server.stand_in
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        with stand_in.in_flight():
+            reply = stand_in.handle(self.command, self.path, dict(self.headers), body, self.server.site)
+            stopping = self.server.stopping.wait(reply.delay)
+        if reply.drop or stopping:
+            self.close_connection = True
+            return
+        self.send_response_only(reply.status)
+        for name, value in reply.headers.items():
+            self.send_header(name, value)
+        if reply.status not in (204, 304):
+            self.send_header("content-length", str(len(reply.body)))
+        self.end_headers()
+        self.wfile.write(reply.body)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _answer
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Stay silent: the stand-in keeps its own record."""

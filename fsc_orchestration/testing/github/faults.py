@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 from random import Random
 from typing import Literal
 
-from fsc_orchestration.demo.github.messages import Refusal, Reply
+from fsc_orchestration.testing.github.model import Refusal, Reply
 
 Target = Literal["dispatch", "read", "any"]
 

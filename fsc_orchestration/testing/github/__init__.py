@@ -8,10 +8,8 @@ with serve(github) as api_url:
     ...
 """
 
-from fsc_orchestration.demo.github.faults import Fault
-from fsc_orchestration.demo.github.messages import Reply
-from fsc_orchestration.demo.github.model import Outcome, RunState, Workflow
-from fsc_orchestration.demo.github.server import serve
-from fsc_orchestration.demo.github.stand_in import SeenRequest, StandIn
+from fsc_orchestration.testing.github.faults import Fault
+from fsc_orchestration.testing.github.model import Outcome, Reply, RunState, Workflow
+from fsc_orchestration.testing.github.server import SeenRequest, StandIn, serve
 
 __all__ = ["Fault", "Outcome", "Reply", "RunState", "SeenRequest", "StandIn", "Workflow", "serve"]

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from fsc_orchestration.demo.github.messages import Site
-from fsc_orchestration.demo.github.model import Attempt, Repo, Run, Workflow
+from fsc_orchestration.testing.github.model import Attempt, Repo, Run, Site, Workflow
 
 Payload = dict[str, Any]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import fleet
-from fsc_orchestration.testing.github import StandIn
+from fsc_orchestration.testing.github import FakeGitHub
 from tests.simulation.fleet import counted_requests_by_hour
 from tests.simulation.rig import Rig
 
@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("--hours", type=int, default=24)
     options = parser.parse_args()
     rows = fleet.load(options.file) if options.file else fleet.generate()
-    start, stand_in = datetime(2027, 1, 31, 23, 59, tzinfo=UTC), partial(StandIn, keep_requests=0)
+    start, stand_in = datetime(2027, 1, 31, 23, 59, tzinfo=UTC), partial(FakeGitHub, keep_requests=0)
     with TemporaryDirectory() as folder, Rig(Path(folder), start=start, stand_in=stand_in) as rig:
         counts = counted_requests_by_hour(rig, rows, options.hours)
         runs = len(rig.runs())

@@ -9,7 +9,7 @@ from threading import Event, Thread
 
 import psutil
 
-from fsc_orchestration.testing.github import StandIn
+from fsc_orchestration.testing.github import FakeGitHub
 from fsc_orchestration.times import utc_now
 
 REPLY_SECONDS = 0.15
@@ -86,12 +86,12 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float, every
         time.sleep(every)
 
 
-def arrivals(github: StandIn, since: datetime) -> list[datetime]:
+def arrivals(github: FakeGitHub, since: datetime) -> list[datetime]:
     return [request.at for request in github.requests if request.is_dispatch and request.at >= since]
 
 
 def measure_burst(
-    github: StandIn,
+    github: FakeGitHub,
     roots: Sequence[int],
     *,
     count: int,

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import fleet
 from benchmarks.scheduler import print_figures
-from fsc_orchestration.testing.github import StandIn
+from fsc_orchestration.testing.github import FakeGitHub
 from tests.health.watched import WatchedRig
 from tests.health.webhook import Webhook
 from tests.simulation.fleet import schedule_healthy_fleet
@@ -24,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--file", type=Path, help="load the schedules from here instead of making them up")
     file = parser.parse_args().file
-    rows, stand_in = fleet.load(file) if file else fleet.generate(), partial(StandIn, keep_requests=0)
+    rows, stand_in = fleet.load(file) if file else fleet.generate(), partial(FakeGitHub, keep_requests=0)
     with (
         TemporaryDirectory() as folder,
         Webhook() as webhook,

@@ -9,14 +9,14 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.fleet import write_fleet
 from benchmarks.measure import REPLY_SECONDS
-from fsc_orchestration.testing.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
 from tests.product.harness import Product
 
 
 @dataclass
 class Scheduler:
     product: Product
-    github: StandIn
+    github: FakeGitHub
     seconds_to_ui: float
 
     @property
@@ -40,7 +40,7 @@ class Scheduler:
 @contextmanager
 def scheduler(rows, *, settings="", script=None, arrange=None, **env):
     """`arrange` may add to the folder before the start."""
-    github = StandIn()
+    github = FakeGitHub()
     github.latency = REPLY_SECONDS
     for repo in {row.repo for row in rows}:
         github.add_repo(repo)

@@ -14,7 +14,7 @@ from urllib.request import urlopen
 import psutil
 
 from benchmarks.measure import LEAD, REPLY_SECONDS, Burst, measure_burst, process_tree, wait_until
-from fsc_orchestration.testing.github import StandIn, serve
+from fsc_orchestration.testing.github import FakeGitHub, serve
 from fsc_orchestration.times import utc_now
 
 DEFINITIONS = Path(__file__).parent / "definitions"
@@ -29,7 +29,7 @@ class NotReadyError(Exception):
 @dataclass
 class Stage:
     count: int
-    github: StandIn
+    github: FakeGitHub
     folder: Path
     env: dict[str, str]
     cleanup: ExitStack
@@ -88,7 +88,7 @@ def answers(url: str) -> bool:
 
 @contextmanager
 def _stage(count: int) -> Iterator[Stage]:
-    github = StandIn()
+    github = FakeGitHub()
     github.latency, github.hourly_limit = REPLY_SECONDS, None
     github.add_repo(REPO)
     workflows = [f"workflow_{number}" for number in range(count)]

@@ -13,7 +13,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.records import UNDER_WAY, State
-from fsc_orchestration.testing.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
 
 _FAILS_EVERY = 10
 _ERROR = """\
@@ -41,8 +41,8 @@ def keep_playing(config: Config, ledger: Ledger) -> None:
     Thread(target=_prepare, args=(config,), daemon=True).start()
 
 
-def _stage() -> StandIn:
-    github = StandIn(keep_requests=0, keep_runs=500)
+def _stage() -> FakeGitHub:
+    github = FakeGitHub(keep_requests=0, keep_runs=500)
     github.add_repo(DEMO_REPO)
     scripts = {
         "dbt_run_transfers": Outcome(duration=12, log=_log(["incremental model main.token_transfers"])),

@@ -13,7 +13,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import switches
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.schedules.model import Key
-from fsc_orchestration.testing.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
 from fsc_orchestration.times import utc_now
 from tests.product.harness import Product, write_repo
 
@@ -62,7 +62,7 @@ def test_a_name_that_is_ambiguous_or_unknown_is_refused(name, message):
 
 @pytest.fixture
 def github():
-    github = StandIn()
+    github = FakeGitHub()
     github.add_repo(REPO)
     github.add_workflow(REPO, "green.yml", script=Outcome(duration=1))
     github.add_workflow(REPO, "red.yml", script=Outcome("failure", duration=0))

@@ -11,7 +11,7 @@ from fsc_orchestration.defs import runtime
 from fsc_orchestration.defs.dbt.github_runs import fsc_dbt_github_runs
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.records import Diagnosis, Request, Slot, State
-from fsc_orchestration.testing.github import Fault, Outcome, StandIn, serve
+from fsc_orchestration.testing.github import FakeGitHub, Fault, Outcome, serve
 from fsc_orchestration.times import utc_now
 from tests.dbt.logs import FAILING, MANIFESTS, PASSING
 from tests.dbt.manifests import fleet
@@ -19,7 +19,7 @@ from tests.dbt.manifests import fleet
 
 @pytest.fixture
 def github(tmp_path, serve_config):
-    stand_in = StandIn()
+    stand_in = FakeGitHub()
     stand_in.add_repo("acme/shop")
     with serve(stand_in) as url:
         env = {"GITHUB_API_URL": url, "GITHUB_TOKEN": "test-token", "DB_PASSWORD": "correct-horse-battery"}

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from fsc_orchestration.testing.github import StandIn
+from fsc_orchestration.testing.github import FakeGitHub
 from tests.simulation.parts import Clock
 from tests.simulation.rig import REPO, START
 
@@ -14,7 +14,7 @@ ACTIONS = f"/repos/{REPO}/actions"
 
 @pytest.fixture
 def github():
-    stand_in = StandIn(Clock(START))
+    stand_in = FakeGitHub(Clock(START))
     stand_in.add_repo(REPO)
     stand_in.add_workflow(REPO, "a.yml")
     return stand_in

@@ -3,7 +3,7 @@
 import signal
 from collections import Counter
 
-from fsc_orchestration.testing.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
 from tests.product.harness import SCRIPTS, Product, eventually, write_repo
 from tests.servers import postgres
 
@@ -15,7 +15,7 @@ def slow_burst(folder):
     names = [f"job_{number}" for number in range(COUNT)]
     rows = "workflow_name,workflow_schedule\n" + "".join(f"{name},* * * * *\n" for name in names)
     write_repo(folder, rows, settings="[github]\nmax_in_flight = 5")
-    github = StandIn()
+    github = FakeGitHub()
     github.add_repo(REPO)
     github.latency = 1.0
     for name in names:

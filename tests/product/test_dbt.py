@@ -5,7 +5,7 @@ import subprocess
 import psutil
 import pytest
 
-from fsc_orchestration.testing.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
 from tests.dbt.manifests import configure, write_files
 from tests.dbt.projects import sources_file, write_project
 from tests.health.webhook import Webhook
@@ -69,7 +69,7 @@ def product(tmp_path_factory):
     configure(folder, ["chain", "prices", "broken"])
     # GitHub's log is what dbt really prints.
     printed = subprocess.check_output([SCRIPTS / "dbt", "run"], cwd=folder / "chain", text=True)
-    github = StandIn()
+    github = FakeGitHub()
     for name in ("chain", "prices", "broken"):
         github.add_repo(f"acme/{name}")
     github.add_workflow("acme/chain", "core.yml", script=Outcome(duration=1, log=printed))

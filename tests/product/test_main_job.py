@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from fsc_orchestration.testing.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
 from fsc_orchestration.times import utc_now
 from tests.product.browser import browser_page
 from tests.product.harness import CSV, Product, eventually, selector, write_repo
@@ -28,7 +28,7 @@ HEADER = "workflow_name,workflow_schedule\n"
 
 @pytest.fixture(scope="module")
 def github():
-    github = StandIn()
+    github = FakeGitHub()
     github.add_repo(REPO)
     for name in ("green", "follower", "by-hand", "by_hand"):
         github.add_workflow(REPO, f"{name}.yml", script=Outcome(duration=1))

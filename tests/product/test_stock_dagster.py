@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from fsc_orchestration.testing.github import Outcome, StandIn, serve
+from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
 from tests.product.harness import SCRIPTS, Product, eventually, write_repo
 
 CHECKOUT = Path(__file__).parents[2]
@@ -12,7 +12,7 @@ CHECKOUT = Path(__file__).parents[2]
 def test_plain_dagster_dev_dispatches_and_mirrors_with_default_settings(tmp_path):
     write_repo(tmp_path, "workflow_name,workflow_schedule\nhourly,* * * * *\n")
     shutil.copy(CHECKOUT / "workspace.yaml", tmp_path)
-    github = StandIn()
+    github = FakeGitHub()
     github.add_repo("acme/models")
     github.add_workflow("acme/models", "hourly.yml", script=Outcome(duration=1))
 

@@ -7,7 +7,7 @@ import pytest
 from fsc_orchestration.config import Config
 from fsc_orchestration.github.client import connect
 from fsc_orchestration.github.preflight import check_on_github
-from fsc_orchestration.testing.github import Fault, Outcome, StandIn, serve
+from fsc_orchestration.testing.github import FakeGitHub, Fault, Outcome, serve
 from fsc_orchestration.times import utc_now
 from tests.schedules.repos import HEADER, REPO, SEED, fsc, planned, read, write
 
@@ -16,7 +16,7 @@ TOKEN = "ghp_not_to_be_printed"
 
 @pytest.fixture
 def github():
-    stand_in = StandIn()
+    stand_in = FakeGitHub()
     stand_in.add_repo(REPO.name, refs=["v2"])
     stand_in.add_workflow(REPO.name, "load.yml")
     with serve(stand_in) as url:

@@ -23,7 +23,7 @@ from fsc_orchestration.ledger.switches import Flip
 from fsc_orchestration.schedules.files import WORKFLOWS_FOLDER
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.schedules.repo import SEED_PATHS
-from fsc_orchestration.testing.github import StandIn
+from fsc_orchestration.testing.github import FakeGitHub
 from tests.simulation.parts import Clock, InlineExecutor, MemoryTransport
 
 REPO = "acme/models"
@@ -49,7 +49,7 @@ class Scheduler:
 class Rig:
     """`env` adds to the environment, and `settings` are those of [github]. `after_tick` takes callables."""
 
-    def __init__(self, folder, *, start=START, env=None, stand_in=StandIn, **settings):
+    def __init__(self, folder, *, start=START, env=None, stand_in=FakeGitHub, **settings):
         self.folder, self.clock = folder, Clock(start)
         self.stand_in = stand_in(self.clock)
         self.transport = MemoryTransport(self.stand_in, self.clock.sleep)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from random import Random
 
-from fsc_orchestration.testing.github import Fault, Outcome, StandIn
+from fsc_orchestration.testing.github import FakeGitHub, Fault, Outcome
 from tests.simulation.processes import Process
 from tests.simulation.rig import TICK_SECONDS, Rig
 
@@ -31,7 +31,7 @@ class Row:
         return f"{self.workflow},{cron},{self.overlap},{self.retries},{self.max_late},{after}"
 
 
-class _Witness(StandIn):
+class _Witness(FakeGitHub):
     """Knows what GitHub would not tell: which slot's request made each run."""
 
     def __init__(self, storm, clock):

@@ -1,6 +1,6 @@
 """A GitHub on loopback: the part of the REST API that we use, with its failures on demand.
 
-github = StandIn()
+github = FakeGitHub()
 github.add_repo("acme/models")
 github.add_workflow("acme/models", "dbt_run.yml", script=Outcome("failure", duration=5))
 github.inject(Fault.ERROR_AFTER)
@@ -10,6 +10,6 @@ with serve(github) as api_url:
 
 from fsc_orchestration.testing.github.faults import Fault
 from fsc_orchestration.testing.github.model import Outcome, Reply, RunState, Workflow
-from fsc_orchestration.testing.github.server import SeenRequest, StandIn, serve
+from fsc_orchestration.testing.github.server import FakeGitHub, SeenRequest, serve
 
-__all__ = ["Fault", "Outcome", "Reply", "RunState", "SeenRequest", "StandIn", "Workflow", "serve"]
+__all__ = ["FakeGitHub", "Fault", "Outcome", "Reply", "RunState", "SeenRequest", "Workflow", "serve"]

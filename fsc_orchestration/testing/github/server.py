@@ -40,7 +40,7 @@ class SeenRequest:
         return _kind(self.method, self.path) == "dispatch"
 
 
-class StandIn(World, Access):
+class FakeGitHub(World, Access):
     """GitHub in memory. It is safe across threads, and starts none and never sleeps.
 
     `keep_requests` bounds the record of requests, and `keep_runs` the runs of each workflow.
@@ -196,7 +196,7 @@ def _conditional(request: Request, reply: Reply) -> Reply:
 
 
 @contextmanager
-def serve(stand_in: StandIn, port: int = 0, prefix: str = "") -> Iterator[str]:
+def serve(stand_in: FakeGitHub, port: int = 0, prefix: str = "") -> Iterator[str]:
     """Listen on loopback and give the API's base URL. `prefix="/api/v3"` plays Enterprise Server."""
     with _Server(stand_in, port, prefix) as server:
         Thread(target=server.serve_forever, args=(0.05,), name="github-stand-in", daemon=True).start()
@@ -210,7 +210,7 @@ class _Server(ThreadingHTTPServer):
     # With the default of 5, a burst's connections would wait a second for the kernel to try again.
     request_queue_size = 1024
 
-    def __init__(self, stand_in: StandIn, port: int, prefix: str) -> None:
+    def __init__(self, stand_in: FakeGitHub, port: int, prefix: str) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.stand_in = stand_in
         self.site = Site(f"http://127.0.0.1:{self.server_port}", prefix)

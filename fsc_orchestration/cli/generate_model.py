@@ -7,9 +7,8 @@ import typer
 from typer import Argument, Option
 
 from fsc_orchestration.cli.output import JsonFlag, print_json, print_table
-from fsc_orchestration.dbt.generate.dialects import DialectName
-from fsc_orchestration.dbt.generate.drift import Change
-from fsc_orchestration.dbt.generate.staging import Request, check_model, write_model
+from fsc_orchestration.model_generator.dialects import DialectName
+from fsc_orchestration.model_generator.generate import Change, Request, check_model, write_model
 
 
 def generate_model(

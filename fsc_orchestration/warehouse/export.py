@@ -1,17 +1,26 @@
-"""Bringing the warehouse up to date with the ledger."""
+"""Brings the warehouse up to date with the ledger."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import NamedTuple
 
-from fsc_orchestration.ledger import facts, slots
+import pandas as pd
+from msgspec.structs import asdict
+from sqlalchemy import Connection
+
+from fsc_orchestration.health.report import report
+from fsc_orchestration.ledger import catalog, facts, slots
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.warehouse.frames import schedules_frame, slots_frame
-from fsc_orchestration.warehouse.tables import SCHEDULES, SLOTS
+from fsc_orchestration.ledger.records import Slot
+from fsc_orchestration.schedules.model import Trigger
+from fsc_orchestration.warehouse.tables import SCHEDULES, SLOTS, Table
 from fsc_orchestration.warehouse.writer import Writer
 
 BATCH_SIZE = 50_000
 _LEDGER_MARK = facts.cursor("warehouse")
+# Nullable throughout: with NumPy's types, one missing run id would turn the others into floats.
+_DTYPES = {"varchar": "string", "bigint": "Int64", "double": "Float64", "boolean": "boolean"}
 
 
 class Exported(NamedTuple):
@@ -51,3 +60,51 @@ def _export_slots(ledger: Ledger, writer: Writer, batch_size: int) -> int:
         with ledger.write() as db:
             _LEDGER_MARK.set(db, mark)
     return count
+
+
+def slots_frame(slots: Iterable[Slot]) -> pd.DataFrame:
+    return _frame(SLOTS, [_slot_row(slot) for slot in slots])
+
+
+def schedules_frame(db: Connection, now: datetime) -> pd.DataFrame:
+    """Every schedule, with the verdict that `fsc status` gives on it."""
+    entries = catalog.entries(db)
+    rows = [
+        {
+            **status.key._asdict(),
+            "schedule": "; ".join(dict.fromkeys(map(_when, entries[status.key].schedule.triggers))),
+            "is_on": status.is_on,
+            "healthy": status.healthy,
+            "health": status.condition,
+            "exported_at": now,
+        }
+        for status in report(db, now).schedules
+        if status.key in entries  # The CSV may change between the two reads.
+    ]
+    return _frame(SCHEDULES, rows)
+
+
+def _slot_row(slot: Slot) -> dict[str, object]:
+    return asdict(slot) | {
+        "is_open": slot.is_open,
+        "lag_seconds": None if slot.lag is None else slot.lag.total_seconds(),
+        "duration_seconds": None if slot.duration is None else slot.duration.total_seconds(),
+    }
+
+
+def _when(trigger: Trigger) -> str:
+    if trigger.cron is None:
+        return f"after {trigger.after}"
+    return trigger.cron if trigger.timezone == "UTC" else f"{trigger.cron} {trigger.timezone}"
+
+
+def _frame(table: Table, rows: Sequence[Mapping[str, object]]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {name: _column([row[name] for row in rows], kind) for name, kind in table.columns.items()}
+    )
+
+
+def _column(values: list[object], kind: str) -> pd.Series:
+    if kind == "datetime":
+        return pd.Series(pd.DatetimeIndex(values, dtype="datetime64[us, UTC]").tz_localize(None))
+    return pd.Series(values, dtype=_DTYPES[kind])

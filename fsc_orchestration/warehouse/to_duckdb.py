@@ -10,8 +10,7 @@ import pandas as pd
 from fsc_orchestration.config import Config
 from fsc_orchestration.dbt.duckdb_lock import duckdb_turn
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.warehouse.place import duckdb_file, quoted
-from fsc_orchestration.warehouse.tables import Table
+from fsc_orchestration.warehouse.tables import Table, duckdb_file, quoted
 from fsc_orchestration.warehouse.writer import Writer
 
 

@@ -9,8 +9,7 @@ from snowflake.connector import Error, SnowflakeConnection
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.warehouse.place import place_of, plain_name, quoted
-from fsc_orchestration.warehouse.tables import Table
+from fsc_orchestration.warehouse.tables import Table, place_of, plain_name, quoted
 from fsc_orchestration.warehouse.writer import Writer
 
 Connect = Callable[[dict[str, Any]], AbstractContextManager[SnowflakeConnection]]

@@ -25,8 +25,7 @@ from fsc_orchestration.defs.runtime import OURS
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.times import utc_now
-from fsc_orchestration.warehouse.place import place_of
-from fsc_orchestration.warehouse.tables import SCHEDULES, SLOTS, Table
+from fsc_orchestration.warehouse.tables import SCHEDULES, SLOTS, Table, place_of
 
 if TYPE_CHECKING:
     from fsc_orchestration.warehouse.writer import Writer

@@ -4,10 +4,10 @@ import json
 import duckdb
 import pytest
 
-from fsc_orchestration.dbt.generate.sources import read_yaml
-from fsc_orchestration.dbt.generate.staging import Request, check_model, write_model
 from fsc_orchestration.errors import UserError
-from tests.generate.samples import ORDER_VALUES, ORDERS, by_column, compiled, generate
+from fsc_orchestration.model_generator.generate import Request, check_model, write_model
+from fsc_orchestration.model_generator.render import read_yaml
+from tests.model_generator.samples import ORDER_VALUES, ORDERS, by_column, compiled, generate
 
 CLEAN = "\n".join(ORDERS).encode() + b"\n"
 

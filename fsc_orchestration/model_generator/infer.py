@@ -1,21 +1,29 @@
-"""What has been seen at each place in the JSON. Values come a column at a time, so the loops run in C."""
+"""Infers the columns of JSON records: what each key holds, its type and its name."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import repeat
+from itertools import count, repeat
 from types import NoneType
 from typing import Any
 
 from fsc_orchestration.errors import UserError
 
+KeyPath = tuple[str, ...]
+
 MAX_COLUMNS = 1600  # Redshift's limit, and the lowest of the three.
+EXTRACT_TIMESTAMP = "_extract_timestamp"
+MAX_DIGITS = 38
+# Room for finer values than those seen so far, yet little enough that two columns can be multiplied.
+_ROOMY_SCALE = 9
 
 _DIGITS_TO_NINES = bytes.maketrans(b"012345678", b"999999999")
 # Six digits of a second are all that DuckDB and Redshift keep.
 _MOMENT = re.compile(rb"9999-99-99(?:(?P<time>[T ]99:99:99(?:\.9{1,6})?)(?P<zone>Z|[+-]99(?::?99)?)?)?")
 _NUMBER = re.compile(rb"-?0*(\d*)\.?(\d*)(?:[eE](.+))?")
+_MAX_BYTES = 120  # Redshift allows 127, which leaves room for a number.
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
 @dataclass
@@ -104,3 +112,81 @@ def _string_kinds(strings: Sequence[str]) -> set[str]:
     except ValueError:
         return {"text"}
     return kinds
+
+
+@dataclass(frozen=True)
+class Column:
+    path: KeyPath
+    kind: str
+    """boolean, bigint, decimal, date, timestamp, timestamptz, text or json."""
+    scale: int
+    shape: Shape
+
+    @property
+    def outgrows_doubles(self) -> bool:
+        """Whether a JSON parser that reads numbers as doubles could change its values."""
+        holds_numbers = bool(self.shape.types & {int, bytes})
+        return self.kind in ("decimal", "json") or (self.kind == "text" and holds_numbers)
+
+
+def columns_of(shape: Shape) -> list[Column]:
+    columns = [column for key, child in shape.children.items() for column in _flatten(child, (key,))]
+    return sorted(columns, key=lambda column: [key.lower() for key in column.path] == [EXTRACT_TIMESTAMP])
+
+
+def fits_decimal(shape: Shape, scale: int) -> bool:
+    room = MAX_DIGITS - scale
+    return (
+        shape.types <= {int, bytes}
+        and shape.fraction_digits <= scale
+        and shape.whole_digits <= room
+        and shape.largest_integer < 10**room
+    )
+
+
+def _flatten(shape: Shape, path: KeyPath) -> Iterator[Column]:
+    if shape.types == {dict} and shape.children:
+        for key, child in shape.children.items():
+            yield from _flatten(child, (*path, key))
+    else:
+        yield Column(path, *_kind_and_scale(shape), shape=shape)
+
+
+def _kind_and_scale(shape: Shape) -> tuple[str, int]:
+    if shape.types & {dict, list}:
+        return "json", 0
+    if shape.types == {bool}:
+        return "boolean", 0
+    if shape.types == {str} and len(shape.string_kinds) == 1:
+        return next(iter(shape.string_kinds)), 0
+    if shape.types == {int} and shape.largest_integer < 2**63:
+        return "bigint", 0
+    seen = shape.fraction_digits
+    for scale in (max(seen, _ROOMY_SCALE), seen) if bytes in shape.types else (0,):
+        if shape.types and fits_decimal(shape, scale):
+            return "decimal", scale
+    return "text", 0
+
+
+def snake_case(text: str) -> str:
+    # Through capitals, because Snowflake stores them and they merge some letters, such as ß and ss.
+    name = "_".join(re.findall(r"\w+", _WORD_BREAK.sub("_", text).upper().lower())) or "unnamed"
+    return f"_{name}" if name[0].isdigit() else name
+
+
+def name_columns(paths: Iterable[KeyPath], earlier: Mapping[KeyPath, str]) -> dict[KeyPath, str]:
+    """A key keeps the name that it had, so that a new key never takes over a column in use."""
+    wanted = {
+        path: snake_case("_".join(path)).encode()[:_MAX_BYTES].decode(errors="ignore") for path in paths
+    }
+    names = {path: earlier[path] for path in wanted if path in earlier}
+    taken = {*earlier.values(), *wanted.values()}
+    claimed = set(earlier.values())
+    for path in sorted(wanted.keys() - names.keys(), key=lambda path: (path != (wanted[path],), path)):
+        name = wanted[path]
+        if name in claimed:
+            name = next(f"{name}_{number}" for number in count(2) if f"{name}_{number}" not in taken)
+        names[path] = name
+        claimed.add(name)
+        taken.add(name)
+    return names

@@ -16,11 +16,10 @@ from dbt.flags import set_flags
 from dbt_common.context import set_invocation_context
 from dbt_common.events.event_manager_client import cleanup_event_logger
 
-from fsc_orchestration.dbt.generate.columns import EXTRACT_TIMESTAMP
-from fsc_orchestration.dbt.generate.dialects import DIALECTS, Dialect, DialectName, quoted
-from fsc_orchestration.dbt.generate.origin import Origin, Table
-from fsc_orchestration.dbt.generate.records import Batch, decode_rows
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.model_generator.dialects import DIALECTS, Dialect, DialectName, Origin, Table, quoted
+from fsc_orchestration.model_generator.infer import EXTRACT_TIMESTAMP
+from fsc_orchestration.model_generator.read_file import Batch, decode_rows
 
 MAX_ROWS_UNASKED = 1_000_000
 

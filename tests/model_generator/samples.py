@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import jinja2
 
-from fsc_orchestration.dbt.generate.staging import Request, write_model
+from fsc_orchestration.model_generator.generate import Request, write_model
 
 ORDERS = [
     '{"_extract_timestamp": "2026-03-01T00:00:00Z", "id": 9007199254740993, "zip": "01234", "price": 5,'

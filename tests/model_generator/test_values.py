@@ -12,7 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.dbt_package.snowflake_stand_in import snowflake_stand_in
-from tests.generate.samples import AWKWARD, AWKWARD_KEYS, ORDER_VALUES, ORDERS, by_column, compiled, generate
+from tests.model_generator.samples import (
+    AWKWARD,
+    AWKWARD_KEYS,
+    ORDER_VALUES,
+    ORDERS,
+    by_column,
+    compiled,
+    generate,
+)
 from tests.servers import postgres
 
 NUMBERED = [[number] for number in range(len(AWKWARD_KEYS))]

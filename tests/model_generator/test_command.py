@@ -6,7 +6,7 @@ import pytest
 
 from tests.dbt_package.projects import Project
 from tests.dbt_package.snowflake_stand_in import snowflake_stand_in
-from tests.generate.samples import AWKWARD, AWKWARD_KEYS, ORDER_VALUES, ORDERS, by_column
+from tests.model_generator.samples import AWKWARD, AWKWARD_KEYS, ORDER_VALUES, ORDERS, by_column
 
 
 @pytest.fixture

@@ -1,19 +1,40 @@
-"""From a request to a model's two files, or to the changes since they were written."""
+"""Writes a model's two files, or lists how the JSON has changed since they were written."""
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from fsc_orchestration.dbt.generate.columns import EXTRACT_TIMESTAMP, Column, KeyPath, columns_of
-from fsc_orchestration.dbt.generate.dialects import DIALECTS, DUCKDB, DialectName
-from fsc_orchestration.dbt.generate.drift import Change, changes
-from fsc_orchestration.dbt.generate.model_sql import render_model
-from fsc_orchestration.dbt.generate.model_yaml import RecordedColumn, recorded_columns, render_yaml
-from fsc_orchestration.dbt.generate.names import name_columns, snake_case
-from fsc_orchestration.dbt.generate.origin import Origin, Table, parse_table
-from fsc_orchestration.dbt.generate.records import is_gzipped, read_file
-from fsc_orchestration.dbt.generate.shapes import shape_of
-from fsc_orchestration.dbt.generate.sources import model_folders, source_for
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.model_generator.dialects import (
+    DIALECTS,
+    DUCKDB,
+    Dialect,
+    DialectName,
+    Origin,
+    Table,
+    parse_table,
+)
+from fsc_orchestration.model_generator.infer import (
+    EXTRACT_TIMESTAMP,
+    Column,
+    KeyPath,
+    columns_of,
+    fits_decimal,
+    name_columns,
+    shape_of,
+    snake_case,
+)
+from fsc_orchestration.model_generator.read_file import is_gzipped, read_file
+from fsc_orchestration.model_generator.render import (
+    RecordedColumn,
+    model_folders,
+    recorded_columns,
+    render_model,
+    render_yaml,
+    source_for,
+)
 
 
 @dataclass(frozen=True)
@@ -56,6 +77,15 @@ class Written:
     """Each name taken from the JSON, and its type."""
 
 
+@dataclass(frozen=True)
+class Change:
+    change: Literal["added", "removed", "retyped"]
+    column: str
+    path: KeyPath
+    was: str | None
+    now: str | None
+
+
 def write_model(request: Request, *, overwrite: bool = False) -> Written:
     sql_file, yaml_file = request.model_file(".sql"), request.model_file(".yml")
     for file in (sql_file, yaml_file):
@@ -96,7 +126,7 @@ def _infer(
         origin = _file_origin(request, request.file)
         shape = shape_of(read_file(request.file, request.rows), request.depth)
     else:
-        from fsc_orchestration.dbt.generate.warehouse import read_table
+        from fsc_orchestration.model_generator.read_table import read_table
 
         reading = read_table(
             request.project, request.target, request.source_table, request.column, request.rows
@@ -121,3 +151,30 @@ def _file_origin(request: Request, file: Path) -> Origin:
     path, project = file.parent.resolve() / file.name, request.project.resolve()
     path = path.relative_to(project) if path.is_relative_to(project) else path
     return Origin(dialect, request.source_table, "json", file=path.as_posix())
+
+
+def changes(
+    recorded: Mapping[KeyPath, RecordedColumn],
+    columns: Sequence[Column],
+    names: Mapping[KeyPath, str],
+    dialect: Dialect,
+) -> list[Change]:
+    found = []
+    for column in columns:
+        name, now = names[column.path], dialect.data_type(column)
+        if not (before := recorded.get(column.path)):
+            found.append(Change("added", name, column.path, None, now))
+        elif not _still_holds(before.data_type, column):
+            found.append(Change("retyped", name, column.path, before.data_type, now))
+    present = {column.path for column in columns}
+    gone = {path: before for path, before in recorded.items() if path not in present}
+    return found + [Change("removed", was.name, path, was.data_type, None) for path, was in gone.items()]
+
+
+def _still_holds(data_type: str, column: Column) -> bool:
+    """Narrower values than before are no change: the column keeps them as they are."""
+    if decimal := re.fullmatch(r"decimal\(38, *(\d+)\)", data_type):
+        return fits_decimal(column.shape, int(decimal[1]))
+    if not column.shape.types or data_type.startswith(("varchar", "json", "variant")):
+        return True
+    return any(dialect.data_type(column) == data_type for dialect in DIALECTS.values())

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from fsc_orchestration.dbt.generate.staging import Request, check_model
-from tests.generate.samples import AWKWARD, AWKWARD_KEYS, ORDERS, generate
+from fsc_orchestration.model_generator.generate import Request, check_model
+from tests.model_generator.samples import AWKWARD, AWKWARD_KEYS, ORDERS, generate
 
 
 def rows(*values):

@@ -28,9 +28,9 @@ class Dialect:
     serialize: str
     """Turns a column of the warehouse's own JSON type into text."""
     json_type_codes: frozenset[str]
-    """What its driver calls that type."""
+    """The codes that the driver reports for such a column."""
     replace_all: str | None
-    """None where the JSON parser keeps a number's digits unaided."""
+    """SQL for a regex replacement, used to protect long numbers. None if the parser never rounds them."""
     type_names: Mapping[str, str]
     fold_case: Callable[[str], str] = str.lower
 
@@ -123,7 +123,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Origin:
+class JsonInput:
     dialect: Dialect
     table: Table
     column: str
@@ -132,7 +132,7 @@ class Origin:
     extract_timestamp: str | None = None
     """The name of that column, where the table has one beside the JSON."""
     file: str | None = None
-    """What DuckDB reads in place of a table."""
+    """The path of a file that DuckDB reads instead of the table."""
 
     def as_text(self, column: str) -> str:
         if self.is_parsed:

@@ -12,7 +12,7 @@ from fsc_orchestration.model_generator.dialects import (
     DUCKDB,
     Dialect,
     DialectName,
-    Origin,
+    JsonInput,
     Table,
     parse_table,
 )
@@ -20,20 +20,20 @@ from fsc_orchestration.model_generator.infer import (
     EXTRACT_TIMESTAMP,
     Column,
     KeyPath,
-    columns_of,
+    collect_stats,
     fits_decimal,
+    infer_columns,
     name_columns,
-    shape_of,
     snake_case,
 )
 from fsc_orchestration.model_generator.read_file import is_gzipped, read_file
 from fsc_orchestration.model_generator.render import (
     RecordedColumn,
+    find_or_declare_source,
     model_folders,
     recorded_columns,
     render_model,
     render_yaml,
-    source_for,
 )
 
 
@@ -91,11 +91,11 @@ def write_model(request: Request, *, overwrite: bool = False) -> Written:
     for file in (sql_file, yaml_file):
         if file.exists() and not overwrite:
             raise UserError(f"{file} exists. Compare with --check, or replace it with --force.")
-    origin, columns, names = _infer(request, recorded_columns(yaml_file, request.model))
-    source = source_for(origin, request.model, request.project, yaml_file)
+    json_input, columns, names = _infer(request, recorded_columns(yaml_file, request.model))
+    source = find_or_declare_source(json_input, request.model, request.project, yaml_file)
     texts = {
-        sql_file: render_model(origin, source.names, columns, names),
-        yaml_file: render_yaml(request.model, origin, source, columns, names),
+        sql_file: render_model(json_input, source.names, columns, names),
+        yaml_file: render_yaml(request.model, json_input, source, columns, names),
     }
     try:
         sql_file.parent.mkdir(parents=True, exist_ok=True)
@@ -104,7 +104,7 @@ def write_model(request: Request, *, overwrite: bool = False) -> Written:
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}. Choose another folder with --out.") from None
     return Written(
-        sql_file, yaml_file, {names[each.path]: origin.dialect.data_type(each) for each in columns}
+        sql_file, yaml_file, {names[each.path]: json_input.dialect.data_type(each) for each in columns}
     )
 
 
@@ -115,45 +115,49 @@ def check_model(request: Request) -> list[Change]:
             f"{yaml_file} is missing, or records no columns of {request.model}. "
             "Give the --name and --out that generated it."
         )
-    origin, columns, names = _infer(request, recorded)
-    return changes(recorded, columns, names, origin.dialect)
+    json_input, columns, names = _infer(request, recorded)
+    return _find_changes(recorded, columns, names, json_input.dialect)
 
 
 def _infer(
     request: Request, recorded: dict[KeyPath, RecordedColumn]
-) -> tuple[Origin, list[Column], dict[KeyPath, str]]:
+) -> tuple[JsonInput, list[Column], dict[KeyPath, str]]:
     if request.file:
-        origin = _file_origin(request, request.file)
-        shape = shape_of(read_file(request.file, request.rows), request.depth)
+        json_input = _file_input(request, request.file)
+        stats = collect_stats(read_file(request.file, request.rows), request.depth)
     else:
         from fsc_orchestration.model_generator.read_table import read_table
 
         reading = read_table(
             request.project, request.target, request.source_table, request.column, request.rows
         )
-        with reading as (origin, batches):
-            if request.dialect not in (None, origin.dialect.name):
-                raise UserError(f"The table is in {origin.dialect.name}. Drop --dialect, or change --target.")
-            shape = shape_of(batches, request.depth)
-    if not (columns := columns_of(shape)):
-        raise UserError(f"{request.file or origin.table}: no row has a key, so there is nothing to select.")
+        with reading as (json_input, batches):
+            if request.dialect not in (None, json_input.dialect.name):
+                raise UserError(
+                    f"The table is in {json_input.dialect.name}. Drop --dialect, or change --target."
+                )
+            stats = collect_stats(batches, request.depth)
+    if not (columns := infer_columns(stats)):
+        raise UserError(
+            f"{request.file or json_input.table}: no row has a key, so there is nothing to select."
+        )
     earlier = {path: column.name for path, column in recorded.items()}
-    if origin.extract_timestamp:
+    if json_input.extract_timestamp:
         earlier = {path: name for path, name in earlier.items() if name != EXTRACT_TIMESTAMP}
         earlier[()] = EXTRACT_TIMESTAMP
-    return origin, columns, name_columns((column.path for column in columns), earlier)
+    return json_input, columns, name_columns((column.path for column in columns), earlier)
 
 
-def _file_origin(request: Request, file: Path) -> Origin:
+def _file_input(request: Request, file: Path) -> JsonInput:
     dialect = DIALECTS[request.dialect or DialectName.DUCKDB]
     if dialect is not DUCKDB or request.table:
-        return Origin(dialect, request.source_table, dialect.fold_case(request.column or "record"))
+        return JsonInput(dialect, request.source_table, dialect.fold_case(request.column or "record"))
     path, project = file.parent.resolve() / file.name, request.project.resolve()
     path = path.relative_to(project) if path.is_relative_to(project) else path
-    return Origin(dialect, request.source_table, "json", file=path.as_posix())
+    return JsonInput(dialect, request.source_table, "json", file=path.as_posix())
 
 
-def changes(
+def _find_changes(
     recorded: Mapping[KeyPath, RecordedColumn],
     columns: Sequence[Column],
     names: Mapping[KeyPath, str],
@@ -164,17 +168,17 @@ def changes(
         name, now = names[column.path], dialect.data_type(column)
         if not (before := recorded.get(column.path)):
             found.append(Change("added", name, column.path, None, now))
-        elif not _still_holds(before.data_type, column):
+        elif not _still_fits(before.data_type, column):
             found.append(Change("retyped", name, column.path, before.data_type, now))
     present = {column.path for column in columns}
     gone = {path: before for path, before in recorded.items() if path not in present}
     return found + [Change("removed", was.name, path, was.data_type, None) for path, was in gone.items()]
 
 
-def _still_holds(data_type: str, column: Column) -> bool:
-    """Narrower values than before are no change: the column keeps them as they are."""
+def _still_fits(data_type: str, column: Column) -> bool:
+    """Return whether a column of `data_type` can hold the values now seen, unchanged."""
     if decimal := re.fullmatch(r"decimal\(38, *(\d+)\)", data_type):
-        return fits_decimal(column.shape, int(decimal[1]))
-    if not column.shape.types or data_type.startswith(("varchar", "json", "variant")):
+        return fits_decimal(column.stats, int(decimal[1]))
+    if not column.stats.types or data_type.startswith(("varchar", "json", "variant")):
         return True
     return any(dialect.data_type(column) == data_type for dialect in DIALECTS.values())

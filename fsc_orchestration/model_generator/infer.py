@@ -16,19 +16,19 @@ MAX_COLUMNS = 1600  # Redshift's limit, and the lowest of the three.
 EXTRACT_TIMESTAMP = "_extract_timestamp"
 MAX_DIGITS = 38
 # Room for finer values than those seen so far, yet little enough that two columns can be multiplied.
-_ROOMY_SCALE = 9
+_DEFAULT_SCALE = 9
 
 _DIGITS_TO_NINES = bytes.maketrans(b"012345678", b"999999999")
 # Six digits of a second are all that DuckDB and Redshift keep.
-_MOMENT = re.compile(rb"9999-99-99(?:(?P<time>[T ]99:99:99(?:\.9{1,6})?)(?P<zone>Z|[+-]99(?::?99)?)?)?")
+_DATE_OR_TIME = re.compile(rb"9999-99-99(?:(?P<time>[T ]99:99:99(?:\.9{1,6})?)(?P<zone>Z|[+-]99(?::?99)?)?)?")
 _NUMBER = re.compile(rb"-?0*(\d*)\.?(\d*)(?:[eE](.+))?")
 _MAX_BYTES = 120  # Redshift allows 127, which leaves room for a number.
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
 @dataclass
-class Shape:
-    """A number with a fraction or an exponent arrives as the bytes that spelt it, never as a float."""
+class ValueStats:
+    """What the values at one JSON path look like. A fraction arrives as bytes, never as a float."""
 
     levels_left: int
     types: set[type] = field(default_factory=set)
@@ -37,10 +37,10 @@ class Shape:
     fraction_digits: int = 0
     has_exponents: bool = False
     string_kinds: set[str] = field(default_factory=set)
-    children: dict[str, "Shape"] = field(default_factory=dict)
+    children: dict[str, "ValueStats"] = field(default_factory=dict)
 
     def observe(self, values: Sequence[Any]) -> None:
-        types = set(map(type, values))
+        types = set(map(type, values))  # A column at a time, so that the loops run in C.
         for kind in types - {NoneType}:
             self.types.add(kind)
             if kind in (bool, list) or (kind is str and "text" in self.string_kinds):
@@ -65,11 +65,11 @@ class Shape:
         _check_width(len(keys))
         for key in keys:
             if key not in self.children:
-                self.children[key] = Shape(self.levels_left - 1)
+                self.children[key] = ValueStats(self.levels_left - 1)
             self.children[key].observe(list(map(dict.get, objects, repeat(key))))
 
     def _observe_fractions(self, numbers: Sequence[bytes]) -> None:
-        spellings = _layouts(b"\n".join(numbers))
+        spellings = _digit_patterns(b"\n".join(numbers))
         if any(b"e" in spelling.lower() for spelling in spellings):
             self.has_exponents = True
             spellings = set(numbers)
@@ -80,12 +80,12 @@ class Shape:
             self.fraction_digits = max(self.fraction_digits, len(fraction) - shift)
 
 
-def shape_of(batches: Iterable[Sequence[dict[str, Any]]], depth: int) -> Shape:
-    shape = Shape(levels_left=depth)
+def collect_stats(batches: Iterable[Sequence[dict[str, Any]]], depth: int) -> ValueStats:
+    stats = ValueStats(levels_left=depth)
     for batch in batches:
-        shape.observe(batch)
-        _check_width(shape.width())
-    return shape
+        stats.observe(batch)
+        _check_width(stats.width())
+    return stats
 
 
 def _check_width(columns: int) -> None:
@@ -96,17 +96,17 @@ def _check_width(columns: int) -> None:
         )
 
 
-def _layouts(lines: bytes) -> set[bytes]:
-    """With every digit a 9, thousands of values come down to a few that need a closer look."""
+def _digit_patterns(lines: bytes) -> set[bytes]:
+    """Return the distinct lines, with every digit made a 9. That leaves few to check one by one."""
     return set(lines.translate(_DIGITS_TO_NINES).split(b"\n"))
 
 
 def _string_kinds(strings: Sequence[str]) -> set[str]:
     kinds = set()
-    for layout in _layouts("\n".join(strings).encode()):
-        if not (moment := _MOMENT.fullmatch(layout)):
+    for pattern in _digit_patterns("\n".join(strings).encode()):
+        if not (found := _DATE_OR_TIME.fullmatch(pattern)):
             return {"text"}
-        kinds.add("timestamptz" if moment["zone"] else "timestamp" if moment["time"] else "date")
+        kinds.add("timestamptz" if found["zone"] else "timestamp" if found["time"] else "date")
     try:
         list(map(datetime.fromisoformat, strings))
     except ValueError:
@@ -120,50 +120,50 @@ class Column:
     kind: str
     """boolean, bigint, decimal, date, timestamp, timestamptz, text or json."""
     scale: int
-    shape: Shape
+    stats: ValueStats
 
     @property
-    def outgrows_doubles(self) -> bool:
+    def needs_exact_numbers(self) -> bool:
         """Whether a JSON parser that reads numbers as doubles could change its values."""
-        holds_numbers = bool(self.shape.types & {int, bytes})
+        holds_numbers = bool(self.stats.types & {int, bytes})
         return self.kind in ("decimal", "json") or (self.kind == "text" and holds_numbers)
 
 
-def columns_of(shape: Shape) -> list[Column]:
-    columns = [column for key, child in shape.children.items() for column in _flatten(child, (key,))]
+def infer_columns(stats: ValueStats) -> list[Column]:
+    columns = [column for key, child in stats.children.items() for column in _flatten(child, (key,))]
     return sorted(columns, key=lambda column: [key.lower() for key in column.path] == [EXTRACT_TIMESTAMP])
 
 
-def fits_decimal(shape: Shape, scale: int) -> bool:
+def fits_decimal(stats: ValueStats, scale: int) -> bool:
     room = MAX_DIGITS - scale
     return (
-        shape.types <= {int, bytes}
-        and shape.fraction_digits <= scale
-        and shape.whole_digits <= room
-        and shape.largest_integer < 10**room
+        stats.types <= {int, bytes}
+        and stats.fraction_digits <= scale
+        and stats.whole_digits <= room
+        and stats.largest_integer < 10**room
     )
 
 
-def _flatten(shape: Shape, path: KeyPath) -> Iterator[Column]:
-    if shape.types == {dict} and shape.children:
-        for key, child in shape.children.items():
+def _flatten(stats: ValueStats, path: KeyPath) -> Iterator[Column]:
+    if stats.types == {dict} and stats.children:
+        for key, child in stats.children.items():
             yield from _flatten(child, (*path, key))
     else:
-        yield Column(path, *_kind_and_scale(shape), shape=shape)
+        yield Column(path, *_kind_and_scale(stats), stats=stats)
 
 
-def _kind_and_scale(shape: Shape) -> tuple[str, int]:
-    if shape.types & {dict, list}:
+def _kind_and_scale(stats: ValueStats) -> tuple[str, int]:
+    if stats.types & {dict, list}:
         return "json", 0
-    if shape.types == {bool}:
+    if stats.types == {bool}:
         return "boolean", 0
-    if shape.types == {str} and len(shape.string_kinds) == 1:
-        return next(iter(shape.string_kinds)), 0
-    if shape.types == {int} and shape.largest_integer < 2**63:
+    if stats.types == {str} and len(stats.string_kinds) == 1:
+        return next(iter(stats.string_kinds)), 0
+    if stats.types == {int} and stats.largest_integer < 2**63:
         return "bigint", 0
-    seen = shape.fraction_digits
-    for scale in (max(seen, _ROOMY_SCALE), seen) if bytes in shape.types else (0,):
-        if shape.types and fits_decimal(shape, scale):
+    seen = stats.fraction_digits
+    for scale in (max(seen, _DEFAULT_SCALE), seen) if bytes in stats.types else (0,):
+        if stats.types and fits_decimal(stats, scale):
             return "decimal", scale
     return "text", 0
 
@@ -175,7 +175,7 @@ def snake_case(text: str) -> str:
 
 
 def name_columns(paths: Iterable[KeyPath], earlier: Mapping[KeyPath, str]) -> dict[KeyPath, str]:
-    """A key keeps the name that it had, so that a new key never takes over a column in use."""
+    """Give each path a unique snake_case name. Paths in `earlier` keep theirs, since models use them."""
     wanted = {
         path: snake_case("_".join(path)).encode()[:_MAX_BYTES].decode(errors="ignore") for path in paths
     }

@@ -18,7 +18,7 @@ Batch = list[dict[str, Any]]
 MAX_LINE_CHARACTERS = 16_000_000
 # Small enough to stay in the processor's cache while each column is read in turn.
 _BATCH_ROWS = 200
-_HALF_A_CHARACTER = re.compile(r"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]", re.IGNORECASE)
+_LONE_SURROGATE = re.compile(r"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]", re.IGNORECASE)
 _decode = msgspec.json.Decoder(float_hook=str.encode).decode
 
 
@@ -39,7 +39,7 @@ def read_file(file: Path, rows: int | None) -> Iterator[Batch]:
 
 
 def decode_rows(texts: Iterable[str], place: str, rows: int | None = None) -> Iterator[Batch]:
-    """`place` goes before a row's number in messages."""
+    """Decode each text as one object. An error message starts with `place` and the row's number."""
     records = islice(_records(texts, place), rows)
     while batch := list(islice(records, _BATCH_ROWS)):
         yield batch
@@ -72,6 +72,6 @@ def _advice(text: str) -> str:
         return "Each object goes whole on one line, with no comma after it; `jq -c .` joins indented ones."
     if re.search(r"[:,\[]\s*(NaN|-?Infinity)\b", text):
         return "JSON has no NaN or Infinity; write null."
-    if _HALF_A_CHARACTER.search(text):
+    if _LONE_SURROGATE.search(text):
         return r"A text has half of a character, such as an emoji cut after \ud83d; delete that half."
     return 'Each row must be one object, such as {"id": 1}.'

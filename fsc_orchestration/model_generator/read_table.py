@@ -17,35 +17,42 @@ from dbt_common.context import set_invocation_context
 from dbt_common.events.event_manager_client import cleanup_event_logger
 
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.model_generator.dialects import DIALECTS, Dialect, DialectName, Origin, Table, quoted
+from fsc_orchestration.model_generator.dialects import (
+    DIALECTS,
+    Dialect,
+    DialectName,
+    JsonInput,
+    Table,
+    quoted,
+)
 from fsc_orchestration.model_generator.infer import EXTRACT_TIMESTAMP
 from fsc_orchestration.model_generator.read_file import Batch, decode_rows
 
-MAX_ROWS_UNASKED = 1_000_000
+DEFAULT_ROW_LIMIT = 1_000_000
 
 
 @contextmanager
 def read_table(
     project: Path, target: str | None, table: Table, column: str | None, rows: int | None
-) -> Iterator[tuple[Origin, Iterator[Batch]]]:
+) -> Iterator[tuple[JsonInput, Iterator[Batch]]]:
     with _cursor(project.resolve(), target) as (dialect, cursor):
-        with _explained(f"Cannot read {table}"):
+        with _as_user_error(f"Cannot read {table}"):
             cursor.execute(f"select * from {table} limit 0")
             types = {name: str(code).partition("(")[0] for name, code, *_ in cursor.description}
-            origin = _origin(dialect, table, column, types)
-            raw = quoted(origin.column)
-            filled = f"from {table} where {raw} is not null limit {rows or MAX_ROWS_UNASKED + 1}"
+            json_input = _find_json_column(dialect, table, column, types)
+            raw = quoted(json_input.column)
+            filled = f"from {table} where {raw} is not null limit {rows or DEFAULT_ROW_LIMIT + 1}"
             if rows is None:
                 cursor.execute(f"select count(*) from (select 1 as one {filled}) as counted")
-                if cursor.fetchone()[0] > MAX_ROWS_UNASKED:
+                if cursor.fetchone()[0] > DEFAULT_ROW_LIMIT:
                     raise UserError(
-                        f"{table} has over {MAX_ROWS_UNASKED:,} rows. Say how many to read with --rows."
+                        f"{table} has over {DEFAULT_ROW_LIMIT:,} rows. Say how many to read with --rows."
                     )
-            cursor.execute(f"select {origin.as_text(raw)} {filled}")
-        yield origin, decode_rows(_texts(cursor, table), f"{table}, column {origin.column}, row ")
+            cursor.execute(f"select {json_input.as_text(raw)} {filled}")
+        yield json_input, decode_rows(_texts(cursor, table), f"{table}, column {json_input.column}, row ")
 
 
-def _origin(dialect: Dialect, table: Table, asked: str | None, types: dict[str, str]) -> Origin:
+def _find_json_column(dialect: Dialect, table: Table, asked: str | None, types: dict[str, str]) -> JsonInput:
     timestamp = next((name for name in types if name.lower() == EXTRACT_TIMESTAMP), None)
     others = [name for name in types if name != timestamp]
     parsed = [name for name in others if types[name] in dialect.json_type_codes]
@@ -57,13 +64,13 @@ def _origin(dialect: Dialect, table: Table, asked: str | None, types: dict[str, 
         candidates = parsed or others
     if len(candidates) != 1:
         raise UserError(f"Name the JSON column of {table} with --column. It has {', '.join(types)}.")
-    return Origin(
+    return JsonInput(
         dialect, table, candidates[0], is_parsed=candidates[0] in parsed, extract_timestamp=timestamp
     )
 
 
 def _texts(cursor: Any, table: Table) -> Iterator[str]:
-    with _explained(f"Cannot read {table}"):
+    with _as_user_error(f"Cannot read {table}"):
         while rows := cursor.fetchmany(2000):
             yield from (text for (text,) in rows)
 
@@ -76,7 +83,7 @@ def _cursor(project: Path, target: str | None) -> Iterator[tuple[Dialect, Any]]:
     profiles = Path(os.environ.get("DBT_PROFILES_DIR") or beside).resolve()
     # A DuckDB profile's paths start at the project.
     with chdir(project):
-        with _explained("Cannot connect with the project's dbt profile"):
+        with _as_user_error("Cannot connect with the project's dbt profile"):
             credentials = _profile(project, profiles, target or os.environ.get("DBT_TARGET")).credentials
             if credentials.type not in DIALECTS:
                 raise UserError(f"The target is {credentials.type}; use one of {', '.join(DIALECTS)}.")
@@ -100,7 +107,7 @@ def _profile(project: Path, profiles: Path, target: str | None) -> Profile:
 
 
 @contextmanager
-def _explained(what: str) -> Iterator[None]:
+def _as_user_error(what: str) -> Iterator[None]:
     try:
         yield
     except UserError:

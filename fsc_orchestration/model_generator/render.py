@@ -16,7 +16,7 @@ from fsc_orchestration.model_generator.dialects import (
     REDSHIFT,
     SNOWFLAKE,
     Dialect,
-    Origin,
+    JsonInput,
     Table,
     quoted,
 )
@@ -25,7 +25,7 @@ from fsc_orchestration.model_generator.infer import EXTRACT_TIMESTAMP, Column, K
 _MARK = "~fsc-number~"
 # Strings are matched only to step over the digits inside them.
 _STRING_OR_NUMBER = r'("([^"\\]|\\.)*")|(-?[0-9][0-9.eE+-]*)'
-_LOST_FROM_MOMENTS = {
+_LOST_FROM_TIMES = {
     "date": ":",
     "timestamp": "[.][0-9]{7}|:[0-9.]+ ?[A-Z+-]",
     "timestamptz": "[.][0-9]{7}|[T ][0-9:.]+$",
@@ -33,16 +33,16 @@ _LOST_FROM_MOMENTS = {
 
 
 def render_model(
-    origin: Origin, source: tuple[str, str], columns: Sequence[Column], names: Mapping[KeyPath, str]
+    json_input: JsonInput, source: tuple[str, str], columns: Sequence[Column], names: Mapping[KeyPath, str]
 ) -> str:
-    dialect, raw = origin.dialect, quoted(origin.column)
+    dialect, raw = json_input.dialect, quoted(json_input.column)
     # A VARIANT has had its numbers parsed already, for better or worse.
-    is_variant = dialect is SNOWFLAKE and origin.is_parsed
+    is_variant = dialect is SNOWFLAKE and json_input.is_parsed
     can_mark = dialect.replace_all is not None and not is_variant
-    marked = {column.path for column in columns if can_mark and column.outgrows_doubles}
+    marked = {column.path for column in columns if can_mark and column.needs_exact_numbers}
 
-    text = origin.as_text(raw)
-    if dialect is DUCKDB and not (origin.is_parsed or origin.file):
+    text = json_input.as_text(raw)
+    if dialect is DUCKDB and not (json_input.is_parsed or json_input.file):
         # A blank cell holds no record, and DuckDB's parser would fail on it.
         text = rf"nullif(regexp_replace({text}, '^\s+', ''), '')"
 
@@ -55,14 +55,14 @@ def render_model(
     outputs = [
         (_value(dialect, column, is_marked=column.path in marked), names[column.path]) for column in columns
     ]
-    if origin.extract_timestamp:
-        inputs.append(f"{quoted(origin.extract_timestamp)} as {EXTRACT_TIMESTAMP}")
+    if json_input.extract_timestamp:
+        inputs.append(f"{quoted(json_input.extract_timestamp)} as {EXTRACT_TIMESTAMP}")
         outputs.append((f"raw_rows.{EXTRACT_TIMESTAMP}", EXTRACT_TIMESTAMP))
 
     # Every name is quoted, in the case that makes quotes needless later, so that `order` is a name too.
     selected = [f"{value} as {quoted(dialect.fold_case(name))}" for value, name in outputs]
     # A view would look for the file in the working folder of whoever queries it.
-    lines = ["{{ config(materialized='table') }}", ""] if origin.file else []
+    lines = ["{{ config(materialized='table') }}", ""] if json_input.file else []
     lines += [
         "with raw_rows as (",
         "    select",
@@ -105,10 +105,10 @@ def _value(dialect: Dialect, column: Column, *, is_marked: bool) -> str:
 
 
 def _lost_in_a_cast(column: Column) -> str:
-    """Match the later values that a cast would quietly round or cut, so that they fail it instead."""
-    if column.kind in _LOST_FROM_MOMENTS:
-        return _LOST_FROM_MOMENTS[column.kind]
-    return f"[.][0-9]{{{column.scale},}}[1-9]0*$" + ("" if column.shape.has_exponents else "|[eE]-")
+    """Return a regex for values that the column's cast would silently round or cut."""
+    if column.kind in _LOST_FROM_TIMES:
+        return _LOST_FROM_TIMES[column.kind]
+    return f"[.][0-9]{{{column.scale},}}[1-9]0*$" + ("" if column.stats.has_exponents else "|[eE]-")
 
 
 def _mark_numbers(dialect: Dialect, text: str) -> str:
@@ -129,11 +129,11 @@ class Source:
     """None when the project has one already."""
 
 
-def source_for(origin: Origin, model: str, project: Path, own_file: Path) -> Source:
-    table = origin.table
+def find_or_declare_source(json_input: JsonInput, model: str, project: Path, own_file: Path) -> Source:
+    table = json_input.table
     declared = list(_declared_sources(project, own_file, mentioning=table.name))
     for source, entry in declared:
-        if not origin.file and _is_same_table(source, entry, table):
+        if not json_input.file and _is_same_table(source, entry, table):
             return Source((source["name"], entry["name"]), None)
 
     is_taken = any(
@@ -141,14 +141,14 @@ def source_for(origin: Origin, model: str, project: Path, own_file: Path) -> Sou
     )
     name = f"{table.schema}_{model}" if is_taken else table.schema
     entry = {"name": table.name}
-    if origin.file:
-        entry["config"] = {"meta": {"external_location": _file_reader(origin, origin.file)}}
+    if json_input.file:
+        entry["config"] = {"meta": {"external_location": _file_reader(json_input, json_input.file)}}
     place = {"database": table.database} if table.database else {}
     return Source((name, table.name), {"name": name, **place, "schema": table.schema, "tables": [entry]})
 
 
 def read_yaml(file: Path) -> dict[str, Any]:
-    """Give nothing for a file that is missing or broken. dbt reports those itself."""
+    """Return the file's mapping, or {} if it is missing or broken. dbt reports those itself."""
     try:
         content = yaml.safe_load(file.read_bytes())
     except (OSError, yaml.YAMLError):
@@ -193,8 +193,8 @@ def _is_same_table(source: dict[str, Any], entry: dict[str, Any], table: Table) 
     return all(str(one).lower() == str(other).lower() for one, other in zip(found, wanted, strict=True))
 
 
-def _file_reader(origin: Origin, file: str) -> str:
-    path = origin.dialect.literal(glob.escape(file))
+def _file_reader(json_input: JsonInput, file: str) -> str:
+    path = json_input.dialect.literal(glob.escape(file))
     # Or a folder named like key=value would become a column.
     call = f"read_json_objects({path}, format = 'unstructured', hive_partitioning = false)"
     # The text goes through Jinja, and then through str.format.
@@ -208,18 +208,18 @@ class RecordedColumn:
 
 
 def render_yaml(
-    model: str, origin: Origin, source: Source, columns: Sequence[Column], names: Mapping[KeyPath, str]
+    model: str, json_input: JsonInput, source: Source, columns: Sequence[Column], names: Mapping[KeyPath, str]
 ) -> str:
     entries: list[dict[str, Any]] = [
         {
             "name": names[column.path],
-            "data_type": origin.dialect.data_type(column),
+            "data_type": json_input.dialect.data_type(column),
             # As JSON with its braces escaped, because dbt renders this text with Jinja.
             "config": {"meta": {"json_path": json.dumps(column.path).replace("{", "\\u007b")}},
         }
         for column in columns
     ]
-    if origin.extract_timestamp:
+    if json_input.extract_timestamp:
         entries.append({"name": EXTRACT_TIMESTAMP})
     description = f"The JSON of {'.'.join(source.names)}, flattened into typed columns."
     content = {"sources": [source.declaration]} if source.declaration else {}
@@ -228,7 +228,7 @@ def render_yaml(
 
 
 def recorded_columns(file: Path, model: str) -> dict[KeyPath, RecordedColumn]:
-    """Give the columns that came from the JSON. Those that people added have no json_path."""
+    """Read the generated columns back from the model's YAML. Columns that people added are left out."""
     recorded = {}
     for entry in named_entries(read_yaml(file), "models"):
         for column in named_entries(entry, "columns") if entry["name"] == model else []:

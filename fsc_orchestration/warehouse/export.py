@@ -18,7 +18,7 @@ from fsc_orchestration.warehouse.tables import SCHEDULES, SLOTS, Table
 from fsc_orchestration.warehouse.writer import Writer
 
 BATCH_SIZE = 50_000
-_LEDGER_MARK = facts.cursor("warehouse")
+_EXPORTED_REVISION = facts.cursor("warehouse")
 # Nullable throughout: with NumPy's types, one missing run id would turn the others into floats.
 _DTYPES = {"varchar": "string", "bigint": "Int64", "double": "Float64", "boolean": "boolean"}
 
@@ -32,7 +32,7 @@ class Exported(NamedTuple):
 def export(
     ledger: Ledger, warehouse: AbstractContextManager[Writer], now: datetime, batch_size: int = BATCH_SIZE
 ) -> Exported | None:
-    """Export what has changed. It may stop at any point and be run again. None: another export is at it."""
+    """Export what has changed, or return None if another export is running. Safe to kill and repeat."""
     with ledger.turn("export") as ours:
         if not ours:
             return None
@@ -47,10 +47,10 @@ def export(
 
 def _export_slots(ledger: Ledger, writer: Writer, batch_size: int) -> int:
     # A batch lands whole or not at all, so the highest revision there is the high-water mark.
-    mark, count = writer.highest(SLOTS, "revision"), 0
+    mark, count = writer.max_value(SLOTS, "revision"), 0
     with ledger.read() as db:
         # A new or restored ledger gives revisions out again. Its own copy of the mark says from where.
-        mark, newest = min(mark, _LEDGER_MARK.get(db)), slots.last_revision(db)
+        mark, newest = min(mark, _EXPORTED_REVISION.get(db)), slots.last_revision(db)
     while mark < newest:
         with ledger.read() as db:
             batch = slots.changed_since(db, mark, batch_size)
@@ -58,7 +58,7 @@ def _export_slots(ledger: Ledger, writer: Writer, batch_size: int) -> int:
         # Rows before the mark: a crash in between repeats a batch, and never skips one.
         writer.merge(SLOTS, slots_frame(batch))
         with ledger.write() as db:
-            _LEDGER_MARK.set(db, mark)
+            _EXPORTED_REVISION.set(db, mark)
     return count
 
 
@@ -67,12 +67,14 @@ def slots_frame(slots: Iterable[Slot]) -> pd.DataFrame:
 
 
 def schedules_frame(db: Connection, now: datetime) -> pd.DataFrame:
-    """Every schedule, with the verdict that `fsc status` gives on it."""
+    """Every schedule, with its health as `fsc status` shows it."""
     entries = catalog.entries(db)
     rows = [
         {
             **status.key._asdict(),
-            "schedule": "; ".join(dict.fromkeys(map(_when, entries[status.key].schedule.triggers))),
+            "schedule": "; ".join(
+                dict.fromkeys(map(_describe_trigger, entries[status.key].schedule.triggers))
+            ),
             "is_on": status.is_on,
             "healthy": status.healthy,
             "health": status.condition,
@@ -92,7 +94,7 @@ def _slot_row(slot: Slot) -> dict[str, object]:
     }
 
 
-def _when(trigger: Trigger) -> str:
+def _describe_trigger(trigger: Trigger) -> str:
     if trigger.cron is None:
         return f"after {trigger.after}"
     return trigger.cron if trigger.timezone == "UTC" else f"{trigger.cron} {trigger.timezone}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
 
-_PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$]{0,254}")
+_UNQUOTED_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_$]{0,254}")
 
 
 class Table(NamedTuple):
@@ -63,7 +63,7 @@ SCHEDULES = Table(
 )
 
 
-class Place(NamedTuple):
+class Destination(NamedTuple):
     database: str
     schema: str
 
@@ -72,19 +72,19 @@ def duckdb_file(config: Config) -> Path:
     return config.warehouse.path or config.home / "warehouse.duckdb"
 
 
-def place_of(config: Config) -> Place:
-    """Name the database as a dbt profile for it would."""
+def export_destination(config: Config) -> Destination:
+    """Return the database, by the name that dbt knows it by, and the schema. Needs no connection."""
     if config.warehouse.kind == "duckdb":
-        return Place(duckdb_file(config).stem, config.warehouse.schema)
-    return Place(config.variable("SNOWFLAKE_DATABASE") or "analytics", config.warehouse.schema)
+        return Destination(duckdb_file(config).stem, config.warehouse.schema)
+    return Destination(config.variable("SNOWFLAKE_DATABASE") or "analytics", config.warehouse.schema)
 
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def plain_name(name: str, setting: str) -> str:
+def check_identifier(name: str, setting: str) -> str:
     """Refuse a name that dbt, which leaves Snowflake's names unquoted, could not read back."""
-    if not _PLAIN_NAME.fullmatch(name):
+    if not _UNQUOTED_IDENTIFIER.fullmatch(name):
         raise UserError(f'{setting} is "{name}". Use letters, digits and underscores, and no digit first.')
     return name

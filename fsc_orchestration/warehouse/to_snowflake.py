@@ -9,7 +9,7 @@ from snowflake.connector import Error, SnowflakeConnection
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.warehouse.tables import Table, place_of, plain_name, quoted
+from fsc_orchestration.warehouse.tables import Table, check_identifier, export_destination, quoted
 from fsc_orchestration.warehouse.writer import Writer
 
 Connect = Callable[[dict[str, Any]], AbstractContextManager[SnowflakeConnection]]
@@ -24,9 +24,9 @@ _SECRETS = ("password", "private_key", "private_key_path")
 
 @contextmanager
 def snowflake_writer(config: Config, connect: Connect) -> Iterator[Writer]:
-    place = place_of(config)
-    database = quoted(plain_name(place.database, "SNOWFLAKE_DATABASE").upper())
-    schema = quoted(plain_name(place.schema, "[warehouse] schema").upper())
+    destination = export_destination(config)
+    database = quoted(check_identifier(destination.database, "SNOWFLAKE_DATABASE").upper())
+    schema = quoted(check_identifier(destination.schema, "[warehouse] schema").upper())
     try:
         with _log_in(connect, _resource_fields(config)) as connection:
 
@@ -102,7 +102,7 @@ def _resource_fields(config: Config) -> dict[str, Any]:
     if passphrase := config.env.get("SNOWFLAKE_PRIVATE_KEY_PASSPHRASE"):
         fields["private_key_password"] = passphrase
     return fields | {
-        "database": place_of(config).database,
+        "database": export_destination(config).database,
         "autocommit": True,
         "login_timeout": LOGIN_SECONDS,
         "network_timeout": STATEMENT_SECONDS,

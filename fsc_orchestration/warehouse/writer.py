@@ -17,24 +17,24 @@ class Writer:
     execute: Callable[[str], list[Any]]
     """Run one statement and give its rows."""
     stage: Callable[[Table, pd.DataFrame], str]
-    """Put a frame where this session can select from it, and give that name."""
+    """Load a frame into a temporary table, and return that table's name."""
 
     def create(self, *tables: Table) -> None:
         self.execute(f"create schema if not exists {self.schema}")
         for table in tables:
             self.execute(f"create table if not exists {self._name(table)} ({table.definition})")
 
-    def highest(self, table: Table, column: str) -> int:
+    def max_value(self, table: Table, column: str) -> int:
         return int(self.execute(f"select max({column}) from {self._name(table)}")[0][0] or 0)
 
     def merge(self, table: Table, frame: pd.DataFrame) -> None:
-        same = " and ".join(f"kept.{column} = fresh.{column}" for column in table.key)
+        same = " and ".join(f"stored.{column} = staged.{column}" for column in table.key)
         changes = ", ".join(
-            f"{column} = fresh.{column}" for column in table.columns if column not in table.key
+            f"{column} = staged.{column}" for column in table.columns if column not in table.key
         )
-        values = ", ".join(f"fresh.{column}" for column in table.columns)
+        values = ", ".join(f"staged.{column}" for column in table.columns)
         self.execute(
-            f"merge into {self._name(table)} as kept using {self.stage(table, frame)} as fresh on {same}"
+            f"merge into {self._name(table)} as stored using {self.stage(table, frame)} as staged on {same}"
             f" when matched then update set {changes}"
             f" when not matched then insert ({', '.join(table.columns)}) values ({values})"
         )

@@ -25,7 +25,7 @@ from fsc_orchestration.defs.runtime import OURS
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.times import utc_now
-from fsc_orchestration.warehouse.tables import SCHEDULES, SLOTS, Table, place_of
+from fsc_orchestration.warehouse.tables import SCHEDULES, SLOTS, Table, export_destination
 
 if TYPE_CHECKING:
     from fsc_orchestration.warehouse.writer import Writer
@@ -74,7 +74,7 @@ def warehouse_definitions(config: Config) -> Definitions:
 
 def _spec(config: Config, table: Table, description: str) -> AssetSpec:
     return AssetSpec(
-        AssetKey(relation_key(*place_of(config), table.name)),
+        AssetKey(relation_key(*export_destination(config), table.name)),
         description=description,
         group_name="warehouse_export",
         kinds={"pandas", config.warehouse.kind},

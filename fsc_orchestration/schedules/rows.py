@@ -1,5 +1,6 @@
 """The schedules CSV, row by row."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,13 +16,14 @@ from fsc_orchestration.schedules.cells import (
 )
 from fsc_orchestration.schedules.cron import parse_cron
 from fsc_orchestration.schedules.mistakes import Mistake, quoted
-from fsc_orchestration.schedules.table import Row, Table, read_table, squeezed
+from fsc_orchestration.schedules.table import Row, Table, count_lines, read_table, squeezed
 
 MAX_CSV_BYTES = 5_000_000
 MAX_COLUMNS = 20_000  # A spreadsheet can save 16,384, nearly all of them empty.
 
 _MOST_COMMAS_IN_A_CRON = 100
 _EMPTY_IN_AN_EXPORT = ("null", "\\n", "nan", "n/a", "#n/a", "-")
+_CONFLICT_MARKER = re.compile(r"(?<![^\r\n\ufeff])(?:<{7}|>{7})")
 
 
 @dataclass
@@ -40,12 +42,26 @@ class Entry:
 
 def read_schedules_table(text: str) -> Table:
     """A table whose rows all use `after` may leave the cron column out."""
+    if marker := _CONFLICT_MARKER.search(text):
+        raise _merge_conflict(count_lines(text[: marker.start()]) + 1)
     table = read_table(text, known=HEADINGS, required=(NAME,), one_line=(NAME, CRON))
+    # The inner markers count only as rows: above the header, ======= may underline a title.
+    for row in table.rows:
+        if row.cells and row.cells[0].startswith(("=======", "|||||||")):
+            raise _merge_conflict(row.line)
     if len(table.columns) > MAX_COLUMNS:
         raise Mistake(f"The file has more than {MAX_COLUMNS:,} columns.", "Remove some.", table.header.line)
     if CRON not in table.columns and "after" not in table.columns:
         raise Mistake(f"There is no {CRON} column.", f"Name the crons' column {CRON}.", table.header.line)
     return table
+
+
+def _merge_conflict(line: int) -> Mistake:
+    return Mistake(
+        "This line is left from a git merge conflict, so none of the file's rows are read.",
+        "Keep the rows that you want, and delete the marker lines.",
+        line,
+    )
 
 
 def heading_warnings(table: Table) -> Iterator[Mistake]:

@@ -86,7 +86,7 @@ def _rows(text: str, at: int, line: int, separator: str, unbroken: Collection[in
     nothing = re.compile(rf"[{_PADDING}{mark}]*[\r\n]")
     while at < len(text):
         if blank := nothing.match(text, at):
-            line += _count_lines(blank[0])
+            line += count_lines(blank[0])
             at = blank.end()
         start, cells = at, list[str]()
         while match := cell_pattern.match(text, at):
@@ -105,8 +105,8 @@ def _rows(text: str, at: int, line: int, separator: str, unbroken: Collection[in
             end, at = rest.span() if rest else (len(text), len(text))
         if any(cells) or not match:
             yield Row(line, cells, stray_quote=not match, span=(start, end))
-        line += _count_lines(text[start:at])
+        line += count_lines(text[start:at])
 
 
-def _count_lines(text: str) -> int:
+def count_lines(text: str) -> int:
     return text.count("\n") + text.count("\r") - text.count("\r\n")

@@ -71,6 +71,10 @@ def test_an_edit_by_a_scheduler_whose_clock_is_behind_doubles_nothing(rig):
         pytest.param(f"{HEADER}ingest,61 * * * *\n".encode(), id="the row turns bad"),
         pytest.param(b"\xff\xfe\x00", id="the file is unreadable"),
         pytest.param(b"", id="the file is empty"),
+        pytest.param(
+            f"{HEADER}<<<<<<< HEAD\ningest,5 * * * *\n=======\ningest,6 * * * *\n>>>>>>> b\n".encode(),
+            id="a merge conflict",
+        ),
         pytest.param(None, id="the file is gone"),
     ],
 )

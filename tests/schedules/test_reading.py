@@ -21,6 +21,7 @@ CLEAN = HEADER + 'ingest,"5,35 * * * *"\nreport,0 6 * * *\n'
         pytest.param(CLEAN.replace(',"', ', "'), id="a space before the quote"),
         pytest.param(CLEAN.replace("\n", ",,\n"), id="empty columns"),
         pytest.param("Schedules for 2027,\n\n" + CLEAN, id="a title"),
+        pytest.param("Schedules\n=========\n" + CLEAN, id="an underlined title"),
         pytest.param(CLEAN + "# old,0 1 * * *\n", id="a comment"),
         pytest.param(CLEAN.replace("ingest", "ingest.yml").replace("report", "report.yaml"), id="endings"),
         pytest.param(CLEAN.replace("0 6", "0\xa06"), id="a no-break space"),
@@ -78,6 +79,32 @@ def test_an_unreadable_file_is_never_taken_for_an_empty_one(tmp_path, csv, words
 
     assert not reading.complete
     assert words in str(reading.problems[0])
+
+
+OURS, THEIRS = "ingest,0 * * * *\n", "ingest,30 * * * *\n"
+MERGED = f"<<<<<<< HEAD\n{OURS}=======\n{THEIRS}>>>>>>> faster\n"
+
+
+@pytest.mark.parametrize(
+    ("csv", "line"),
+    [
+        pytest.param(HEADER + MERGED, 2, id="merge"),
+        pytest.param(HEADER + MERGED.replace("=======", f"||||||| 1a2b3c\n{OURS}======="), 2, id="diff3"),
+        pytest.param((HEADER + MERGED).replace("\n", "\r\n"), 2, id="CRLF"),
+        pytest.param((HEADER + MERGED).replace("\n", "\r"), 2, id="CR"),
+        pytest.param(HEADER + MERGED.replace("<<<<<<<", "<" * 32), 2, id="longer markers"),
+        pytest.param("\ufeff" + MERGED.replace("ingest", HEADER + "ingest"), 1, id="around the header"),
+        pytest.param(f"{HEADER}{OURS}=======,\n{THEIRS}", 3, id="only the middle one is left"),
+        pytest.param(f"{HEADER}{OURS}||||||| base\n{THEIRS}", 3, id="only the base's is left"),
+        pytest.param(f"{HEADER}{OURS}{THEIRS}>>>>>>> faster", 4, id="only the last one is left"),
+    ],
+)
+def test_a_file_with_conflict_markers_is_unreadable(tmp_path, csv, line):
+    reading = read(tmp_path, csv)
+
+    [problem] = reading.problems
+    assert (reading.schedules, reading.complete) == ((), False)
+    assert (problem.line, "merge conflict" in problem.what) == (line, True)
 
 
 def test_a_header_alone_is_a_repo_without_schedules(tmp_path):

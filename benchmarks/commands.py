@@ -15,7 +15,7 @@ from fsc_orchestration.dispatch.reloading import read_folders, reload
 from fsc_orchestration.ledger import catalog, slots
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.ledger.records import Slot, State
-from fsc_orchestration.schedules.slots import slots_between
+from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.times import utc_now
 from tests.product.harness import Product
 

@@ -14,7 +14,7 @@ from fsc_orchestration.config import load_config
 from fsc_orchestration.dispatch.reloading import read_folders
 from fsc_orchestration.ledger import facts, slots
 from fsc_orchestration.ledger.database import open_ledger
-from fsc_orchestration.schedules.slots import slots_between
+from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.testing.github import Outcome
 from fsc_orchestration.times import utc_now
 

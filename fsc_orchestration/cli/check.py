@@ -13,11 +13,8 @@ from fsc_orchestration.cli.sources import NO_OWNER, CsvArguments, Selection, Sou
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import GitHubError
-from fsc_orchestration.schedules.agreement import check_workflows
-from fsc_orchestration.schedules.crowding import check_budget, check_shared_instants
-from fsc_orchestration.schedules.mistakes import Mistake
-from fsc_orchestration.schedules.model import Problem, Reading
-from fsc_orchestration.schedules.order import check_order
+from fsc_orchestration.schedules.lint import check_budget, check_order, check_shared_instants, check_workflows
+from fsc_orchestration.schedules.model import Mistake, Problem, Reading
 from fsc_orchestration.times import utc_now
 
 

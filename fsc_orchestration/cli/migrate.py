@@ -9,9 +9,9 @@ import typer
 from fsc_orchestration.cli.output import JsonFlag, plain, print_json
 from fsc_orchestration.cli.problems import counted, print_problems
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.migrate.changes import Migration
-from fsc_orchestration.migrate.fleet import plan_migration
-from fsc_orchestration.migrate.task_scripts import SUSPEND_FILE
+from fsc_orchestration.migrate.model import Migration
+from fsc_orchestration.migrate.plan import plan_migration
+from fsc_orchestration.migrate.snowflake_tasks import SUSPEND_FILE
 from fsc_orchestration.times import utc_now
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}

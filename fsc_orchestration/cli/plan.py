@@ -10,8 +10,8 @@ from msgspec import Struct
 from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
 from fsc_orchestration.cli.sources import CsvArguments, Source, select
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.schedules.model import Schedule
-from fsc_orchestration.schedules.slots import slots_between
 from fsc_orchestration.times import format_instant, parse_instant, utc_now
 
 MAX_SLOTS = 1_000_000

@@ -14,10 +14,9 @@ from fsc_orchestration.config import Config, Repo, find_config, load_config
 from fsc_orchestration.demo.project import current_config, is_demo
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import GitHubError
-from fsc_orchestration.schedules.checkouts import checkout_around, origin_name
-from fsc_orchestration.schedules.files import FolderFiles, RepoFiles, from_here
+from fsc_orchestration.schedules.loader import SEED_PATHS, checkout_around, origin_name, read_repo
 from fsc_orchestration.schedules.model import Problem, Reading
-from fsc_orchestration.schedules.repo import SEED_PATHS, read_repo
+from fsc_orchestration.schedules.repo_files import FolderFiles, RepoFiles, from_here
 
 if TYPE_CHECKING:
     from fsc_orchestration.github.client import GitHub

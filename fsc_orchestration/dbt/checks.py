@@ -9,8 +9,7 @@ from fsc_orchestration.dbt.commands import parse_commands
 from fsc_orchestration.dbt.fleet import load_fleet
 from fsc_orchestration.dbt.project import Project
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.schedules.mistakes import Mistake
-from fsc_orchestration.schedules.model import Problem, Reading
+from fsc_orchestration.schedules.model import Mistake, Problem, Reading
 
 
 def check_dbt(config: Config, readings: Mapping[str, Reading]) -> list[Problem]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from fsc_orchestration.schedules.mistakes import Mistake, quoted
+from fsc_orchestration.schedules.model import Mistake, quoted
 
 MAX_CELL_CHARACTERS = 20_000
 VERBS = ("build", "run", "test", "seed", "snapshot", "run-operation", "source", "clone", "compile")

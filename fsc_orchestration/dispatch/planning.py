@@ -12,8 +12,8 @@ from fsc_orchestration.ledger import catalog, slots
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.records import Cause, Request, Slot, State
 from fsc_orchestration.ledger.switches import Switchboard, switchboard
+from fsc_orchestration.schedules.due_times import next_slot, slots_between
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
-from fsc_orchestration.schedules.slots import next_slot, slots_between
 
 # Weeks of downtime are written in pieces, so that no transaction holds the ledger for long.
 MOST_ROWS_AT_ONCE = 6_000

@@ -12,11 +12,11 @@ from fsc_orchestration.dispatch.planning import record_due
 from fsc_orchestration.ledger import catalog, facts, slots, switches
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.schedules.files import FolderFiles
+from fsc_orchestration.schedules.due_times import next_slot
+from fsc_orchestration.schedules.lint import check_order
+from fsc_orchestration.schedules.loader import SEED_NAME, read_repo
 from fsc_orchestration.schedules.model import Key, Problem, Reading, Schedule
-from fsc_orchestration.schedules.order import check_order
-from fsc_orchestration.schedules.repo import SEED_NAME, read_repo
-from fsc_orchestration.schedules.slots import next_slot
+from fsc_orchestration.schedules.repo_files import FolderFiles
 
 
 def read_folders(config: Config) -> dict[str, Reading]:

@@ -12,10 +12,9 @@ from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.files import GitHubFiles
 from fsc_orchestration.github.refusals import explain
 from fsc_orchestration.github.replies import GitHubError, Refused, Run, Workflow
-from fsc_orchestration.schedules.crowding import shortest_gap
-from fsc_orchestration.schedules.files import WORKFLOWS_FOLDER
-from fsc_orchestration.schedules.mistakes import Mistake, quoted
-from fsc_orchestration.schedules.model import Problem, Reading, Schedule
+from fsc_orchestration.schedules.lint import shortest_gap
+from fsc_orchestration.schedules.model import Mistake, Problem, Reading, Schedule, quoted
+from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER
 from fsc_orchestration.times import format_duration
 
 # Git allows no space, colon or ".." in a name, so a dispatch to this can never start a run.

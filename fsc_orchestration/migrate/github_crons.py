@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import pairwise
 
-from fsc_orchestration.migrate.checkout import Checkout
-from fsc_orchestration.migrate.trigger_edit import without_schedule
-from fsc_orchestration.schedules.cells import read_timezone
+from fsc_orchestration.migrate.model import Checkout
+from fsc_orchestration.migrate.workflow_edit import without_schedule
 from fsc_orchestration.schedules.cron import parse_cron
-from fsc_orchestration.schedules.crowding import first_clash
-from fsc_orchestration.schedules.event_tests import event_tests
-from fsc_orchestration.schedules.mistakes import Mistake, quoted
-from fsc_orchestration.schedules.model import Trigger
-from fsc_orchestration.schedules.workflow import GitHubCron, WorkflowFile
+from fsc_orchestration.schedules.csv_columns import read_timezone
+from fsc_orchestration.schedules.lint import first_clash
+from fsc_orchestration.schedules.model import Mistake, Trigger, quoted
+from fsc_orchestration.schedules.workflow_file import GitHubCron, WorkflowFile, event_tests
 
 _GITHUBS_LEAST_MINUTES = 5
 _BY_HAND = "Or write its row yourself, and remove the cron."

@@ -1,12 +1,107 @@
-"""Giving a repo's Snowflake tasks their rows."""
+"""Snowflake tasks: reading their export, giving them rows, and the SQL that stops and restores them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fsc_orchestration.migrate.checkout import RETIRED, Checkout, stem
-from fsc_orchestration.migrate.seed import SeedRow
-from fsc_orchestration.migrate.task_export import Task
-from fsc_orchestration.schedules.mistakes import Mistake, nearest, quoted
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.migrate.csv_edit import SeedRow
+from fsc_orchestration.migrate.model import RETIRED, Checkout, Migration, read_text, stem
+from fsc_orchestration.migrate.workflow_edit import line_end
+from fsc_orchestration.schedules.cron import parse_cron
+from fsc_orchestration.schedules.csv_columns import read_timezone
+from fsc_orchestration.schedules.csv_table import Row, Table, read_table
+from fsc_orchestration.schedules.model import Mistake, Trigger, nearest, quoted
+from fsc_orchestration.schedules.repo_files import MAX_FILE_BYTES, FolderFiles, as_text
+
+_IDENTITY = ("database_name", "schema_name", "name")
+_REQUIRED = (*_IDENTITY, "schedule", "state", "definition")
+_HEADINGS = {column: column for column in (*_REQUIRED, "condition", "predecessors")}
+_STATES = {"started": True, "suspended": False}
+
+_TEXT_OR_COMMENT = re.compile(r"('(?:[^'\\]++|\\.)*+'?)|(?:--|//)[^\r\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_CALL = re.compile(r'workflow_dispatches"?\s*+\(', re.IGNORECASE)
+_TARGET = re.compile(r"\s*+'([\w.-]++)'\s*+,\s*+'([\w.-]++)'\s*+,\s*+'([^']++)'\s*+")
+_NO_BODY = re.compile(r"(?:,\s*+NULL\s*+)?\)", re.IGNORECASE)
+# Whatever makes the dispatch depend on something, or is work that would stop with the task.
+_OTHER_WORK = re.compile(
+    r"\b(?:IFF?|CASE|WHERE|FOR|WHILE|LOOP|REPEAT|INSERT|UPDATE|DELETE|MERGE|CREATE|ALTER|DROP|TRUNCATE|COPY"
+    r"|EXECUTE(?!\s++IMMEDIATE\s++\$\$)|CALL(?!\s++SYSTEM\$SET_RETURN_VALUE)|FROM(?!\s++TABLE\s*+\(\s*+RESULT_SCAN))\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Task:
+    """A task that starts a workflow."""
+
+    line: int
+    name: str
+    """In full, and quoted for SQL."""
+    started: bool
+    repo: str = ""
+    file: str = ""
+    trigger: Trigger | None = None
+    obstacle: str = ""
+    """Why no row can take its place, if it has no trigger."""
+
+
+def read_tasks(export: Path) -> list[Task]:
+    """Read all of it or nothing: a task that was passed over would go on firing."""
+    try:
+        content = FolderFiles(export.parent).read(export.name)
+        if content is None:
+            raise UserError(f"{export}: there is no such file. Check the path.")
+        table = read_table(as_text(content, MAX_FILE_BYTES), known=_HEADINGS, required=_REQUIRED)
+        followed = {
+            name.replace('"', "").replace("\\", "").upper()
+            for row in table.rows
+            for name in re.findall(r"[^\s,\[\]]+", table.cell(row, "predecessors"))
+        }
+        tasks = [_task(table, row, followed) for row in table.rows]
+    except Mistake as mistake:
+        raise UserError(f"{export}:{mistake.line}: {mistake}") from None
+    return [task for task in tasks if task]
+
+
+def _task(table: Table, row: Row, followed: set[str]) -> Task | None:
+    parts, state = [table.cell(row, column) for column in _IDENTITY], table.cell(row, "state").lower()
+    cut_short = len(row.cells) <= max(map(table.columns.index, _REQUIRED))
+    if row.stray_quote or cut_short or any(row.cells[len(table.columns) :]):
+        fix = "Export it again as CSV, with quotes around cells that hold commas or line breaks."
+        raise Mistake("This row's cells do not match the header.", fix, row.line)
+    if state not in _STATES or not all(parts):
+        fix = "A task has a database, a schema, a name, and a state of started or suspended."
+        raise Mistake(f"This is not a task: {quoted('.'.join(parts))} is {quoted(state)}.", fix, row.line)
+    sql = _TEXT_OR_COMMENT.sub(lambda match: match[1] or " ", table.cell(row, "definition"))
+    if not (call := _CALL.search(sql)):
+        return None
+    name = ".".join('"{}"'.format(part.replace('"', '""')) for part in parts)
+    if not (target := _TARGET.match(sql, call.end())):
+        return Task(row.line, name, _STATES[state], obstacle="Its repo or workflow is not plain text.")
+    trigger, obstacle = None, ""
+    if not _NO_BODY.match(sql, target.end()):
+        obstacle = "It passes a ref or inputs."
+    elif _CALL.search(sql, call.end()) or _OTHER_WORK.search(_TEXT_OR_COMMENT.sub(" ", sql)):
+        obstacle = "It does more than start one workflow."
+    elif table.cell(row, "condition").lower() not in ("", "null", "none", "\\n"):
+        obstacle = "It runs only when its WHEN condition holds."
+    elif ".".join(parts).upper() in followed:
+        obstacle = "Other tasks run after it, and would stop with it."
+    else:
+        try:
+            trigger = _trigger(table.cell(row, "schedule"))
+        except Mistake as mistake:
+            obstacle = mistake.what
+    return Task(row.line, name, _STATES[state], f"{target[1]}/{target[2]}", target[3], trigger, obstacle)
+
+
+def _trigger(schedule: str) -> Trigger:
+    words = schedule.split()
+    if len(words) < 4 or [word.upper() for word in words[:2]] != ["USING", "CRON"]:
+        raise Mistake(f"Its schedule, {quoted(schedule)}, is not a cron.", "")
+    return Trigger(cron=parse_cron(" ".join(words[2:-1])).text, timezone=read_timezone(words[-1]))
 
 
 def move_tasks(checkout: Checkout, tasks: Sequence[Task], export: Path) -> list[Task]:
@@ -81,3 +176,73 @@ def _switch_off(checkout: Checkout, task: Task, rows: list[SeedRow]) -> Mistake 
         return None
     what = f"The task {task.name} is suspended, so its row is switched off."
     return Mistake(what, "If the workflow should run, set enabled to true.", task.line)
+
+
+SUSPEND_FILE, RESTORE_FILE = "suspend_tasks.sql", "restore_tasks.sql"
+
+_SCRIPTS = (
+    (RESTORE_FILE, "RESUME", "-- The way back: starts the tasks that were running before the migration."),
+    (SUSPEND_FILE, "SUSPEND", "-- Stops the tasks that the CSV replaces. Review it; run it at the cut-over."),
+)
+
+
+def as_before_the_cut_over(tasks: Iterable[Task], folder: Path) -> list[Task]:
+    """An export made after our SQL ran shows its tasks as suspended. That must not switch their rows off."""
+    ours = read_text(folder / RESTORE_FILE) or ""
+    return [replace(task, started=True) if _statement(task, "RESUME") in ours else task for task in tasks]
+
+
+def write_scripts(migration: Migration, tasks: Iterable[Task], folder: Path) -> None:
+    """Only ever add to them, so that a fleet can be moved in batches."""
+    unique = sorted({task.name: task for task in tasks}.values(), key=lambda task: (task.repo, task.name))
+    for file, action, heading in _SCRIPTS:
+        old = read_text(folder / file)
+        lines = [
+            f"{statement} -- {task.repo} {quoted(task.file)}"
+            for task in unique
+            if (statement := _statement(task, action)) not in (old or "")
+        ]
+        if lines:
+            text = (old or heading).rstrip("\r\n")
+            migration.change(folder / file, old, line_end(old or "").join([text, *lines, ""]))
+
+
+def _statement(task: Task, action: str) -> str:
+    # No IF EXISTS: it would also pass over a task that the role cannot see, which would then fire twice.
+    return f"ALTER TASK {task.name} {action};"
+
+
+_RETIRED_SIGN = "# Retired: the Snowflake tasks that this checked have stopped. Use `fsc status`."
+_REPLACED_SIGN = "# This no longer pauses or resumes any schedule. Use `fsc pause` and `fsc resume`."
+_CREATES_TASKS = re.compile(r"^[^#\r\n]*?\bcreate_gha_tasks\b", re.MULTILINE)
+
+
+def signposted(file: str, text: str) -> tuple[str, Mistake | None]:
+    """Give the text with a first line that says what replaced it, and a remark if that line is new."""
+    if stem(file) == RETIRED:
+        sign = _RETIRED_SIGN
+        remark = Mistake(
+            f"{RETIRED} is retired, since it would turn red once the tasks stop.",
+            "`fsc status` and alerts replace it. Delete the file after the cut-over.",
+        )
+    elif file.startswith("dbt_alter_") and "task" in (file + text).lower():
+        sign = _REPLACED_SIGN
+        remark = Mistake(
+            f"{stem(file)} will no longer pause anything, and resuming with it would fire workflows twice.",
+            "Use `fsc pause` and `fsc resume`. Delete the file after the cut-over.",
+        )
+    else:
+        return text, None
+    if sign in text:
+        return text, None
+    body = text.removeprefix("\ufeff")
+    return text.removesuffix(body) + sign + line_end(text) + body, remark
+
+
+def task_creators(text: str) -> Iterator[Mistake]:
+    for match in _CREATES_TASKS.finditer(text):
+        yield Mistake(
+            "This creates the Snowflake tasks again, so the next deploy would fire workflows twice.",
+            "Remove the call to create_gha_tasks.",
+            text.count("\n", 0, match.start()) + 1,
+        )

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import yaml
 
-from fsc_orchestration.schedules.mistakes import Mistake, quoted
+from fsc_orchestration.schedules.model import Mistake, quoted
 
 MAX_DEPTH = 100
 MAX_NODES = 200_000

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from fsc_orchestration.dbt.commands import Command, parse_commands
 from fsc_orchestration.dbt.profiles import duckdb_files
 from fsc_orchestration.dbt.project import Project
-from fsc_orchestration.schedules.mistakes import Mistake
+from fsc_orchestration.schedules.model import Mistake
 from tests.dbt.manifests import configure
 from tests.dbt.projects import write_project
 

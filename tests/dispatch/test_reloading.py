@@ -7,7 +7,7 @@ from fsc_orchestration.dispatch.reloading import known_schedules, read_folders, 
 from fsc_orchestration.dispatch.remote import RemoteReader
 from fsc_orchestration.ledger import catalog, facts
 from fsc_orchestration.ledger.records import State
-from fsc_orchestration.schedules.repo import SEED_PATHS
+from fsc_orchestration.schedules.loader import SEED_PATHS
 from fsc_orchestration.testing.github import Fault
 from tests.simulation.rig import REPO
 

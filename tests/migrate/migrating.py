@@ -3,7 +3,7 @@
 import csv
 import io
 
-from fsc_orchestration.migrate.fleet import plan_migration
+from fsc_orchestration.migrate.plan import plan_migration
 from fsc_orchestration.times import parse_instant
 from tests.schedules.repos import write
 

@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.migrate.task_export import read_tasks
+from fsc_orchestration.migrate.snowflake_tasks import read_tasks
 from fsc_orchestration.schedules.model import Trigger
 from tests.migrate.migrating import call, export, export_text, migrate, snapshot, task
 from tests.schedules.repos import DISPATCHABLE, HEADER, SEED, crons, make_repo, read, write

@@ -3,9 +3,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fsc_orchestration.migrate.trigger_edit import without_schedule
-from fsc_orchestration.schedules.mistakes import Mistake
-from fsc_orchestration.schedules.workflow import parse_workflow
+from fsc_orchestration.migrate.workflow_edit import without_schedule
+from fsc_orchestration.schedules.model import Mistake
+from fsc_orchestration.schedules.workflow_file import parse_workflow
 
 EDITS = {
     "block": (

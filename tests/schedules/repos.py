@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from fsc_orchestration.config import Repo
-from fsc_orchestration.schedules.files import FolderFiles
-from fsc_orchestration.schedules.repo import read_repo
+from fsc_orchestration.schedules.loader import read_repo
+from fsc_orchestration.schedules.repo_files import FolderFiles
 
 SEED = "data/github_actions__workflows.csv"
 HEADER = "workflow_name,workflow_schedule\n"

@@ -1,8 +1,7 @@
 import pytest
 
-from fsc_orchestration.schedules.agreement import check_workflows
-from fsc_orchestration.schedules.crowding import check_budget, check_shared_instants
-from fsc_orchestration.schedules.files import FolderFiles
+from fsc_orchestration.schedules.lint import check_budget, check_shared_instants, check_workflows
+from fsc_orchestration.schedules.repo_files import FolderFiles
 from fsc_orchestration.times import parse_instant
 from tests.schedules.repos import DISPATCHABLE, HEADER, JOBS, REPO, SEED, read
 

@@ -4,9 +4,8 @@ from itertools import islice
 import pytest
 
 from fsc_orchestration.schedules.cron import parse_cron
-from fsc_orchestration.schedules.mistakes import Mistake
-from fsc_orchestration.schedules.model import Schedule, Trigger
-from fsc_orchestration.schedules.slots import next_slot, slots_between
+from fsc_orchestration.schedules.due_times import next_slot, slots_between
+from fsc_orchestration.schedules.model import Mistake, Schedule, Trigger
 from fsc_orchestration.times import parse_instant
 
 

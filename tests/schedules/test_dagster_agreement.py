@@ -8,11 +8,9 @@ from dagster._utils.schedules import schedule_execution_time_iterator
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from fsc_orchestration.schedules.cron import parse_cron
-from fsc_orchestration.schedules.cron_fields import DAY, HOUR, MINUTE, MONTH, WEEKDAY
-from fsc_orchestration.schedules.mistakes import Mistake
-from fsc_orchestration.schedules.model import Schedule, Trigger
-from fsc_orchestration.schedules.slots import dagster_cron, next_slot, slots_between
+from fsc_orchestration.schedules.cron import DAY, HOUR, MINUTE, MONTH, WEEKDAY, parse_cron
+from fsc_orchestration.schedules.due_times import dagster_cron, next_slot, slots_between
+from fsc_orchestration.schedules.model import Mistake, Schedule, Trigger
 
 CLOCK_CHANGES = [
     ("America/New_York", "2027-03-14T07:00Z"),

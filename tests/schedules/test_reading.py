@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 from fsc_orchestration.config import Overlap, Policy, Repo
+from fsc_orchestration.schedules.lint import check_order
 from fsc_orchestration.schedules.model import Key, Trigger
-from fsc_orchestration.schedules.order import check_order
 from tests.schedules.repos import DISPATCHABLE, HEADER, crons, read, write
 
 CLEAN = HEADER + 'ingest,"5,35 * * * *"\nreport,0 6 * * *\n'

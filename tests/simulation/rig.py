@@ -20,9 +20,9 @@ from fsc_orchestration.github.session import Session
 from fsc_orchestration.ledger import slots, switches
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.ledger.switches import Flip
-from fsc_orchestration.schedules.files import WORKFLOWS_FOLDER
+from fsc_orchestration.schedules.loader import SEED_PATHS
 from fsc_orchestration.schedules.model import Key
-from fsc_orchestration.schedules.repo import SEED_PATHS
+from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER
 from fsc_orchestration.testing.github import FakeGitHub
 from tests.simulation.parts import Clock, InlineExecutor, MemoryTransport
 

@@ -14,7 +14,7 @@ from fsc_orchestration.defs.internals.dbt_invocation import read_events
 from fsc_orchestration.defs.internals.dbt_runs import DIAGNOSIS
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger.records import Diagnosis
-from fsc_orchestration.schedules.mistakes import Mistake
+from fsc_orchestration.schedules.model import Mistake
 
 
 def run_dbt(repo_name: str, commands: str | Command) -> Iterator[Result]:

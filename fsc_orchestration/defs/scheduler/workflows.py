@@ -28,8 +28,8 @@ from fsc_orchestration.defs.scheduler.launching import launch
 from fsc_orchestration.defs.scheduler.right_of_way import give_way
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.schedules.due_times import dagster_cron
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
-from fsc_orchestration.schedules.slots import dagster_cron
 
 
 def workflow_asset(schedule: Schedule) -> AssetsDefinition:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
-from fsc_orchestration.schedules.mistakes import Mistake
+from fsc_orchestration.schedules.model import Mistake
 
 MAX_ROWS = 50_000
 MAX_TITLE_LINES = 50

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from fsc_orchestration.schedules.mistakes import Mistake
-from fsc_orchestration.schedules.workflow import DISPATCH, WorkflowFile
+from fsc_orchestration.schedules.model import Mistake
+from fsc_orchestration.schedules.workflow_file import DISPATCH, WorkflowFile
 from fsc_orchestration.schedules.yaml_tree import Node, parse_yaml
 
 _COMMENT = re.compile(r"#[^\r\n]*")

@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from fsc_orchestration.migrate.trigger_edit import line_end
-from fsc_orchestration.schedules.cells import CRON, NAME
+from fsc_orchestration.migrate.workflow_edit import line_end
+from fsc_orchestration.schedules.csv_columns import CRON, NAME
+from fsc_orchestration.schedules.csv_table import Row
+from fsc_orchestration.schedules.loader import read_entries, read_schedules_table
 from fsc_orchestration.schedules.model import Trigger
-from fsc_orchestration.schedules.rows import read_entries, read_schedules_table
-from fsc_orchestration.schedules.table import Row
 
 _LINE_END = re.compile(r"\r\n|\r|\n|")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from fsc_orchestration.schedules.mistakes import Mistake
+from fsc_orchestration.schedules.model import Mistake
 
 MAX_FILE_BYTES = 20_000_000
 """No reader takes more than this, so no more is ever held in memory."""

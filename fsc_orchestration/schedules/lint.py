@@ -1,0 +1,303 @@
+"""Checks beyond a single row: against the workflow files, GitHub's rate limits, and `after`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, time, timedelta
+from itertools import accumulate, islice, pairwise
+
+from fsc_orchestration.config import Repo
+from fsc_orchestration.schedules.cron import parse_cron
+from fsc_orchestration.schedules.due_times import slots_between
+from fsc_orchestration.schedules.model import (
+    Key,
+    Mistake,
+    Problem,
+    Reading,
+    Schedule,
+    Trigger,
+    nearest,
+    quoted,
+)
+from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER, RepoFiles, workflow_files
+from fsc_orchestration.schedules.workflow_file import WorkflowFile, event_tests, read_workflow
+
+_MOST_SUGGESTIONS = 50  # Each one is a search through every name.
+
+
+def check_workflows(repo: Repo, reading: Reading, files: RepoFiles) -> list[Problem]:
+    """Compare the enabled schedules with their files."""
+    names = workflow_files(files)
+    enabled = [schedule for schedule in reading.schedules if schedule.enabled]
+    if not names:
+        what = f"The rows were not compared with workflow files: {WORKFLOWS_FOLDER} has none."
+        mistake = Mistake(what, "Check that the repo's `path` is the root of its checkout.")
+        needed = any(schedule.uses_github for schedule in enabled)
+        return [mistake.at(reading.file, repo.name, severity="warning")] if needed else []
+    problems: list[Problem] = []
+    unguarded: list[WorkflowFile] = []
+    for schedule in enabled:
+        if schedule.file not in names:
+            if schedule.uses_github:
+                missing = _missing(schedule, names if len(problems) < _MOST_SUGGESTIONS else [])
+                problems.append(missing.at(reading.file, repo.name, schedule.workflow))
+            continue
+        try:
+            workflow = read_workflow(files, schedule.file)
+            problems += _compare(repo, reading.file, schedule, workflow, files)
+            unguarded += [workflow] if workflow.branches_line else []
+        except Mistake as mistake:
+            problems.append(mistake.at(f"{WORKFLOWS_FOLDER}/{schedule.file}", repo.name, schedule.workflow))
+    return list(dict.fromkeys(problems + _ignored_branches(repo, unguarded)))
+
+
+def _missing(schedule: Schedule, names: list[str]) -> Mistake:
+    wanted = schedule.file or f"{schedule.workflow}.yml"
+    close = nearest(wanted, names)
+    return Mistake(
+        f"There is no {quoted(wanted)} in {WORKFLOWS_FOLDER}.",
+        f"Did you mean {quoted(close)}?" if close else "Add the file, or remove the row.",
+        schedule.line,
+    )
+
+
+def _compare(
+    repo: Repo, csv: str, schedule: Schedule, workflow: WorkflowFile, files: RepoFiles
+) -> Iterator[Problem]:
+    for entry in workflow.crons:
+        yield Mistake(
+            f"{quoted(schedule.workflow)} fires twice: from the cron {quoted(entry.cron)} here, "
+            f"and from line {schedule.line} of {csv}.",
+            "Remove the cron, or let `fsc migrate` move it.",
+            entry.line,
+        ).at(workflow.path, *schedule.key)
+    if not schedule.uses_github:
+        return
+    if not workflow.dispatchable:
+        yield Mistake(
+            f"{quoted(schedule.file or '')} has no workflow_dispatch trigger, so it cannot be started.",
+            "Add workflow_dispatch under its `on:`.",
+            schedule.line,
+        ).at(csv, *schedule.key)
+        return
+    for trigger in schedule.triggers:
+        for mistake in () if trigger.dbt else _input_mistakes(trigger, workflow, schedule.line):
+            # On another branch the file may declare other inputs.
+            yield mistake.at(csv, *schedule.key, severity="error" if trigger.ref == repo.ref else "warning")
+    for path, mistake in event_tests(workflow, files):
+        yield mistake.at(path, repo.name, severity="warning")
+
+
+def _input_mistakes(trigger: Trigger, workflow: WorkflowFile, line: int) -> Iterator[Mistake]:
+    for name, value in trigger.inputs.items():
+        declared = workflow.inputs.get(name)
+        if not declared:
+            close = nearest(name[:100], workflow.inputs)
+            fix = (
+                f"Did you mean {quoted(close)}?" if close else "Declare it there, or take it out of the row."
+            )
+            yield Mistake(f"{workflow.path} declares no input {quoted(name)}.", fix, line)
+        elif declared.choices and value not in declared.choices:
+            fix = f"Write one of {', '.join(map(quoted, declared.choices[:20]))}."
+            yield Mistake(f"The input {quoted(name)} cannot be {quoted(value)}.", fix, line)
+    for name, declared in workflow.inputs.items():
+        if declared.required and not declared.default and not trigger.inputs.get(name):
+            fix = "Give it in the row's inputs column, or give it a default."
+            yield Mistake(f"{workflow.path} requires the input {quoted(name)}.", fix, line)
+
+
+def _ignored_branches(repo: Repo, workflows: list[WorkflowFile]) -> list[Problem]:
+    """One warning for a repo: the line is usually copied into every file."""
+    if not workflows:
+        return []
+    first, *others = workflows
+    elsewhere = f", here and in {len(others)} more of this repo's files" if others else ""
+    mistake = Mistake(
+        f"GitHub ignores `branches` under workflow_dispatch{elsewhere}.",
+        "Remove it; a row's ref column chooses the branch.",
+        first.branches_line or 1,
+    )
+    return [mistake.at(first.path, repo.name, severity="warning")]
+
+
+DISPATCHES_PER_HOUR = 500
+"""GitHub's secondary limit on requests that create content. Whether a dispatch is one is not documented."""
+
+_DAYS_AHEAD = 35  # Takes in every day of the week and of the month.
+_DAY = 24 * 60
+_MINUTE = timedelta(minutes=1)
+_GAPS_COMPARED = 200
+
+
+def check_budget(readings: Sequence[Reading], per_minute: int, now: datetime) -> list[Problem]:
+    """Warn of the busiest minute, and the busiest hour, if they are over GitHub's limits."""
+    alike: dict[tuple[tuple[str | None, str], ...], list[tuple[str, Schedule]]] = defaultdict(list)
+    for reading in readings:
+        for schedule in reading.schedules:
+            if schedule.enabled and schedule.uses_github:
+                timing = tuple((row.cron, row.timezone) for row in schedule.triggers)
+                alike[timing].append((reading.file, schedule))
+    start = datetime.combine(now.astimezone(UTC), time(), UTC)
+    load = _load_by_minute([(group[0][1], len(group)) for group in alike.values()], start)
+    so_far = [0, *accumulate(load)]
+    hourly = [later - earlier for earlier, later in zip(so_far, so_far[60:], strict=False)]
+    problems = []
+    for counts, limit, span, outcome in (
+        (load, per_minute, "minute", "The rest wait their turn"),
+        (hourly, DISPATCHES_PER_HOUR, "hour", "GitHub may slow them down"),
+    ):
+        if 0 < limit < (most := max(counts)):
+            begins = start + counts.index(most) * _MINUTE
+            ends = begins + timedelta(**{f"{span}s": 1})
+            file, schedule = next(
+                own[0] for own in alike.values() if any(slots_between(own[0][1], begins, ends))
+            )
+            mistake = Mistake(
+                f"{most:,} slots are due in the {span} from {begins:%Y-%m-%d %H:%M} UTC, "
+                f"this row's among them, and the rate budget is {limit}. {outcome}.",
+                f"Move some to a quieter {span}; `fsc plan` lists them.",
+                schedule.line,
+            )
+            problems.append(mistake.at(file, *schedule.key, severity="warning"))
+    return problems
+
+
+def _load_by_minute(schedules: Sequence[tuple[Schedule, int]], start: datetime) -> list[int]:
+    # Most schedules are the same every day, and are counted for one day only.
+    daily, others = [0] * _DAY, [0] * _DAY * _DAYS_AHEAD
+    for schedule, copies in schedules:
+        is_daily = all(
+            row.timezone == "UTC" and (row.cron or "").endswith(" * * *") for row in schedule.triggers
+        )
+        counts = daily if is_daily else others
+        for due_at, trigger in slots_between(schedule, start, start + len(counts) * _MINUTE):
+            counts[(due_at - start) // _MINUTE] += 0 if trigger.dbt else copies
+    return [usual + extra for usual, extra in zip(daily * _DAYS_AHEAD, others, strict=True)]
+
+
+def check_shared_instants(reading: Reading, now: datetime) -> Iterator[Problem]:
+    for schedule in reading.schedules:
+        if schedule.enabled and (clash := first_clash(schedule.triggers, now)):
+            first, second = (quoted(row.cron or "") for row in clash)
+            yield Mistake(
+                f"The rows {first} and {second} of {quoted(schedule.workflow)} ask for different runs at the "
+                "same minute, and only the first row's is started.",
+                "Move one of them by a minute.",
+                schedule.line,
+            ).at(reading.file, *schedule.key, severity="warning")
+
+
+def first_clash(rows: Sequence[Trigger], now: datetime) -> tuple[Trigger, Trigger] | None:
+    """Find two rows that share an instant but not their ref, inputs and dbt command."""
+    if all(_asks(row) == _asks(rows[0]) for row in rows):
+        return None
+    holders: dict[datetime, Trigger] = {}
+    end = now + timedelta(days=_DAYS_AHEAD)
+    for row in rows:
+        for instant in parse_cron(row.cron).instants(row.timezone, now, end) if row.cron else ():
+            if _asks(holder := holders.setdefault(instant, row)) != _asks(row):
+                return holder, row
+    return None
+
+
+def _asks(row: Trigger) -> tuple[object, ...]:
+    return row.ref, row.inputs, row.dbt
+
+
+def shortest_gap(schedule: Schedule, now: datetime) -> timedelta | None:
+    """Give the least time between two of the coming slots."""
+    slots = islice(slots_between(schedule, now, now + timedelta(days=400)), _GAPS_COMPARED)
+    return min((later - earlier for (earlier, _), (later, _) in pairwise(slots)), default=None)
+
+
+_MOST_AFTER_SUGGESTIONS = 20  # Each one is a search through every name.
+_MOST_NAMES_SHOWN = 6
+
+
+def check_order(readings: Sequence[Reading], *, whole_fleet: bool = True) -> list[Problem]:
+    """Find unknown names and cycles. Without the whole fleet, other repos' workflows are taken on trust."""
+    places = {s.key: (reading.file, s.line) for reading in readings for s in reading.schedules}
+    upstream = {
+        schedule.key: list(dict.fromkeys(trigger.after for trigger in schedule.triggers if trigger.after))
+        for reading in readings
+        for schedule in reading.schedules
+    }
+
+    def problem(key: Key, what: str, fix: str) -> Problem:
+        file, line = places[key]
+        return Problem(file=file, line=line, what=what, fix=fix, repo=key.repo, workflow=key.workflow)
+
+    problems: list[Problem] = []
+    for key, unknown in _unknown(readings, upstream, whole_fleet):
+        close = None
+        if len(problems) < _MOST_AFTER_SUGGESTIONS:
+            close = _nearest_key(unknown, [other for other in upstream if other != key])
+        problems.append(
+            problem(
+                key,
+                f"{quoted(key.workflow)} runs after {quoted(str(unknown))}, which has no row.",
+                f"Did you mean {quoted(close)}?"
+                if close
+                else "Give that workflow a row, or correct the name.",
+            )
+        )
+    for cycle in _cycles(upstream):
+        names = ", ".join(map(str, cycle[:_MOST_NAMES_SHOWN])) + (
+            ", ..." if cycle[_MOST_NAMES_SHOWN:] else ""
+        )
+        fix = "Give one of them a cron in place of its after."
+        problems += [
+            problem(key, f"{quoted(key.workflow)} is in a cycle of afters: {names}.", fix) for key in cycle
+        ]
+    return problems
+
+
+def _unknown(
+    readings: Sequence[Reading], upstream: Mapping[Key, list[Key]], whole_fleet: bool
+) -> Iterator[tuple[Key, Key]]:
+    # A workflow whose row or file is unreadable may well exist, and has a problem of its own already.
+    broken = {
+        Key(p.repo, p.workflow) for r in readings for p in r.problems if p.workflow and p.workflow in r.broken
+    }
+    unread = {problem.repo for reading in readings if not reading.complete for problem in reading.problems}
+    repos = {key.repo for key in upstream}
+    for key, targets in upstream.items():
+        for target in targets:
+            exists = target in upstream or target in broken or target.repo in unread
+            if not exists and (whole_fleet or target.repo in repos):
+                yield key, target
+
+
+def _nearest_key(unknown: Key, keys: Sequence[Key]) -> str | None:
+    if siblings := [key.workflow for key in keys if key.repo == unknown.repo]:
+        close = nearest(unknown.workflow, siblings)
+        return close and str(Key(unknown.repo, close))
+    return nearest(str(unknown), (str(key) for key in keys if key.workflow == unknown.workflow))
+
+
+def _cycles(upstream: Mapping[Key, list[Key]]) -> Iterator[list[Key]]:
+    """Give each group of workflows that wait for one another (Kosaraju's algorithm, without recursion)."""
+    downstream: dict[Key, list[Key]] = {key: [] for key in upstream}
+    for key, targets in upstream.items():
+        for target in targets:
+            if target in downstream:
+                downstream[target].append(key)
+    unseen = set(upstream)
+    finished = [key for root in upstream for key in _depth_first(root, upstream, unseen)]
+    unseen = set(upstream)
+    for root in reversed(finished):
+        group = sorted(_depth_first(root, downstream, unseen))
+        if len(group) > 1 or (group and root in upstream[root]):
+            yield group
+
+
+def _depth_first(root: Key, edges: Mapping[Key, list[Key]], unseen: set[Key]) -> Iterator[Key]:
+    """Give the unseen keys that root reaches, each after all that it reaches, and mark them seen."""
+    stack = [(root, iter(edges[root]))] if root in unseen else []
+    unseen.discard(root)
+    while stack:
+        _, onward = stack[-1]
+        if following := next((other for other in onward if other in unseen), None):
+            unseen.remove(following)
+            stack.append((following, iter(edges[following])))
+        else:
+            yield stack.pop()[0]

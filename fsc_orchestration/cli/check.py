@@ -14,7 +14,7 @@ from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.schedules.lint import check_budget, check_order, check_shared_instants, check_workflows
-from fsc_orchestration.schedules.model import Mistake, Problem, Reading
+from fsc_orchestration.schedules.model import LoadedCsv, Mistake, Problem
 from fsc_orchestration.times import utc_now
 
 
@@ -59,7 +59,7 @@ def check(
         raise typer.Exit(1)
 
 
-def _check_repo(source: Source, now: datetime) -> tuple[Reading, list[Problem]]:
+def _check_repo(source: Source, now: datetime) -> tuple[LoadedCsv, list[Problem]]:
     reading = source.read()
     problems = [*reading.problems, *check_shared_instants(reading, now)]
     try:
@@ -72,7 +72,7 @@ def _check_repo(source: Source, now: datetime) -> tuple[Reading, list[Problem]]:
     return reading, problems
 
 
-def _check_dbt(selection: Selection, by_repo: dict[str, Reading]) -> list[Problem]:
+def _check_dbt(selection: Selection, by_repo: dict[str, LoadedCsv]) -> list[Problem]:
     from fsc_orchestration.dbt.checks import check_dbt
 
     # Named files have only their commands checked: the manifests are about the whole fleet.
@@ -95,7 +95,7 @@ def _send_test_alert(config: Config, *, to_stderr: bool) -> bool:
     return not gaps and all(delivered for _, delivered in outcomes)
 
 
-def _ask_github(selection: Selection, by_repo: dict[str, Reading], now: datetime) -> Iterator[Problem]:
+def _ask_github(selection: Selection, by_repo: dict[str, LoadedCsv], now: datetime) -> Iterator[Problem]:
     from fsc_orchestration.github.preflight import check_on_github
 
     if any(name.startswith(f"{NO_OWNER}/") and not selection.config.repo(name) for name in by_repo):
@@ -107,7 +107,7 @@ def _ask_github(selection: Selection, by_repo: dict[str, Reading], now: datetime
         yield from problems
 
 
-def _summary(readings: list[Reading], errors: int, warnings: int) -> str:
+def _summary(readings: list[LoadedCsv], errors: int, warnings: int) -> str:
     schedules = counted(sum(len(reading.schedules) for reading in readings), "schedule")
     found = [counted(number, noun) for number, noun in ((errors, "error"), (warnings, "warning")) if number]
     return f"{schedules} in {counted(len(readings), 'file')}: {', '.join(found) or 'all is well'}."

@@ -15,7 +15,7 @@ from fsc_orchestration.demo.project import current_config, is_demo
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.schedules.loader import SEED_PATHS, checkout_around, origin_name, read_repo
-from fsc_orchestration.schedules.model import Problem, Reading
+from fsc_orchestration.schedules.model import LoadedCsv, Problem
 from fsc_orchestration.schedules.repo_files import FolderFiles, RepoFiles, from_here
 
 if TYPE_CHECKING:
@@ -44,12 +44,12 @@ class Source:
     lone: bool = False
     """It is in no checkout, so there are no workflow files to compare it with."""
 
-    def read(self) -> Reading:
+    def read(self) -> LoadedCsv:
         try:
             return read_repo(self.repo, self.files)
         except GitHubError as error:
             problem = self.unreachable(error)
-            return Reading(file=problem.file, problems=(problem,), complete=False)
+            return LoadedCsv(file=problem.file, problems=(problem,), complete=False)
 
     def unreachable(self, error: GitHubError) -> Problem:
         from fsc_orchestration.github.preflight import unreachable

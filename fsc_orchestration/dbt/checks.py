@@ -9,16 +9,16 @@ from fsc_orchestration.dbt.commands import parse_commands
 from fsc_orchestration.dbt.fleet import load_fleet
 from fsc_orchestration.dbt.project import Project
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.schedules.model import Mistake, Problem, Reading
+from fsc_orchestration.schedules.model import LoadedCsv, Mistake, Problem
 
 
-def check_dbt(config: Config, readings: Mapping[str, Reading]) -> list[Problem]:
+def check_dbt(config: Config, readings: Mapping[str, LoadedCsv]) -> list[Problem]:
     rows = [found for name, reading in readings.items() for found in _check_rows(config, name, reading)]
     lineage, findings = load_fleet(config)
     return [*rows, *findings.with_staleness(config), *lineage.cut_warnings()]
 
 
-def _check_rows(config: Config, name: str, reading: Reading) -> Iterator[Problem]:
+def _check_rows(config: Config, name: str, reading: LoadedCsv) -> Iterator[Problem]:
     repo = config.repo(name)
     for schedule in reading.schedules:
         for row in schedule.triggers:

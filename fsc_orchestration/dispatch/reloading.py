@@ -15,16 +15,16 @@ from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.schedules.due_times import next_slot
 from fsc_orchestration.schedules.lint import check_order
 from fsc_orchestration.schedules.loader import SEED_NAME, read_repo
-from fsc_orchestration.schedules.model import Key, Problem, Reading, Schedule
+from fsc_orchestration.schedules.model import Key, LoadedCsv, Problem, Schedule
 from fsc_orchestration.schedules.repo_files import FolderFiles
 
 
-def read_folders(config: Config) -> dict[str, Reading]:
+def read_folders(config: Config) -> dict[str, LoadedCsv]:
     return {repo.name: read_repo(repo, FolderFiles(repo.path)) for repo in config.repos if repo.path}
 
 
 def reload(
-    ledger: Ledger, config: Config, readings: Mapping[str, Reading], clock: Callable[[], datetime]
+    ledger: Ledger, config: Config, readings: Mapping[str, LoadedCsv], clock: Callable[[], datetime]
 ) -> None:
     """Put `readings` in force. A repo without one stays as it is; one that left fsc.toml is dropped."""
     with ledger.write() as db:
@@ -67,7 +67,7 @@ def known_schedules(ledger: Ledger, config: Config) -> dict[Key, Entry]:
         return catalog.entries(db)
 
 
-def _merge(known: Mapping[Key, Schedule], readings: Mapping[str, Reading]) -> dict[Key, Schedule]:
+def _merge(known: Mapping[Key, Schedule], readings: Mapping[str, LoadedCsv]) -> dict[Key, Schedule]:
     wanted = {schedule.key: schedule for reading in readings.values() for schedule in reading.schedules}
     for key, last_good in known.items():
         reading = readings.get(key.repo)
@@ -79,7 +79,7 @@ def _merge(known: Mapping[Key, Schedule], readings: Mapping[str, Reading]) -> di
 def _put_in_order(
     wanted: dict[Key, Schedule],
     known: Mapping[Key, Entry],
-    readings: Mapping[str, Reading],
+    readings: Mapping[str, LoadedCsv],
     repos: Collection[str],
 ) -> list[Problem]:
     """Undo each bad `after`, and look again: an old row that comes back can close a cycle with a new one."""
@@ -98,7 +98,7 @@ def _key_of(problem: Problem) -> Key:
 
 
 def _check_order(
-    wanted: Mapping[Key, Schedule], readings: Mapping[str, Reading], repos: Collection[str]
+    wanted: Mapping[Key, Schedule], readings: Mapping[str, LoadedCsv], repos: Collection[str]
 ) -> list[Problem]:
     by_repo: dict[str, list[Schedule]] = {repo: [] for repo in repos}
     for key, schedule in wanted.items():
@@ -111,10 +111,10 @@ def _check_order(
     )
 
 
-def _unread(repo: str, known: Collection[Schedule]) -> Reading:
+def _unread(repo: str, known: Collection[Schedule]) -> LoadedCsv:
     """Until a repo has been read once, its workflows are taken on trust."""
     pending = Problem(file=SEED_NAME, line=0, what="It has not been read yet.", fix="", repo=repo)
-    return Reading(file=SEED_NAME, problems=(pending,), complete=bool(known))
+    return LoadedCsv(file=SEED_NAME, problems=(pending,), complete=bool(known))
 
 
 def _undo_order(key: Key, wanted: dict[Key, Schedule], known: Mapping[Key, Entry]) -> None:

@@ -8,7 +8,7 @@ from fsc_orchestration.github.files import GitHubFiles
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.github.standing import RESERVE
 from fsc_orchestration.schedules.loader import read_repo
-from fsc_orchestration.schedules.model import Problem, Reading
+from fsc_orchestration.schedules.model import LoadedCsv, Problem
 
 UNREACHABLE = "GitHub"
 """Stands for the file in a problem that is GitHub's, not the CSV's."""
@@ -21,9 +21,9 @@ class RemoteReader:
         self._session = github.session
         self._repos = [(repo, GitHubFiles(github, repo)) for repo in config.repos if not repo.path]
         self._pool = ThreadPoolExecutor(max(1, config.github.max_in_flight // 5), "read")
-        self._reading: dict[str, Future[Reading]] = {}
+        self._reading: dict[str, Future[LoadedCsv]] = {}
 
-    def read(self) -> dict[str, Reading]:
+    def read(self) -> dict[str, LoadedCsv]:
         """Give the readings that are ready. A slow repo's comes with a later call."""
         now, standing = self._session.clock(), self._session.standing
         if now >= standing.serial_until and standing.share_left(now) >= RESERVE:
@@ -35,14 +35,14 @@ class RemoteReader:
         return {name: self._reading.pop(name).result() for name in ready}
 
 
-def _read(repo: Repo, files: GitHubFiles) -> Reading:
+def _read(repo: Repo, files: GitHubFiles) -> LoadedCsv:
     try:
         reading = read_repo(repo, files)
     except GitHubError as error:
         what = f"The schedules of {repo.name} could not be read. {error}"
         fix = "The last good version keeps running."
         problem = Problem(file=UNREACHABLE, line=0, what=what, fix=fix, repo=repo.name)
-        return Reading(problems=(problem,), complete=False)
+        return LoadedCsv(problems=(problem,), complete=False)
     if not reading.complete:
         files.look_again()
     return reading

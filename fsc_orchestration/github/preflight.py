@@ -13,7 +13,7 @@ from fsc_orchestration.github.files import GitHubFiles
 from fsc_orchestration.github.refusals import explain
 from fsc_orchestration.github.replies import GitHubError, Refused, Run, Workflow
 from fsc_orchestration.schedules.lint import shortest_gap
-from fsc_orchestration.schedules.model import Mistake, Problem, Reading, Schedule, quoted
+from fsc_orchestration.schedules.model import LoadedCsv, Mistake, Problem, Schedule, quoted
 from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER
 from fsc_orchestration.times import format_duration
 
@@ -22,7 +22,7 @@ _IMPOSSIBLE_REF = "fsc check: only trying the token.."
 _PROBE_WITHIN = timedelta(minutes=1)
 
 
-def check_on_github(github: GitHub, repo: Repo, reading: Reading, now: datetime) -> list[Problem]:
+def check_on_github(github: GitHub, repo: Repo, reading: LoadedCsv, now: datetime) -> list[Problem]:
     schedules = [schedule for schedule in reading.schedules if schedule.enabled and schedule.uses_github]
     problems: list[Problem] = []
     try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fsc_orchestration.migrate.workflow_edit import line_end
 from fsc_orchestration.schedules.csv_columns import CRON, NAME
 from fsc_orchestration.schedules.csv_table import Row
-from fsc_orchestration.schedules.loader import read_entries, read_schedules_table
+from fsc_orchestration.schedules.loader import read_rows, read_schedules_table
 from fsc_orchestration.schedules.model import Trigger
 
 _LINE_END = re.compile(r"\r\n|\r|\n|")
@@ -40,7 +40,7 @@ class Seed:
         self._added: list[SeedRow] = []
         self._removed: set[int] = set()
         sources = {row.line: row for row in self._table.rows}
-        for entry in read_entries(self._table):
+        for entry in read_rows(self._table):
             values = entry.values
             trigger = Trigger(
                 cron=values.get(CRON),

@@ -35,7 +35,7 @@ from fsc_orchestration.schedules.loader import (
     origin_name,
     read_csv,
 )
-from fsc_orchestration.schedules.model import Mistake, Reading, quoted
+from fsc_orchestration.schedules.model import LoadedCsv, Mistake, quoted
 from fsc_orchestration.schedules.repo_files import FolderFiles, as_text, workflow_files
 from fsc_orchestration.schedules.workflow_file import MAX_WORKFLOW_BYTES, parse_workflow, workflow_path
 
@@ -203,13 +203,13 @@ def _refuse_a_second_seed(root: Path) -> None:
             )
 
 
-def _refuse_errors(reading: Reading) -> None:
+def _refuse_errors(reading: LoadedCsv) -> None:
     for problem in reading.problems:
         if problem.severity == "error":
             raise Mistake(problem.what, problem.fix, problem.line)
 
 
-def _read_back(checkout: Checkout, reading: Reading) -> None:
+def _read_back(checkout: Checkout, reading: LoadedCsv) -> None:
     """No cron is removed unless the scheduler will find its row."""
     found = {schedule.workflow for schedule in reading.schedules}
     if reading.broken or not reading.complete or not checkout.added <= found:

@@ -10,9 +10,9 @@ from fsc_orchestration.schedules.cron import parse_cron
 from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.schedules.model import (
     Key,
+    LoadedCsv,
     Mistake,
     Problem,
-    Reading,
     Schedule,
     Trigger,
     nearest,
@@ -24,7 +24,7 @@ from fsc_orchestration.schedules.workflow_file import WorkflowFile, event_tests,
 _MOST_SUGGESTIONS = 50  # Each one is a search through every name.
 
 
-def check_workflows(repo: Repo, reading: Reading, files: RepoFiles) -> list[Problem]:
+def check_workflows(repo: Repo, reading: LoadedCsv, files: RepoFiles) -> list[Problem]:
     """Compare the enabled schedules with their files."""
     names = workflow_files(files)
     enabled = [schedule for schedule in reading.schedules if schedule.enabled]
@@ -128,7 +128,7 @@ _MINUTE = timedelta(minutes=1)
 _GAPS_COMPARED = 200
 
 
-def check_budget(readings: Sequence[Reading], per_minute: int, now: datetime) -> list[Problem]:
+def check_budget(readings: Sequence[LoadedCsv], per_minute: int, now: datetime) -> list[Problem]:
     """Warn of the busiest minute, and the busiest hour, if they are over GitHub's limits."""
     alike: dict[tuple[tuple[str | None, str], ...], list[tuple[str, Schedule]]] = defaultdict(list)
     for reading in readings:
@@ -174,7 +174,7 @@ def _load_by_minute(schedules: Sequence[tuple[Schedule, int]], start: datetime) 
     return [usual + extra for usual, extra in zip(daily * _DAYS_AHEAD, others, strict=True)]
 
 
-def check_shared_instants(reading: Reading, now: datetime) -> Iterator[Problem]:
+def check_shared_instants(reading: LoadedCsv, now: datetime) -> Iterator[Problem]:
     for schedule in reading.schedules:
         if schedule.enabled and (clash := first_clash(schedule.triggers, now)):
             first, second = (quoted(row.cron or "") for row in clash)
@@ -213,7 +213,7 @@ _MOST_AFTER_SUGGESTIONS = 20  # Each one is a search through every name.
 _MOST_NAMES_SHOWN = 6
 
 
-def check_order(readings: Sequence[Reading], *, whole_fleet: bool = True) -> list[Problem]:
+def check_order(readings: Sequence[LoadedCsv], *, whole_fleet: bool = True) -> list[Problem]:
     """Find unknown names and cycles. Without the whole fleet, other repos' workflows are taken on trust."""
     places = {s.key: (reading.file, s.line) for reading in readings for s in reading.schedules}
     upstream = {
@@ -252,7 +252,7 @@ def check_order(readings: Sequence[Reading], *, whole_fleet: bool = True) -> lis
 
 
 def _unknown(
-    readings: Sequence[Reading], upstream: Mapping[Key, list[Key]], whole_fleet: bool
+    readings: Sequence[LoadedCsv], upstream: Mapping[Key, list[Key]], whole_fleet: bool
 ) -> Iterator[tuple[Key, Key]]:
     # A workflow whose row or file is unreadable may well exist, and has a problem of its own already.
     broken = {

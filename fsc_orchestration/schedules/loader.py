@@ -24,9 +24,9 @@ from fsc_orchestration.schedules.csv_columns import (
 from fsc_orchestration.schedules.csv_table import Row, Table, count_lines, read_table, squeezed
 from fsc_orchestration.schedules.model import (
     Key,
+    LoadedCsv,
     Mistake,
     Problem,
-    Reading,
     Schedule,
     Severity,
     Trigger,
@@ -43,7 +43,7 @@ _CONFLICT_MARKER = re.compile(r"(?<![^\r\n\ufeff])(?:<{7}|>{7})")
 
 
 @dataclass
-class Entry:
+class CsvRow:
     """What one row says."""
 
     line: int
@@ -91,9 +91,9 @@ def heading_warnings(table: Table) -> Iterator[Mistake]:
             )
 
 
-def read_entries(table: Table) -> Iterator[Entry]:
+def read_rows(table: Table) -> Iterator[CsvRow]:
     for row in table.rows:
-        entry = Entry(row.line)
+        entry = CsvRow(row.line)
         try:
             if _is_comment(table, row):
                 continue
@@ -114,7 +114,7 @@ def _is_comment(table: Table, row: Row) -> bool:
     )
 
 
-def _read_row(table: Table, row: Row, entry: Entry) -> None:
+def _read_row(table: Table, row: Row, entry: CsvRow) -> None:
     # A fault in the row's shape shifts its cells, so only a name in the first column can be trusted.
     if table.columns[0] == NAME and row.cells:
         entry.workflow, entry.ending = split_name(row.cells[0])
@@ -214,7 +214,7 @@ class _Listing:
         return self._files.get(workflow, [])
 
 
-def read_repo(repo: Repo, files: RepoFiles) -> Reading:
+def read_repo(repo: Repo, files: RepoFiles) -> LoadedCsv:
     """Read a repo's CSV. Bad content becomes Problems; only an outage of `files` raises."""
     paths = (repo.schedules,) if repo.schedules else SEED_PATHS
     path = paths[0]
@@ -228,26 +228,26 @@ def read_repo(repo: Repo, files: RepoFiles) -> Reading:
             "Create it with `fsc migrate`, or check this repo's `path` and `schedules` in fsc.toml.",
         )
     except Mistake as mistake:
-        return Reading(file=path, problems=(mistake.at(path, repo.name),), complete=False)
+        return LoadedCsv(file=path, problems=(mistake.at(path, repo.name),), complete=False)
 
 
-def read_csv(repo: Repo, path: str, text: str, workflow_names: Iterable[str]) -> Reading:
+def read_csv(repo: Repo, path: str, text: str, workflow_names: Iterable[str]) -> LoadedCsv:
     """Raises a Mistake if the text is no table of schedules."""
     table, listing = read_schedules_table(text), _Listing(workflow_names)
-    entries = list(read_entries(table))
-    by_workflow: dict[str, list[Entry]] = defaultdict(list)
+    entries = list(read_rows(table))
+    by_workflow: dict[str, list[CsvRow]] = defaultdict(list)
     for entry in entries:
         if entry.workflow:
             entry.workflow = listing.spelling(entry.workflow)
             by_workflow[entry.workflow].append(entry)
     schedules = [_schedule(repo, workflow, own, listing) for workflow, own in by_workflow.items()]
 
-    def problems(entry: Entry, severity: Severity) -> Iterable[Problem]:
+    def problems(entry: CsvRow, severity: Severity) -> Iterable[Problem]:
         for mistake in entry.errors if severity == "error" else entry.warnings:
             yield replace(mistake.at(path, repo.name, entry.workflow, severity), line=entry.line)
 
-    header = Entry(table.header.line, warnings=list(heading_warnings(table)))
-    return Reading(
+    header = CsvRow(table.header.line, warnings=list(heading_warnings(table)))
+    return LoadedCsv(
         file=path,
         schedules=tuple(schedule for schedule in schedules if schedule),
         problems=tuple(
@@ -260,7 +260,7 @@ def read_csv(repo: Repo, path: str, text: str, workflow_names: Iterable[str]) ->
     )
 
 
-def _schedule(repo: Repo, workflow: str, entries: list[Entry], listing: _Listing) -> Schedule | None:
+def _schedule(repo: Repo, workflow: str, entries: list[CsvRow], listing: _Listing) -> Schedule | None:
     """Join a workflow's rows. A row that contradicts an earlier one gains an error."""
     agreed: dict[str, Any] = {}
     for entry in entries:

@@ -68,7 +68,7 @@ class Problem(Struct, frozen=True, kw_only=True):
         return f"{self.file}:{self.line}: {label}{self.what} {self.fix}"
 
 
-class Reading(Struct, frozen=True, kw_only=True):
+class LoadedCsv(Struct, frozen=True, kw_only=True):
     """All that one CSV says, and all that is wrong with it."""
 
     file: str = ""

@@ -8,7 +8,7 @@ from fsc_orchestration.config import load_config
 from fsc_orchestration.dbt import index as index_module
 from fsc_orchestration.dbt.checks import check_dbt
 from fsc_orchestration.dbt.index import load_indexes
-from fsc_orchestration.schedules.model import Reading, Schedule, Trigger
+from fsc_orchestration.schedules.model import LoadedCsv, Schedule, Trigger
 from tests.dbt.manifests import fleet, manifest, model, source, write_files
 
 GOOD = manifest(model("a"))
@@ -79,7 +79,7 @@ def test_a_manifest_is_parsed_once_for_each_content(tmp_path, monkeypatch):
 
 def reading(**row):
     schedule = Schedule(repo="acme/repo", workflow="w", triggers=(Trigger(cron="0 * * * *", **row),), line=4)
-    return {"acme/repo": Reading(file="data/w.csv", schedules=(schedule,))}
+    return {"acme/repo": LoadedCsv(file="data/w.csv", schedules=(schedule,))}
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 from fsc_orchestration.cli.output import JsonFlag, plain, print_json
-from fsc_orchestration.cli.problems import counted, print_annotations, print_problems
+from fsc_orchestration.cli.problems import print_annotations, print_problems
 from fsc_orchestration.cli.sources import NO_OWNER, CsvArguments, Selection, Source, connect, select
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.schedules.lint import check_budget, check_order, check_shared_instants, check_workflows
 from fsc_orchestration.schedules.model import LoadedCsv, Mistake, Problem
+from fsc_orchestration.text import count_of
 from fsc_orchestration.times import utc_now
 
 
@@ -108,6 +109,6 @@ def _ask_github(selection: Selection, by_repo: dict[str, LoadedCsv], now: dateti
 
 
 def _summary(readings: list[LoadedCsv], errors: int, warnings: int) -> str:
-    schedules = counted(sum(len(reading.schedules) for reading in readings), "schedule")
-    found = [counted(number, noun) for number, noun in ((errors, "error"), (warnings, "warning")) if number]
-    return f"{schedules} in {counted(len(readings), 'file')}: {', '.join(found) or 'all is well'}."
+    schedules = count_of(sum(len(reading.schedules) for reading in readings), "schedule")
+    found = [count_of(number, noun) for number, noun in ((errors, "error"), (warnings, "warning")) if number]
+    return f"{schedules} in {count_of(len(readings), 'file')}: {', '.join(found) or 'all is well'}."

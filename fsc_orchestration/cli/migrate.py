@@ -7,11 +7,12 @@ from typing import Annotated
 import typer
 
 from fsc_orchestration.cli.output import JsonFlag, plain, print_json
-from fsc_orchestration.cli.problems import counted, print_problems
+from fsc_orchestration.cli.problems import print_problems
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.migrate.model import Migration
 from fsc_orchestration.migrate.plan import plan_migration
 from fsc_orchestration.migrate.snowflake_tasks import SUSPEND_FILE
+from fsc_orchestration.text import count_of
 from fsc_orchestration.times import utc_now
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -50,8 +51,8 @@ def migrate(
 def _summary(migration: Migration, written: bool) -> str:
     if not migration.changes:
         return "Nothing to change."
-    files = counted(len(migration.changes), "file")
-    moved = f"{counted(migration.crons_moved, 'GitHub cron')} and {counted(migration.tasks_moved, 'task')}"
+    files = count_of(len(migration.changes), "file")
+    moved = f"{count_of(migration.crons_moved, 'GitHub cron')} and {count_of(migration.tasks_moved, 'task')}"
     if not written:
         return f"This would move {moved}, and change {files}. Add --write to apply it."
     has_sql = any(change.file.name == SUSPEND_FILE for change in migration.changes)

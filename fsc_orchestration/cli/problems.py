@@ -23,7 +23,3 @@ def print_annotations(problems: Iterable[Problem]) -> None:
         file = plain(os.path.relpath(problem.file, os.environ.get("GITHUB_WORKSPACE") or "."))
         place = f"file={file.translate(_IN_A_PROPERTY)},line={problem.line}"
         typer.echo(f"::{problem.severity} {place}::{plain(str(problem)).translate(_IN_A_MESSAGE)}")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

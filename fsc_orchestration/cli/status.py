@@ -12,9 +12,9 @@ from fsc_orchestration.demo.project import current_config
 from fsc_orchestration.dispatch.reloading import known_schedules
 from fsc_orchestration.health.conditions import Condition
 from fsc_orchestration.health.report import Report, ScheduleHealth, report
-from fsc_orchestration.health.text import count_of, shorten
 from fsc_orchestration.ledger.database import Ledger, open_ledger
 from fsc_orchestration.ledger.records import OPEN, State
+from fsc_orchestration.text import count_of, shorten
 from fsc_orchestration.times import utc_now
 
 _MARKS = {

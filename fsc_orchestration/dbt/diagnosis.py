@@ -13,12 +13,12 @@ from fsc_orchestration.dbt.nodes import Index
 from fsc_orchestration.dbt.relations import RelationKey
 from fsc_orchestration.dbt.results import consequences
 from fsc_orchestration.dbt.run_logs import RunLogs, has_failed, read_logs
-from fsc_orchestration.dbt.secrets import hide_secrets
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError, Job
 from fsc_orchestration.github.standing import RESERVE
 from fsc_orchestration.ledger.database import LedgerError, open_ledger
 from fsc_orchestration.ledger.records import Diagnosis, Slot
+from fsc_orchestration.text import hide_secrets
 
 _SECONDS, _LONGEST_NAME = 20, 200
 

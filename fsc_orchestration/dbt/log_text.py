@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from fsc_orchestration.dbt.results import Result, Status
-from fsc_orchestration.dbt.secrets import hide_secrets
+from fsc_orchestration.text import hide_secrets
 
 MOST_RESULTS = 100_000
 _LONGEST_LINE, _EXCERPT_BYTES, _ERROR_LINES, _ERROR_CHARACTERS = 2_000, 8_000, 6, 600

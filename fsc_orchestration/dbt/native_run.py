@@ -21,8 +21,8 @@ from fsc_orchestration.dbt.profiles import duckdb_files
 from fsc_orchestration.dbt.project import Project
 from fsc_orchestration.dbt.relations import RelationKey
 from fsc_orchestration.dbt.results import Result, Status, consequences
-from fsc_orchestration.dbt.secrets import hide_secrets
 from fsc_orchestration.ledger.records import Diagnosis
+from fsc_orchestration.text import hide_secrets
 
 EventReader = Callable[[subprocess.Popen[bytes], Path], Iterator[tuple[str, Mapping[str, Any] | None]]]
 """Gives what dbt prints, piece by piece, each with its structured event if it has one."""

@@ -13,9 +13,9 @@ from fsc_orchestration.dbt.index import load_index
 from fsc_orchestration.dbt.log_text import without_colours
 from fsc_orchestration.dbt.manifest import ManifestError, index_manifest
 from fsc_orchestration.dbt.project import PARTIAL_PARSE, Project
-from fsc_orchestration.dbt.secrets import hide_secrets
 from fsc_orchestration.dbt.state import write_whole
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.text import hide_secrets
 
 _LAST_LINES = 20
 

@@ -10,11 +10,11 @@ from fsc_orchestration.health.blackouts import GITHUB, PERMISSION
 from fsc_orchestration.health.conditions import Condition
 from fsc_orchestration.health.findings import Finding
 from fsc_orchestration.health.sensors import QUIET_AFTER, Sensor
-from fsc_orchestration.health.text import count_of, listed, shorten
 from fsc_orchestration.health.troubles import github_resisted
 from fsc_orchestration.health.verdicts import ScheduleHealth
 from fsc_orchestration.ledger.records import Slot, State
 from fsc_orchestration.schedules.model import Problem
+from fsc_orchestration.text import count_of, listed, shorten
 from fsc_orchestration.times import format_instant
 
 OUTAGE_AFTER = timedelta(minutes=2)

@@ -2,18 +2,18 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.health.digests import Message, digests, is_an_end, one_by_one
-from fsc_orchestration.health.sinks import DEFAULT_ROUTE, Sink, all_sinks, sinks_of
-from fsc_orchestration.health.text import defused
+from fsc_orchestration.health.sinks import DEFAULT_ROUTE, Sink, all_sinks, sinks_of, without_secrets
 from fsc_orchestration.ledger import outbox
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.outbox import Alert, Backlog, Event
+from fsc_orchestration.text import defused
 from fsc_orchestration.times import utc_now
 
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = timedelta(seconds=4), timedelta(minutes=1)
@@ -55,6 +55,16 @@ def send_test_alert(config: Config) -> list[tuple[str, bool]]:
     name, title = f"fsc-test-{utc_now():%Y%m%d%H%M%S}", "Test alert from fsc-orchestration"
     test, end = (Message(event, title, "Nothing is wrong.", name) for event in (Event.NOTICE, Event.LAPSED))
     return [(sink.label, send(sink, test) and send(sink, end)) for sink in all_sinks(config)]
+
+
+def send_directly(config: Config, event: Event, incident: str, title: str, body: str = "") -> bool:
+    """Send one message to the default route without the ledger, for when that cannot be used.
+
+    `incident` pairs a recovery with its opening. Returns whether any sink took it; nothing is retried.
+    """
+    message = Message(event, without_secrets(title, config), without_secrets(body, config), incident)
+    with ThreadPoolExecutor() as pool:
+        return any(list(pool.map(lambda sink: send(sink, message), sinks_of(config, DEFAULT_ROUTE))))
 
 
 def send(sink: Sink, message: Message) -> bool:

@@ -11,10 +11,10 @@ from fsc_orchestration.health.blackouts import DOWNTIME
 from fsc_orchestration.health.findings import Finding
 from fsc_orchestration.health.survey import Survey
 from fsc_orchestration.health.tallies import missed_since
-from fsc_orchestration.health.text import count_of
 from fsc_orchestration.ledger import catalog
 from fsc_orchestration.ledger.facts import Fact
 from fsc_orchestration.ledger.outbox import Event
+from fsc_orchestration.text import count_of
 from fsc_orchestration.times import format_instant
 
 _NOTED_EVERY, _ASLEEP_AFTER = timedelta(seconds=30), timedelta(seconds=100)

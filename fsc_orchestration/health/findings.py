@@ -9,11 +9,11 @@ from msgspec import Struct
 from fsc_orchestration.config import Config, Policy
 from fsc_orchestration.health.conditions import SYMPTOMS, Condition, Trouble
 from fsc_orchestration.health.evidence import STRIP, settled_at
-from fsc_orchestration.health.text import listed, shorten
 from fsc_orchestration.health.verdicts import ScheduleHealth
 from fsc_orchestration.ledger.outbox import Event
 from fsc_orchestration.ledger.records import Diagnosis, Slot
 from fsc_orchestration.ledger.switches import Flip
+from fsc_orchestration.text import listed, shorten
 from fsc_orchestration.times import format_instant
 
 FORGOTTEN_AFTER = timedelta(days=1)

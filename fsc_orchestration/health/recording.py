@@ -12,15 +12,15 @@ from fsc_orchestration.health.blackouts import DISPATCH_SENSOR, GITHUB, PERMISSI
 from fsc_orchestration.health.evidence import settled_at
 from fsc_orchestration.health.findings import Finding, run_line
 from fsc_orchestration.health.lifecycle import Changes, success_since, verdict_of
-from fsc_orchestration.health.sinks import route_for, sinks_of
+from fsc_orchestration.health.sinks import route_for, sinks_of, without_secrets
 from fsc_orchestration.health.tallies import outcomes_since
-from fsc_orchestration.health.text import count_of, shorten, without_secrets
 from fsc_orchestration.health.verdicts import ScheduleHealth
 from fsc_orchestration.ledger import incidents, outbox, slots
 from fsc_orchestration.ledger.incidents import Incident
 from fsc_orchestration.ledger.outbox import Alert, Event
 from fsc_orchestration.ledger.records import State
 from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.text import count_of, shorten
 from fsc_orchestration.times import format_duration, format_instant
 
 _LONGEST_NOTE = 500

@@ -1,15 +1,12 @@
 """Where alerts go: routes, and the Apprise URLs behind them."""
 
 import hashlib
-import re
 from dataclasses import dataclass, field
 
 from fsc_orchestration.config import Config
+from fsc_orchestration.text import URL_SCHEME, hide_secrets, split_urls, without_terminal_codes
 
 DEFAULT_ROUTE = "FSC_ALERT_URLS"
-_SCHEME = re.compile(r"[a-z][a-z0-9]{1,20}(?=://)", re.IGNORECASE)
-# A URL may hold commas of its own, as in a list of mail addresses.
-_BETWEEN_URLS = re.compile(rf"[\s,;\"']+(?={_SCHEME.pattern})", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,8 +35,7 @@ def route_for(config: Config, repo: str | None, owner: str | None) -> str:
 def sinks_of(config: Config, route: str) -> list[Sink]:
     """A route that has lost its URLs falls back on the default one."""
     variable = route if config.variable(route) else DEFAULT_ROUTE
-    pieces = (piece.strip(" \t\r\n,;\"'") for piece in _BETWEEN_URLS.split(config.variable(variable) or ""))
-    urls = dict.fromkeys(piece for piece in pieces if piece)
+    urls = split_urls(config.variable(variable) or "")
     return [Sink(url, f"URL {n} of {variable}{_service(url)}") for n, url in enumerate(urls, 1)]
 
 
@@ -48,6 +44,10 @@ def all_sinks(config: Config) -> list[Sink]:
     return list(dict.fromkeys(sink for route in routes for sink in sinks_of(config, route)))
 
 
+def without_secrets(text: str, config: Config) -> str:
+    return hide_secrets(without_terminal_codes(text), config.env, config.alerts.routes.values())
+
+
 def _service(url: str) -> str:
-    scheme = _SCHEME.match(url)
+    scheme = URL_SCHEME.match(url)
     return f" ({scheme[0].lower()})" if scheme else ""

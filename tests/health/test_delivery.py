@@ -8,11 +8,12 @@ import pytest
 from apprise.plugins import discord, pagerduty, slack
 
 from fsc_orchestration.config import AlertSettings, Config
-from fsc_orchestration.health.delivery import routing_gaps, send_test_alert
+from fsc_orchestration.health.delivery import routing_gaps, send_directly, send_test_alert
 from fsc_orchestration.health.sinks import all_sinks
 from fsc_orchestration.health.watch import Watch
 from fsc_orchestration.ledger import facts
 from fsc_orchestration.ledger.facts import Beat
+from fsc_orchestration.ledger.outbox import Event
 from fsc_orchestration.ledger.records import Diagnosis
 from fsc_orchestration.testing.github import Outcome
 from tests.health.watched import WatchedRig
@@ -193,6 +194,17 @@ def test_urls_are_read_as_people_list_them(tmp_path, urls):
     config = Config(tmp_path, tmp_path, env={"FSC_ALERT_URLS": urls.format(a=a, b=b)})
 
     assert [sink.url for sink in all_sinks(config)] == [a, b]
+
+
+def test_a_message_can_be_sent_without_the_ledger(tmp_path, hook):
+    env = {"FSC_ALERT_URLS": f"json://127.0.0.1:9/ {hook.url}", "DB_PASS": "hunter2hunter2"}
+    config = Config(tmp_path, tmp_path / "home", env=env)
+
+    assert send_directly(config, Event.OPENED, "fsc-ledger", "The ledger is down", "Tried hunter2hunter2.")
+    assert (hook.titles, hook.bodies) == (["The ledger is down"], ["Tried ***."])
+    assert not config.home.exists()
+    hook.is_up = False
+    assert not send_directly(config, Event.RECOVERED, "fsc-ledger", "The ledger is back")
 
 
 def test_a_test_alert_names_each_sink_without_its_url(tmp_path, hook):

@@ -55,7 +55,7 @@ def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn
     )
     # Our own dbt is found even when this environment has not been activated.
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
-    command = ["-P", "-m", "fsc_orchestration.defs.host", "--host", host, "--port", str(port), *options]
+    command = ["-P", "-m", "fsc_orchestration.serve", "--host", host, "--port", str(port), *options]
     os.execve(sys.executable, [sys.executable, *command], os.environ | _NO_TELEMETRY | {"PATH": path})
 
 

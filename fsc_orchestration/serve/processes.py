@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from fsc_orchestration.defs import runtime
-from fsc_orchestration.defs.host.home import make_dagster_home
-from fsc_orchestration.defs.host.supervisor import supervise
 from fsc_orchestration.defs.internals.processes import run_code_server, run_daemon, run_webserver
+from fsc_orchestration.serve.dagster_home import make_dagster_home
+from fsc_orchestration.serve.supervisor import supervise
 
 # How long the others wait for each location. A slow manifest must not hold up dispatching.
 _LOCATIONS = {"scheduler": math.inf, "dbt": 10}

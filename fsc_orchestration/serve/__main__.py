@@ -2,6 +2,6 @@
 
 import sys
 
-from fsc_orchestration.defs.host.roles import host
+from fsc_orchestration.serve.processes import host
 
 host(sys.argv[1:])

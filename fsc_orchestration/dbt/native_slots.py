@@ -57,8 +57,8 @@ def awaited_attempt(slot: Slot) -> int:
 
 
 def launch_key(slot: Slot) -> str:
-    """Names the awaited attempt's one Dagster run. A slot's id would not do: a new ledger reuses it."""
-    return f"{slot.key} {slot.due_at.isoformat()} {awaited_attempt(slot)}"
+    """Names the awaited attempt's one Dagster run."""
+    return f"{slot.label} {slot.due_at.isoformat()} {awaited_attempt(slot)}"
 
 
 def tend(db: Connection, slot: Slot, seen: Sighting | None, now: datetime) -> Order | None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -28,11 +29,15 @@ def record_due(db: Connection, entries: Iterable[Entry], now: datetime) -> int:
     planned: dict[Key, dict[str, object]] = {}
     for entry in entries:
         room = MOST_ROWS_AT_ONCE - len(rows)
-        if not room or entry.next_due_at is None:
+        if room <= 0 or entry.next_due_at is None:
             continue
-        due = list(islice(slots_between(entry.schedule, entry.next_due_at, now + _INSTANT), room))
-        upcoming = next_slot(entry.schedule, due[-1][0] if due else now)
-        new = [_slot(entry.schedule, trigger, due_at) for due_at, trigger in due]
+        instants = groupby(slots_between(entry.schedule, entry.next_due_at, now + _INSTANT), itemgetter(0))
+        new = [
+            _slot(entry.schedule, trigger, due_at, _free_sequence(db, entry.key, due_at, n) if n else 0)
+            for due_at, sharing in islice(instants, room)
+            for n, (_, trigger) in enumerate(sharing)
+        ]
+        upcoming = next_slot(entry.schedule, new[-1].due_at if new else now)
         last = {slot.request.work: slot for slot in new}
         for slot in new:
             is_newest = last[slot.request.work] is slot and not (
@@ -70,13 +75,19 @@ def record_manual(
     return _record_unscheduled(db, replace(slot, cause=Cause.MANUAL, asked_by=by, request=request))
 
 
-def _slot(schedule: Schedule, trigger: Trigger, due_at: datetime) -> Slot:
+def _slot(schedule: Schedule, trigger: Trigger, due_at: datetime, sequence: int = 0) -> Slot:
     request = Request(file=schedule.file, ref=trigger.ref, inputs=trigger.inputs, dbt=trigger.dbt)
-    return Slot(repo=schedule.repo, workflow=schedule.workflow, due_at=due_at, request=request)
+    return Slot(
+        repo=schedule.repo, workflow=schedule.workflow, due_at=due_at, sequence=sequence, request=request
+    )
+
+
+def _free_sequence(db: Connection, key: Key, due_at: datetime, nth: int = 1) -> int:
+    return max((slot.sequence for slot in slots.at(db, key, due_at)), default=0) + nth
 
 
 def _comes_again(schedule: Schedule, slot: Slot, by: datetime) -> bool:
-    alike = (row for row in schedule.triggers if _slot(schedule, row, by).request.work == slot.request.work)
+    alike = (row for row in schedule.triggers if row.work == slot.work)
     following = next_slot(replace(schedule, triggers=tuple(alike)), slot.due_at)
     return following is not None and following <= by
 
@@ -94,8 +105,5 @@ def _judged(slot: Slot, schedule: Schedule, board: Switchboard, now: datetime, *
 
 
 def _record_unscheduled(db: Connection, slot: Slot) -> Slot:
-    # Whole seconds belong to the cron, and two requests in one instant are still two slots.
-    while not slot.due_at.microsecond or slots.at(db, slot.key, slot.due_at):
-        slot = replace(slot, due_at=slot.due_at + _INSTANT)
-    slots.add(db, [slot])
-    return slots.at(db, slot.key, slot.due_at) or slot
+    slots.add(db, [replace(slot, sequence=_free_sequence(db, slot.key, slot.due_at))])
+    return slots.at(db, slot.key, slot.due_at)[-1]

@@ -132,8 +132,9 @@ def _begin_attempt(db: Connection, slot: Slot, run: Run) -> Slot | None:
 
 
 def _learn_timeout(db: Connection, slot: Slot) -> None:
-    past = slots.newest_in(db, slot.key, [State.SUCCEEDED], _LEARN_FROM)
-    if len(past) >= _LEARN_FROM_AT_LEAST:
+    past = slots.newest_of_work(db, slot.key, slot.work, _LEARN_FROM, [State.SUCCEEDED])
+    if len(past) >= _LEARN_FROM_AT_LEAST and (entry := catalog.entry(db, slot.key)):
         longest = max(other.duration or timedelta(0) for other in past)
         learnt = max(longest * _HEADROOM, SHORTEST_LEARNT_TIMEOUT)
-        catalog.set_columns(db, {slot.key: {"learnt_timeout": learnt.total_seconds()}})
+        timeouts = entry.learnt_timeouts | {slot.work: learnt.total_seconds()}
+        catalog.set_columns(db, {slot.key: {"learnt_timeouts": timeouts}})

@@ -33,30 +33,33 @@ def review(db: Connection, now: datetime, only: Collection[int] | None = None) -
         going[slot.key].append(slot)
     latest = {(slot.key, slot.request.work): slot for slot in waiting if slot.cause is not Cause.MANUAL}
 
-    ready, spoken_for = [], set()
+    ready = []
+    spoken_for: set[Key | tuple[Key, str | datetime]] = set()
     for slot in waiting:
         entry = entries.get(slot.key)
         policy = entry.schedule.policy if entry else Policy()
         skips = policy.overlap is Overlap.SKIP
         situation = Situation(
             policy=policy,
-            timeout=entry.timeout if entry else TIMEOUT_WITHOUT_HISTORY,
+            timeout_of=entry.timeout_of if entry else lambda _: TIMEOUT_WITHOUT_HISTORY,
             is_scheduled=bool(entry and entry.schedule.enabled),
             pause=pause_on(slot, board, now),
             newer=_newer(db, slot, latest.get((slot.key, slot.request.work))),
             going=going[slot.key],
             looked_at=last_look(slot.key).get(db) if skips else None,
-            previous_end=_previous_end(db, slot) if skips and not going[slot.key] else None,
+            previous_end=_previous_end(db, slot) if skips else None,
         )
         verdict = decide(slot, situation, now)
         for replaced in verdict.cancel:
             slots.change(db, replaced, cancelled_by=REPLACED, not_before=None)
         if verdict.state is not State.SENDING:
             slots.change(db, slot, state=verdict.state, reason=verdict.reason)
-        elif slot.key not in spoken_for:
+        elif not spoken_for & {slot.key, (slot.key, slot.work), (slot.key, slot.due_at)}:
             ready.append(slot)
         # A workflow's slots go one at a time and in order, so each is judged with the last one in view.
-        if verdict.state in {State.SENDING, State.WAITING}:
+        if verdict.state is State.WAITING and policy.overlap is Overlap.ALLOW:
+            spoken_for |= {(slot.key, slot.work), (slot.key, slot.due_at)}
+        elif verdict.state in {State.SENDING, State.WAITING}:
             spoken_for.add(slot.key)
     return ready
 
@@ -75,4 +78,4 @@ def _previous_end(db: Connection, slot: Slot) -> datetime | None:
     # A slot missed in an outage is judged by what runs now, or a long run would cost it its catch-up.
     if slot.missed:
         return None
-    return slots.last_end(db, slot.key)
+    return slots.last_end(db, slot.key, slot.work)

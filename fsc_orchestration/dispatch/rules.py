@@ -1,6 +1,6 @@
 """What should happen to a waiting slot. Facts go in and a reason comes out; nothing here acts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct
@@ -27,7 +27,7 @@ NEW_RUNS_SHOW_WITHIN = timedelta(minutes=2)
 
 class Situation(Struct, frozen=True, kw_only=True):
     policy: Policy
-    timeout: timedelta
+    timeout_of: Callable[[Slot], timedelta]
     is_scheduled: bool = True
     pause: Flip | None = None
     newer: Slot | None = None
@@ -37,6 +37,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     looked_at: datetime | None = None
     """When GitHub was last asked about those runs."""
     previous_end: datetime | None = None
+    """When the last run of the same work ended."""
 
 
 class Verdict(Struct, frozen=True):
@@ -89,32 +90,29 @@ def pause_on(slot: Slot, board: Switchboard, now: datetime) -> Flip | None:
 
 
 def _overlap(slot: Slot, situation: Situation, now: datetime) -> Verdict | None:
-    blockers = [other for other in situation.going if _blocks(other, situation.timeout, now)]
-    run = f"run of {format_instant(blockers[0].due_at)}" if blockers else "previous run"
-    late = now - slot.due_at
+    """A slot skips or replaces only runs of its own work. For another row's run, it waits its turn."""
+    blockers = [other for other in situation.going if _blocks(other, situation.timeout_of(other), now)]
+    alike = [other for other in blockers if other.work == slot.work]
+    replaced = [other for other in situation.going if other.work == slot.work]
     match situation.policy.overlap:
-        case Overlap.SKIP | Overlap.REPLACE if any(_caught_up_together(slot, other) for other in blockers):
-            return Verdict(State.WAITING, f"Waiting for the {run} to end, since both were missed.")
-        case Overlap.SKIP if blockers and not any(
-            _seen_going(other, slot, situation, now) for other in blockers
-        ):
-            return Verdict(State.WAITING, f"Checking whether the {run} has ended.")
-        case Overlap.SKIP if blockers or (situation.previous_end or slot.due_at) > slot.due_at:
-            return Verdict(State.OVERLAPPED, f"The {run} was still going, and overlap is skip.")
-        case Overlap.WAIT if blockers:
-            return Verdict(State.WAITING, f"Waiting for the {run} to end.")
-        case Overlap.REPLACE if situation.going:
-            uncancelled = [other for other in situation.going if not other.cancelled_by]
+        case Overlap.ALLOW:
+            # Rows that share a minute would build the same tables at once, or cancel each other.
+            blockers = [o for o in blockers if o.due_at == slot.due_at and o.work != slot.work]
+        case Overlap.SKIP if alike and not any(_seen_going(other, slot, situation, now) for other in alike):
+            return Verdict(State.WAITING, f"Checking whether the {_run_of(alike)} has ended.")
+        case Overlap.SKIP if alike or (situation.previous_end or slot.due_at) > slot.due_at:
+            return Verdict(State.OVERLAPPED, f"The {_run_of(alike)} was still going, and overlap is skip.")
+        case Overlap.REPLACE:
+            uncancelled = [other for other in replaced if not other.cancelled_by]
             # A cancel that has been sent leaves the time at which to ask again.
-            if uncancelled or any(late < WAIT_FOR_CANCEL or not other.not_before for other in blockers):
-                return Verdict(State.WAITING, f"Cancelling the {run}, to replace it.", uncancelled)
-    return None
+            if uncancelled or any(now - slot.due_at < WAIT_FOR_CANCEL or not o.not_before for o in alike):
+                return Verdict(State.WAITING, f"Cancelling the {_run_of(alike)}, to replace it.", uncancelled)
+            blockers = [other for other in blockers if other.work != slot.work]
+    return Verdict(State.WAITING, f"Waiting for the {_run_of(blockers)} to end.") if blockers else None
 
 
-def _caught_up_together(slot: Slot, other: Slot) -> bool:
-    """Two rows' slots that meet only because of an outage. Neither may cost the other its run."""
-    was_sent_later = other.sent_at is not None and other.sent_at > slot.due_at
-    return slot.missed and other.missed and was_sent_later and slot.request.work != other.request.work
+def _run_of(going: Sequence[Slot]) -> str:
+    return f"run of {format_instant(going[0].due_at)}" if going else "previous run"
 
 
 def _blocks(other: Slot, timeout: timedelta, now: datetime) -> bool:

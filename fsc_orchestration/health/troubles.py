@@ -68,24 +68,24 @@ def overdue(entry: Entry, slots: Sequence[Slot], now: datetime) -> Trouble | Non
         if slot.state in {State.RUNNING, State.RETRYING}:
             # Between attempts, the clock runs from when the retry should have been sent.
             start = (slot.state is State.RETRYING and slot.ended_at and slot.not_before) or slot.active_since
-            if now - start > entry.timeout:
+            if now - start > (timeout := entry.timeout_of(slot)):
                 source = "its timeout" if entry.schedule.policy.timeout else "the default timeout"
                 why = (
                     f"The run that began at {format_instant(slot.active_since)} has not ended,"
-                    f" and {source} is {format_duration(entry.timeout)}."
+                    f" and {source} is {format_duration(timeout)}."
                 )
-                return Trouble(condition=Condition.OVERDUE, why=why, since=start + entry.timeout, slot=slot)
+                return Trouble(condition=Condition.OVERDUE, why=why, since=start + timeout, slot=slot)
     return None
 
 
 def stuck(entry: Entry, slots: Sequence[Slot], now: datetime) -> Trouble | None:
-    limit = min(STUCK_AFTER, entry.timeout)
     for position, slot in reversed(list(enumerate(slots))):
         if slot.state is not State.QUEUED:
             continue
         # A concurrency group holds a run back until the one before it ends.
         earlier = slots[position + 1 :]
         start = max([slot.active_since, *(other.ended_at for other in earlier if other.ended_at)])
+        limit = min(STUCK_AFTER, entry.timeout_of(slot))
         if now - start > limit and not any(other.state is State.RUNNING for other in earlier):
             why = f"The run has been queued since {format_instant(slot.active_since)}, and has not started."
             return Trouble(condition=Condition.STUCK, why=why, since=start + limit, slot=slot)

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import Connection, Executable, bindparam, delete, func, insert, select, update
 
+from fsc_orchestration.ledger.records import Slot
 from fsc_orchestration.ledger.tables import schedules
 from fsc_orchestration.schedules.model import Key, Schedule
 
@@ -19,7 +20,7 @@ _ALL = select(
     schedules.c.definition,
     schedules.c.name,
     schedules.c.next_due_at,
-    schedules.c.learnt_timeout,
+    schedules.c.learnt_timeouts,
     schedules.c.shown_on,
     schedules.c.shown_at,
 )
@@ -38,7 +39,8 @@ class Entry(Struct, frozen=True):
     """Its name in Dagster. Given once, so that a later, similar workflow never renames it."""
     next_due_at: datetime | None
     """Every slot before this has been recorded."""
-    learnt_timeout: float | None
+    learnt_timeouts: dict[str, float]
+    """In seconds, for each work."""
     shown_on: bool | None
     """The position in which we last saw, or put, its switch in Dagster."""
     shown_at: datetime | None
@@ -47,10 +49,9 @@ class Entry(Struct, frozen=True):
     def key(self) -> Key:
         return self.schedule.key
 
-    @property
-    def timeout(self) -> timedelta:
-        learnt = timedelta(seconds=self.learnt_timeout) if self.learnt_timeout else TIMEOUT_WITHOUT_HISTORY
-        return self.schedule.policy.timeout or learnt
+    def timeout_of(self, slot: Slot) -> timedelta:
+        learnt = timedelta(seconds=self.learnt_timeouts.get(slot.work, 0))
+        return self.schedule.policy.timeout or learnt or TIMEOUT_WITHOUT_HISTORY
 
 
 def _fetch(db: Connection, query: Executable, **parameters: object) -> list[Entry]:

@@ -52,7 +52,7 @@ class Document(TypeDecorator[Any]):
     impl = Text
     cache_ok = True
 
-    def __init__(self, shape: type) -> None:
+    def __init__(self, shape: Any) -> None:
         super().__init__()
         self.shape = shape
 

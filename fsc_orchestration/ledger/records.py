@@ -1,12 +1,11 @@
 """A slot, as the ledger holds it."""
 
-from collections.abc import Hashable
 from datetime import datetime, timedelta
 from enum import StrEnum
 
 from msgspec import Struct
 
-from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.schedules.model import Key, work_of
 
 
 class State(StrEnum):
@@ -56,9 +55,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     starts_followers: bool = True
 
     @property
-    def work(self) -> Hashable:
-        """Equal for slots that can stand in for one another. An hourly run is no weekly full refresh."""
-        return self.ref, self.dbt, frozenset(self.inputs.items())
+    def work(self) -> str:
+        return work_of(self.ref, self.inputs, self.dbt)
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -82,6 +80,8 @@ class Slot(Struct, frozen=True, kw_only=True):
     repo: str
     workflow: str
     due_at: datetime
+    sequence: int = 0
+    """Tells apart a workflow's slots that share an instant. 0 belongs to the first scheduled one."""
     cause: Cause = Cause.SCHEDULE
     asked_by: str | None = None
     request: Request = Request()
@@ -89,6 +89,8 @@ class Slot(Struct, frozen=True, kw_only=True):
     reason: str = ""
     missed: bool = False
     """It came due while no dispatcher was running."""
+    search_from: datetime | None = None
+    """A ledger that was since lost may have sent it, so GitHub is searched for its run from this time on."""
     not_before: datetime | None = None
     first_sent_at: datetime | None = None
     sent_at: datetime | None = None
@@ -110,6 +112,15 @@ class Slot(Struct, frozen=True, kw_only=True):
     @property
     def key(self) -> Key:
         return Key(self.repo, self.workflow)
+
+    @property
+    def work(self) -> str:
+        return self.request.work
+
+    @property
+    def label(self) -> str:
+        """With `due_at`, names it for ever. Its id would not do, since a new ledger gives ids out again."""
+        return f"{self.key}#{self.sequence}" if self.sequence else str(self.key)
 
     @property
     def is_open(self) -> bool:

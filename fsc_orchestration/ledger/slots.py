@@ -22,8 +22,8 @@ from fsc_orchestration.ledger.records import OPEN, Slot, State
 from fsc_orchestration.ledger.tables import dispatches, slots
 from fsc_orchestration.schedules.model import Key
 
-_FIELDS = slots.columns.keys()
-_ALL = select(slots)
+_FIELDS = Slot.__struct_fields__
+_ALL = select(*(slots.c[name] for name in _FIELDS))
 _LAST_REVISION = select(func.coalesce(func.max(slots.c.revision), 0))
 _CHANGE = update(slots).where(slots.c.id == bindparam("slot"), slots.c.revision == bindparam("seen"))
 _BY_ID = _ALL.where(slots.c.id.in_(bindparam("ids")))
@@ -32,12 +32,15 @@ _BY_RUN = _ALL.where(slots.c.run_id.in_(bindparam("runs")))
 _TAKEN = select(slots.c.repo, slots.c.run_id).where(slots.c.run_id.in_(bindparam("runs")))
 _SENDING = select(slots.c.repo).where(slots.c.state == State.SENDING, slots.c.sent_at > bindparam("since"))
 _OF_WORKFLOW = _ALL.where(slots.c.repo == bindparam("repo"), slots.c.workflow == bindparam("workflow"))
-_NEWEST = _OF_WORKFLOW.order_by(slots.c.due_at.desc()).limit(bindparam("limit"))
+_NEWEST = _OF_WORKFLOW.order_by(slots.c.due_at.desc(), slots.c.sequence.desc()).limit(bindparam("limit"))
+_NEWEST_OF_WORK = _OF_WORKFLOW.where(slots.c.work == bindparam("work"))
+_NEWEST_OF_WORK = _NEWEST_OF_WORK.order_by(slots.c.due_at.desc()).limit(bindparam("limit"))
+_NEWEST_OF_WORK_IN = _NEWEST_OF_WORK.where(slots.c.state.concat("").in_(bindparam("states")))
 # The concatenation keeps SQLite on the key's index, and off the state's.
 _NEWEST_IN = _NEWEST.where(slots.c.state.concat("").in_(bindparam("states")))
 _NEWEST_IN_SINCE = _NEWEST_IN.where(slots.c.due_at >= bindparam("since"))
-_ENDS = _NEWEST.with_only_columns(slots.c.ended_at)
-_AT = _OF_WORKFLOW.where(slots.c.due_at == bindparam("due_at"))
+_ENDS = _NEWEST_OF_WORK.with_only_columns(slots.c.ended_at)
+_AT = _OF_WORKFLOW.where(slots.c.due_at == bindparam("due_at")).order_by(slots.c.sequence)
 _SENT = _ALL.where(slots.c.due_at >= bindparam("start"), slots.c.due_at < bindparam("end"))
 _SENT = _SENT.where(slots.c.sent_at < bindparam("end"), slots.c.run_id.is_not(None))
 _SENT = _SENT.order_by(slots.c.due_at.desc()).limit(1)
@@ -59,7 +62,10 @@ def last_revision(db: Connection) -> int:
 
 def add(db: Connection, new: Iterable[Slot]) -> None:
     """Record slots. The database refuses a second row for one key."""
-    rows = [asdict(slot) | {"revision": n} for n, slot in enumerate(new, last_revision(db) + 1)]
+    rows = [
+        asdict(slot) | {"revision": revision, "work": slot.work}
+        for revision, slot in enumerate(new, last_revision(db) + 1)
+    ]
     for row in rows:
         del row["id"]
     if rows:
@@ -94,8 +100,8 @@ def repos_sending(db: Connection, *, since: datetime) -> list[str]:
     return list(db.scalars(_SENDING, {"since": since}))
 
 
-def at(db: Connection, key: Key, due_at: datetime) -> Slot | None:
-    return next(iter(_fetch(db, _AT, **key._asdict(), due_at=due_at)), None)
+def at(db: Connection, key: Key, due_at: datetime) -> list[Slot]:
+    return _fetch(db, _AT, **key._asdict(), due_at=due_at)
 
 
 def in_states(db: Connection, states: Collection[State] = OPEN) -> list[Slot]:
@@ -108,9 +114,16 @@ def newest(db: Connection, key: Key, limit: int) -> list[Slot]:
     return _fetch(db, _NEWEST, **key._asdict(), limit=limit)
 
 
-def last_end(db: Connection, key: Key) -> datetime | None:
-    """When the last of a workflow's recent runs ended."""
-    return max(filter(None, db.scalars(_ENDS, {**key._asdict(), "limit": 20})), default=None)
+def newest_of_work(
+    db: Connection, key: Key, work: str, limit: int, states: Collection[State] = ()
+) -> list[Slot]:
+    query = _NEWEST_OF_WORK_IN if states else _NEWEST_OF_WORK
+    return _fetch(db, query, **key._asdict(), work=work, limit=limit, states=list(map(str, states)))
+
+
+def last_end(db: Connection, key: Key, work: str) -> datetime | None:
+    """When the last of the recent runs of this work ended."""
+    return max(filter(None, db.scalars(_ENDS, {**key._asdict(), "work": work, "limit": 20})), default=None)
 
 
 def newest_in(
@@ -146,7 +159,7 @@ def history(
     if end:
         query = query.where(slots.c.due_at < end)
     if keys is None:
-        return _fetch(db, query)
+        return _newest_first(_fetch(db, query))
     # One short index walk for each workflow; a single IN would sort all of their history.
     of_one = query.where(slots.c.repo == bindparam("repo"), slots.c.workflow == bindparam("workflow"))
     dates = of_one.with_only_columns(slots.c.due_at, slots.c.id)
@@ -155,7 +168,11 @@ def history(
     )
     ids = [slot_id for _, slot_id in found[:limit]]
     chunks = (by_ids(db, ids[n : n + 10_000]) for n in range(0, len(ids), 10_000))
-    return sorted((slot for chunk in chunks for slot in chunk), key=lambda slot: slot.due_at, reverse=True)
+    return _newest_first(slot for chunk in chunks for slot in chunk)
+
+
+def _newest_first(found: Iterable[Slot]) -> list[Slot]:
+    return sorted(found, key=lambda slot: (slot.due_at, slot.id), reverse=True)
 
 
 def recorded_keys(db: Connection) -> list[Key]:

@@ -18,7 +18,7 @@ def next_slot(schedule: Schedule, after: datetime) -> datetime | None:
 
 
 def slots_between(schedule: Schedule, start: datetime, end: datetime) -> Iterator[tuple[datetime, Trigger]]:
-    """Give the slots in [start, end), ascending. Where rows share an instant, the first row has it."""
+    """Give the slots in [start, end), ascending. Rows of the same work share a slot, which is the first's."""
     rows = [
         zip(cron.instants(trigger.timezone, start, end), repeat(trigger))
         for cron, trigger in _crons(schedule)
@@ -26,7 +26,16 @@ def slots_between(schedule: Schedule, start: datetime, end: datetime) -> Iterato
     if len(rows) == 1:
         return rows[0]
     merged = heapq.merge(*rows, key=itemgetter(0))
-    return (next(same_instant) for _, same_instant in groupby(merged, key=itemgetter(0)))
+    return (
+        slot for _, same_instant in groupby(merged, key=itemgetter(0)) for slot in _distinct(same_instant)
+    )
+
+
+def _distinct(slots: Iterable[tuple[datetime, Trigger]]) -> Iterable[tuple[datetime, Trigger]]:
+    by_work: dict[str, tuple[datetime, Trigger]] = {}
+    for slot in slots:
+        by_work.setdefault(slot[1].work, slot)
+    return by_work.values()
 
 
 def dagster_cron(schedule: Schedule) -> tuple[list[str], str] | None:

@@ -289,10 +289,12 @@ def _schedule(repo: Repo, workflow: str, entries: list[CsvRow], listing: _Listin
     if not good:
         return None
     enabled = [entry for entry in good if entry.values.get("enabled", True)]
+    disabled = [entry for entry in good if not entry.values.get("enabled", True)]
     return Schedule(
         repo=repo.name,
         workflow=workflow,
         triggers=tuple(_trigger(repo, entry.values, listing) for entry in enabled or good),
+        disabled_triggers=tuple(_trigger(repo, entry.values, listing) for entry in disabled if enabled),
         file=candidates[0] if candidates else None,
         enabled=bool(enabled),
         policy=replace(repo.policy, **agreed),

@@ -1,7 +1,9 @@
 """Schedules, and the problems found in them. The ledger stores these, so a new field needs a migration."""
 
 import difflib
-from collections.abc import Iterable
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -20,6 +22,13 @@ class Key(NamedTuple):
         return f"{self.repo}/{self.workflow}"
 
 
+def work_of(ref: str | None, inputs: Mapping[str, str], dbt: str | None) -> str:
+    """Name what a row asks for. Slots of the same work can stand in for one another, and no others can."""
+    if not (ref or inputs or dbt):
+        return ""
+    return hashlib.sha256(json.dumps([ref, sorted(inputs.items()), dbt]).encode()).hexdigest()[:12]
+
+
 class Trigger(Struct, frozen=True, kw_only=True):
     """One row: when it fires, and what it asks GitHub for. It has a cron or an `after`."""
 
@@ -31,6 +40,10 @@ class Trigger(Struct, frozen=True, kw_only=True):
     dbt: str | None = None
     """dbt commands to run in Dagster, in place of the GitHub workflow."""
 
+    @property
+    def work(self) -> str:
+        return work_of(self.ref, self.inputs, self.dbt)
+
 
 class Schedule(Struct, frozen=True, kw_only=True):
     """A workflow's rows."""
@@ -39,6 +52,8 @@ class Schedule(Struct, frozen=True, kw_only=True):
     workflow: str
     triggers: tuple[Trigger, ...]
     """The enabled rows or, when the schedule is not enabled, all of them."""
+    disabled_triggers: tuple[Trigger, ...] = ()
+    """The disabled rows of a schedule that is enabled."""
     file: str | None = None
     """The workflow file's full name, where the row or the repo's files tell its ending."""
     enabled: bool = True

@@ -40,7 +40,7 @@ def finished(github, log, conclusion="success", ago=timedelta(0)):
     slot = Slot(repo="acme/shop", workflow="core", due_at=at, ended_at=at, state=state, run_id=run_id)
     with runtime.ledger().write() as db:
         slots.add(db, [replace(slot, run_url=f"https://example.com/runs/{run_id}")])
-        return slots.at(db, slot.key, at)
+        return slots.at(db, slot.key, at)[0]
 
 
 def tick(instance):

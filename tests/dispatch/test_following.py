@@ -87,7 +87,9 @@ def test_the_timeout_is_learnt_from_past_runs(rig):
     rig.run_until("12:30", every=300)
 
     with rig.ledger.read() as db:
-        assert [entry.timeout for entry in catalog.entries(db).values()] == [timedelta(hours=1)]
+        assert [entry.timeout_of(rig.slots()[0]) for entry in catalog.entries(db).values()] == [
+            timedelta(hours=1)
+        ]
 
 
 def test_a_workflow_that_github_disables_is_noticed_before_its_slot(rig):

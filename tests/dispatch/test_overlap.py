@@ -90,3 +90,52 @@ def test_a_job_that_meets_its_timeout_minutes_as_a_later_run_starts_is_not_excus
     rig.run_until("10:11", every=10)
 
     assert rig.states()[0] is State.CANCELLED
+
+
+def hourly_and_weekly(rig, overlap, weekly_minute, *, hourly="0", seconds=900):
+    rig.schedule(
+        f"ingest,{hourly} * * * *,,{overlap}",
+        f"ingest,{weekly_minute} 10 * * 1,mode=full,{overlap}",
+        columns="inputs,overlap",
+        inputs={"mode": {}},
+        script=Outcome(duration=seconds),
+    )
+
+
+@pytest.mark.parametrize(
+    ("overlap", "weekly_minute"),
+    [("skip", 5), ("replace", 5), ("wait", 5), ("skip", 0), ("replace", 0), ("wait", 0), ("allow", 0)],
+)
+def test_another_rows_work_waits_its_turn(rig, overlap, weekly_minute):
+    hourly_and_weekly(rig, overlap, weekly_minute)
+    rig.run_until("10:32", every=10)
+
+    hourly, weekly = rig.runs()
+    assert (rig.states(), hourly.inputs, weekly.inputs) == ([OK, OK], {}, {"mode": "full"})
+    assert hourly.ended_at <= weekly.created_at
+
+
+@pytest.mark.parametrize("overlap", ["skip", "replace"])
+def test_a_frequent_row_neither_cancels_nor_starves_a_rare_one(rig, overlap):
+    hourly_and_weekly(rig, overlap, 2, hourly="*/5", seconds=420)
+    rig.run_until("10:21", every=10)
+
+    [weekly] = (slot for slot in rig.slots() if slot.request.inputs)
+    assert weekly.state is OK
+    assert rig.runs()[-1].inputs == {}
+
+
+def test_under_allow_a_row_that_waits_for_its_shared_minute_holds_up_no_other(rig):
+    hourly_and_weekly(rig, "allow", 0, hourly="*/5")
+    rig.run_until("10:10:30", every=10)
+
+    assert rig.states() == [RUNNING, State.WAITING, RUNNING, RUNNING]
+
+
+def test_a_long_weekly_run_is_not_held_to_the_hourly_rows_timeout(rig):
+    hourly_and_weekly(rig, "wait", 20, hourly="*/5", seconds=10)
+    rig.run_until("10:19", every=10)
+    rig.workflow("ingest").script = lambda run, attempt: Outcome(duration=3600 if run == 6 else 10)
+    rig.run_until("11:10", every=30)
+
+    assert rig.runs()[-1].inputs == {"mode": "full"}

@@ -10,6 +10,7 @@ from tests.simulation.rig import REPO, START
 
 ALLOW, SKIP, WAIT, REPLACE = Overlap
 SEND, HOLD = State.SENDING, State.WAITING
+NATIVE = {"request": Request(dbt="run")}
 PAUSE = Flip(scope="*", is_on=False, made_by="tester", made_at=START)
 
 
@@ -27,7 +28,8 @@ def running(since=-60, **values):
 
 def verdict(late, overlap=ALLOW, *, max_late=600, own=None, **facts):
     policy = Policy(overlap=overlap, max_late=timedelta(seconds=max_late))
-    return decide(slot(**own or {}), Situation(policy=policy, timeout=timedelta(hours=1), **facts), at(late))
+    situation = Situation(policy=policy, timeout_of=lambda _: timedelta(hours=1), **facts)
+    return decide(slot(**own or {}), situation, at(late))
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,7 @@ def test_whether_a_waiting_slot_is_sent(late, facts, expected):
         pytest.param(SKIP, 5, {"previous_end": at(1)}, State.OVERLAPPED, id="skip, ended just after"),
         pytest.param(SKIP, 5, {"previous_end": at(0)}, SEND, id="skip, ended just in time"),
         pytest.param(
-            SKIP, 15, {"going": [running(request=Request(dbt="run"))]}, State.OVERLAPPED, id="skip, native"
+            SKIP, 15, {"going": [running(**NATIVE)], "own": NATIVE}, State.OVERLAPPED, id="skip, native"
         ),
         pytest.param(WAIT, 0, {"going": [running(-3600)]}, HOLD, id="wait, up to the timeout"),
         pytest.param(WAIT, 1, {"going": [running(-3600)]}, SEND, id="wait, past the timeout"),

@@ -33,7 +33,7 @@ _OPEN_RUNS = RunsFilter(statuses=[DagsterRunStatus.STARTED], tags={OURS: wording
 
 def mirror_id(slot: Slot, attempt: int) -> str:
     """The same for every scheduler and after every crash, so a run is never mirrored twice."""
-    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{slot.key} {slot.due_at.timestamp()} {attempt}"))
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{slot.label} {slot.due_at.timestamp()} {attempt}"))
 
 
 class Mirror:
@@ -70,10 +70,11 @@ class Mirror:
             if run.job_code_origin and wording.DUE_TAG in run.tags:
                 repo, _, workflow = run.tags[wording.WORKFLOW_TAG].rpartition("/")
                 with self._ledger.read() as db:
-                    slot = slots.at(db, Key(repo, workflow), parse_instant(run.tags[wording.DUE_TAG]))
-                is_over = slot and not slot.is_open and slot.request.launched_by == run.run_id
-                if slot and is_over and utc_now() - (slot.ended_at or slot.due_at) > _WORKER_ENDS_WITHIN:
-                    self._end(run, slot)
+                    found = slots.at(db, Key(repo, workflow), parse_instant(run.tags[wording.DUE_TAG]))
+                for slot in found:
+                    is_over = not slot.is_open and slot.request.launched_by == run.run_id
+                    if is_over and utc_now() - (slot.ended_at or slot.due_at) > _WORKER_ENDS_WITHIN:
+                        self._end(run, slot)
 
     def _show(self, slot: Slot) -> None:
         if not (slot.run_id or slot.state in (*_LIVE, *_RED, State.SUCCEEDED)) or self._has_worker(slot):

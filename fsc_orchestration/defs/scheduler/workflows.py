@@ -76,8 +76,8 @@ def workflow_schedule(entry: Entry, *, start_on: bool) -> ScheduleDefinition | N
     def report(context: ScheduleEvaluationContext) -> SkipReason:
         give_way()
         with runtime.ledger().read() as db:
-            slot = slots.at(db, entry.key, context.scheduled_execution_time)
-        return SkipReason(wording.fate(slot) if slot else "No slot is recorded yet. See `fsc history`.")
+            found = slots.at(db, entry.key, context.scheduled_execution_time)
+        return SkipReason(" ".join(map(wording.fate, found)) or "No slot is recorded yet. See `fsc history`.")
 
     is_on = start_on and entry.schedule.enabled
     return ScheduleDefinition(

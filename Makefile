@@ -3,8 +3,9 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 	$$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
 BIN = .venv/bin
 READY = .venv/installed
+OLDEST_DBT = .venv/oldest-dbt
 
-.PHONY: dev test lint bench lock
+.PHONY: oldest-dbt dev test lint bench lock
 
 dev: $(READY)
 	@exec $(BIN)/fsc dev $(ARGS)
@@ -25,6 +26,16 @@ bench: $(READY)
 lock:
 	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate -o requirements.txt
+	uv pip compile -q tests/dbt_package/oldest-dbt.in --universal --python-version 3.11 \
+		--no-header --no-annotate -o tests/dbt_package/oldest-dbt.txt
+
+# The dbt packages are also tested on dbt 1.7, which needs an environment of its own and Python 3.11.
+oldest-dbt: $(OLDEST_DBT)/installed
+
+$(OLDEST_DBT)/installed: tests/dbt_package/oldest-dbt.txt
+	python3.11 -m venv $(OLDEST_DBT)
+	$(OLDEST_DBT)/bin/pip install --quiet --disable-pip-version-check --no-deps -r $<
+	@touch $@
 
 $(READY): requirements.txt pyproject.toml
 	@test -n "$(PYTHON)" || { echo "Python 3.11, 3.12 or 3.13 is needed."; exit 1; }

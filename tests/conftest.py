@@ -1,6 +1,8 @@
 import os
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 # Set before any test imports Dagster, dbt or the Snowflake connector: nothing may leave loopback.
 for name in [name for name in os.environ if name.startswith(("GITHUB_", "FSC_", "START_GHA", "DAGSTER_"))]:
@@ -34,3 +36,11 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"Skipped, which --no-skips forbids: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def app():
+    """The environment of a GitHub App."""
+    key = rsa.generate_private_key(65537, 2048)
+    pem = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()).decode()
+    return {"GITHUB_APP_ID": "1", "GITHUB_APP_PRIVATE_KEY": pem}

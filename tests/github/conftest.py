@@ -3,8 +3,6 @@
 from contextlib import ExitStack
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric import rsa
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from fsc_orchestration.github.transport import PyGithubTransport
 from fsc_orchestration.testing.github import serve
@@ -23,10 +21,3 @@ def served(tmp_path):
             return rig
 
         yield start
-
-
-@pytest.fixture(scope="session")
-def app():
-    key = rsa.generate_private_key(65537, 2048)
-    pem = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()).decode()
-    return {"GITHUB_APP_ID": "1", "GITHUB_APP_PRIVATE_KEY": pem}

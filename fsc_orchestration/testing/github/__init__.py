@@ -9,7 +9,17 @@ with serve(github) as api_url:
 """
 
 from fsc_orchestration.testing.github.faults import Fault
-from fsc_orchestration.testing.github.model import Outcome, Reply, RunState, Workflow
+from fsc_orchestration.testing.github.model import BILLING_STOP, Outcome, Reply, RunState, Workflow
 from fsc_orchestration.testing.github.server import FakeGitHub, SeenRequest, serve
 
-__all__ = ["FakeGitHub", "Fault", "Outcome", "Reply", "RunState", "SeenRequest", "Workflow", "serve"]
+__all__ = [
+    "BILLING_STOP",
+    "FakeGitHub",
+    "Fault",
+    "Outcome",
+    "Reply",
+    "RunState",
+    "SeenRequest",
+    "Workflow",
+    "serve",
+]

@@ -29,6 +29,7 @@ from fsc_orchestration.testing.github.model import (
     not_found,
 )
 from fsc_orchestration.testing.github.payloads import (
+    JOB_IDS_PER_ATTEMPT,
     JOB_IDS_PER_RUN,
     Payload,
     repo_url,
@@ -69,6 +70,9 @@ def answer_repo(world: World, request: Request, repo: Repo, rest: str) -> Reply:
             run, attempt = find_job(world, int(job_id))
             if run.workflow.repo is repo and attempt.status(request.now) == "completed":
                 return Reply(302, {"location": log_link(request, int(job_id))})
+        case "GET", "check-runs", job_id, "annotations" if job_id.isdecimal():
+            message = find_job(world, int(job_id))[1].outcome.never_starts
+            return json_reply([{"annotation_level": "failure", "message": message}] if message else [])
     raise not_found()
 
 
@@ -86,6 +90,8 @@ def _answer_run(world: World, request: Request, run: Run, action: list[str]) -> 
         case "POST", "cancel":
             if not is_open:
                 raise Refusal(409, "Cannot cancel a workflow run that is completed.")
+            if (request.now - run.latest.requested_at).total_seconds() < run.latest.outcome.not_queued:
+                raise Refusal(409, "Cannot cancel a workflow run that has not been queued yet.")
             run.workflow.end_attempt(run.latest, "cancelled", request.now)
             return json_reply({}, 202)
         case "POST", "rerun-failed-jobs":
@@ -117,7 +123,7 @@ def _run(request: Request, run: Run, attempt: Attempt) -> Reply:
 
 def _jobs(request: Request, run: Run, attempts: list[Attempt]) -> Reply:
     with_jobs = [attempt for attempt in attempts if payloads.has_job(attempt, request.now)]
-    jobs = [payloads.job_payload(run, attempt, request.site, request.now) for attempt in with_jobs]
+    jobs = [job for each in with_jobs for job in payloads.job_payloads(run, each, request.site, request.now)]
     return page(request, "jobs", jobs, _encode)
 
 
@@ -138,6 +144,9 @@ def dispatch(world: World, request: Request, workflow: Workflow) -> Reply:
     inputs = body.get("inputs") or {}
     if objection := _objection_to_workflow(workflow, ref) or _objection_to_inputs(workflow, inputs):
         raise Refusal(422, objection)
+    if world.create_lag:
+        world.start_run_later(workflow, actor=request.actor, ref=ref, inputs=inputs)
+        return Reply(204)
     run_id = world.start_run(workflow.repo.name, workflow.file, actor=request.actor, ref=ref, inputs=inputs)
     version = request.headers.get("x-github-api-version", "")
     if not body.get("return_run_details") and version < _ALWAYS_GIVES_DETAILS_SINCE:
@@ -161,6 +170,8 @@ def _read_body(raw: bytes) -> dict[str, Any]:
 
 
 def _objection_to_workflow(workflow: Workflow, ref: str) -> str | None:
+    if not workflow.repo.actions_enabled:
+        return "Actions has been disabled for this repository."
     if workflow.state != "active":
         return "Cannot trigger a 'workflow_dispatch' on a disabled workflow"
     if ref not in workflow.repo.refs:
@@ -345,7 +356,7 @@ def answer_web(world: World, request: Request) -> Reply | None:
 
 
 def find_job(world: World, job_id: int) -> tuple[Run, Attempt]:
-    run_id, number = divmod(job_id, JOB_IDS_PER_RUN)
+    run_id, number = job_id // JOB_IDS_PER_RUN, job_id % JOB_IDS_PER_RUN // JOB_IDS_PER_ATTEMPT
     run = world.runs_by_id.get(run_id)
     if run is None or not 1 <= number <= len(run.attempts):
         raise not_found()
@@ -361,7 +372,11 @@ def _download_log(world: World, request: Request, job_id: int, expires: int) -> 
         raise Refusal(401, "The link is already signed. Send no Authorization header.")
     if request.now.timestamp() > expires:
         raise Refusal(403, "The link has expired.")
-    log = _stamped_log(find_job(world, job_id)[1]).encode()
+    attempt = find_job(world, job_id)[1]
+    if job_id % JOB_IDS_PER_ATTEMPT or not attempt.has_started(request.now):
+        # The API redirects for any job. It is the blob store that has no log for one that never ran.
+        return Reply(404, {"content-type": "application/xml"}, b"<Error><Code>BlobNotFound</Code></Error>")
+    log = _stamped_log(attempt).encode()
     headers = {"content-type": "text/plain", "accept-ranges": "bytes"}
     wanted = _RANGE.fullmatch(request.headers.get("range", ""))
     if wanted is None:

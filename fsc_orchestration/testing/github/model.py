@@ -25,6 +25,20 @@ class Outcome:
     log: str = "Completed successfully"
     job: str = "run_dbt_jobs"
     step: str = "Run dbt"
+    never_starts: str | None = None
+    """The job gets no runner, no steps and no log. Only its annotation has this message."""
+    cancelled_sibling: bool = False
+    """A second job, which is cancelled before it gets a runner, as in a matrix with fail-fast."""
+    not_queued: float = 0.0
+    """For this many seconds the run shows as queued, but GitHub refuses to cancel it."""
+
+
+BILLING_STOP = Outcome(
+    "failure",
+    duration=3,
+    never_starts="The job was not started because recent account payments have failed or your spending limit"
+    " needs to be increased. Please check the 'Billing & plans' section in your settings",
+)
 
 
 Script = Outcome | Callable[[int, int], Outcome]
@@ -52,10 +66,13 @@ class Attempt:
         self.starts_at = _after(at, self.outcome.queued)
         self.ends_at = _after(self.starts_at, self.outcome.duration)
 
+    def has_started(self, now: datetime) -> bool:
+        return self.starts_at <= min(now, self.ends_at) and not self.outcome.never_starts
+
     def status(self, now: datetime) -> str:
         if now >= self.ends_at:
             return "completed"
-        if now >= self.starts_at:
+        if self.has_started(now):
             return "in_progress"
         return "queued" if now >= self.released_at else "pending"
 
@@ -188,9 +205,14 @@ class Repo:
     name: str
     default_branch: str
     refs: set[str]
+    actions_enabled: bool = True
     workflows: dict[str, Workflow] = field(default_factory=dict, repr=False)
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
     history: History = field(default_factory=History, repr=False)
+
+    @property
+    def owner(self) -> str:
+        return self.name.partition("/")[0].lower()
 
 
 JSON = "application/json; charset=utf-8"
@@ -229,6 +251,8 @@ class Request:
     # Filled in once the token has been checked.
     actor: str = ""
     may_write: bool = False
+    installed_on: str | None = None
+    """The owner that an App's installation token is for."""
 
 
 class Refusal(Exception):

@@ -9,8 +9,8 @@ from fsc_orchestration.testing.github.model import Attempt, Repo, Run, Site, Wor
 
 Payload = dict[str, Any]
 
-# A job's id is its run's id followed by two digits for the attempt; GitHub allows 50 re-runs.
-JOB_IDS_PER_RUN = 100
+# A job's id is its run's id, two digits for the attempt (GitHub allows 50 re-runs) and one for the job.
+JOB_IDS_PER_RUN, JOB_IDS_PER_ATTEMPT = 1000, 10
 
 
 def timestamp(instant: datetime) -> str:
@@ -98,10 +98,19 @@ def has_job(attempt: Attempt, now: datetime) -> bool:
     return attempt.released_at <= min(now, attempt.ends_at) and attempt.conclusion != "startup_failure"
 
 
-def job_payload(run: Run, attempt: Attempt, site: Site, now: datetime) -> Payload:
-    job_id = run.id * JOB_IDS_PER_RUN + attempt.number
+def job_payloads(run: Run, attempt: Attempt, site: Site, now: datetime) -> list[Payload]:
+    first_id = run.id * JOB_IDS_PER_RUN + attempt.number * JOB_IDS_PER_ATTEMPT
+    jobs = [_job(run, attempt, first_id, site, now, started=attempt.has_started(now))]
+    if attempt.outcome.cancelled_sibling:
+        sibling = _job(run, attempt, first_id + 1, site, now, started=False)
+        ending = {"conclusion": "cancelled"} if sibling["conclusion"] else {"status": "queued"}
+        jobs.insert(0, sibling | ending | {"name": "sibling"})
+    return jobs
+
+
+def _job(run: Run, attempt: Attempt, job_id: int, site: Site, now: datetime, *, started: bool) -> Payload:
     status = attempt.status(now)
-    started = attempt.starts_at <= min(now, attempt.ends_at)
+    # A job that has no runner has a `started_at` all the same.
     started_at = timestamp(attempt.starts_at if started else attempt.released_at)
     progress = {
         "status": status,
@@ -121,6 +130,8 @@ def job_payload(run: Run, attempt: Attempt, site: Site, now: datetime) -> Payloa
         "name": attempt.outcome.job,
         "created_at": timestamp(attempt.released_at),
         "steps": steps if started else [],
+        "runner_id": 1 if started else 0,
         "url": f"{repo_url(run.workflow.repo, site)}/actions/jobs/{job_id}",
+        "check_run_url": f"{repo_url(run.workflow.repo, site)}/check-runs/{job_id}",
         "html_url": f"{run_page_url(run, site)}/job/{job_id}",
     }

@@ -21,7 +21,7 @@ from fsc_orchestration.testing.github.state import Access, World
 from fsc_orchestration.times import utc_now
 
 _REPO_PATH = re.compile(r"/(?:repos/(?P<name>[^/]+/[^/]+)|repositories/(?P<id>\d+))(?P<rest>/.*|)")
-_TOKEN_PATH = re.compile(r"/app/installations/\d+/access_tokens")
+_TOKEN_PATH = re.compile(r"/app/installations/(\d+)/access_tokens")
 _UNSERVED = Site("http://127.0.0.1", "")
 
 
@@ -114,6 +114,7 @@ class FakeGitHub(World, Access):
         path, _, query = target.partition("?")
         lowered = {name.lower(): value for name, value in headers.items()}
         with self._lock:
+            self._create_due_runs()
             api_path = path.removeprefix(site.prefix)
             request = Request(method, api_path, dict(parse_qsl(query)), lowered, body, site, self.now())
             reply = _or_refusal(lambda: self._route(request, in_api=path.startswith(site.prefix)))
@@ -153,9 +154,9 @@ class FakeGitHub(World, Access):
             case "GET", "/app":
                 return self._app()
             case "GET", _ if repo and address and address["rest"] == "/installation":
-                return self._installation()
-            case "POST", path if _TOKEN_PATH.fullmatch(path):
-                return self._mint_token(request)
+                return self._installation(repo)
+            case "POST", path if installation := _TOKEN_PATH.fullmatch(path):
+                return self._mint_token(request, int(installation[1]))
         if self._budget(request).get("remaining") == 0:
             raise Refusal(403, f"API rate limit exceeded for {request.actor}.")
         reply = _conditional(request, _or_refusal(lambda: self._answer_counted(request, repo, address)))
@@ -170,8 +171,7 @@ class FakeGitHub(World, Access):
             raise not_found()
         if address["name"] and address["name"].lower() != repo.name.lower():
             return moved(request, repo, address["rest"])
-        if request.method != "GET" and not request.may_write:
-            raise self._forbidden(request)
+        self._check_access(request, repo, address["rest"])
         return answer_repo(self, request, repo, address["rest"])
 
 

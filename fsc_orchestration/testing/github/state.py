@@ -1,9 +1,12 @@
 """What exists on the fake GitHub, who may ask for it, and the methods by which a test sets both up."""
 
+from bisect import insort
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import count
+from operator import itemgetter
 from threading import RLock
 from typing import Any
 
@@ -19,6 +22,7 @@ from fsc_orchestration.testing.github.model import (
     Script,
     Workflow,
     json_reply,
+    not_found,
 )
 from fsc_orchestration.testing.github.payloads import account, timestamp
 
@@ -32,12 +36,15 @@ class World:
         """Seconds by which GitHub's clock, and so each time that it reports, is ahead of ours."""
         self.list_lag = 0.0
         """Seconds before a new run shows in lists. It can be read by id at once."""
+        self.create_lag = 0.0
+        """Seconds between a dispatch and the creation of its run. Such a dispatch is answered with 204."""
         self.refuses_run_details = False
         """Refuse `return_run_details`, as Enterprise Server before 3.21 does."""
         self.repos_by_name: dict[str, Repo] = {}
         self.repos_by_id: dict[int, Repo] = {}
         self.runs_by_id: dict[int, Run] = {}
         self._keep_runs = keep_runs
+        self._to_create: list[tuple[datetime, Callable[[datetime], int]]] = []
         self._lock = RLock()
         self._ids = count(1001)
         # Past 32 bits, as real ids are, and taken from the clock so that a restarted demo repeats none.
@@ -84,10 +91,6 @@ class World:
         with self._lock:
             self._repo(repo).files[path] = content.encode() if isinstance(content, str) else content
 
-    def delete_file(self, repo: str, path: str) -> None:
-        with self._lock:
-            del self._repo(repo).files[path]
-
     def start_run(
         self,
         repo: str,
@@ -100,20 +103,33 @@ class World:
     ) -> int:
         """Start a run as a person or another scheduler would, and give its id."""
         with self._lock:
-            home, now = self._repo(repo), self.now()
-            workflow = home.workflows[file]
-            workflow.run_count += 1
-            branch = ref or home.default_branch
-            run = Run(
-                next(self._run_ids), workflow, workflow.run_count, branch, inputs or {}, actor, event, now
+            self._create_due_runs()
+            home = self._repo(repo)
+            return self._create_run(
+                home.workflows[file], actor, event, ref or home.default_branch, inputs or {}, self.now()
             )
-            workflow.begin_attempt(run, actor, now)
-            self.runs_by_id[run.id] = run
-            workflow.history.runs.append(run)
-            home.history.runs.append(run)
-            if self._keep_runs is not None and len(workflow.history.runs) > self._keep_runs:
-                self.delete_run(workflow.history.runs[0].id)
-            return run.id
+
+    def start_run_later(self, workflow: Workflow, *, actor: str, ref: str, inputs: Mapping[str, Any]) -> None:
+        create = partial(self._create_run, workflow, actor, "workflow_dispatch", ref, inputs)
+        insort(self._to_create, (self.now() + timedelta(seconds=self.create_lag), create), key=itemgetter(0))
+
+    def _create_due_runs(self) -> None:
+        while self._to_create and self._to_create[0][0] <= self.now():
+            at, create = self._to_create.pop(0)
+            create(at)
+
+    def _create_run(
+        self, workflow: Workflow, actor: str, event: str, ref: str, inputs: Mapping[str, Any], at: datetime
+    ) -> int:
+        workflow.run_count += 1
+        run = Run(next(self._run_ids), workflow, workflow.run_count, ref, inputs, actor, event, at)
+        workflow.begin_attempt(run, actor, at)
+        self.runs_by_id[run.id] = run
+        workflow.history.runs.append(run)
+        workflow.repo.history.runs.append(run)
+        if self._keep_runs is not None and len(workflow.history.runs) > self._keep_runs:
+            self.delete_run(workflow.history.runs[0].id)
+        return run.id
 
     def rerun(self, run_id: int, *, actor: str = "someone") -> None:
         with self._lock:
@@ -141,6 +157,7 @@ class World:
     def runs(self, repo: str | None = None, file: str | None = None) -> list[RunState]:
         """Give the runs as they stand now, oldest first, whether or not lists show them yet."""
         with self._lock:
+            self._create_due_runs()
             now = self.now()
             runs = self._repo(repo).history.runs if repo else self.runs_by_id.values()
             return [run.state(now) for run in runs if file in (None, run.workflow.file)]
@@ -152,7 +169,7 @@ class World:
 
 
 APP_ID = 1
-INSTALLATION_ID = 42
+_FIRST_INSTALLATION_ID = 42
 _INSTALLATION_PREFIX = "ghs_"
 
 
@@ -169,14 +186,24 @@ class Access:
         self.app_slug = "fsc-orchestration"
         self.revoked: set[str] = set()
         self.read_only: set[str] = set()
+        self.may_read_checks = True
+        """Annotations take the Checks permission, which dispatching does not."""
+        self.saml_required: set[str] = set()
+        """Owners that enforce single sign-on, for which no token has been authorized."""
+        self.address_not_allowed: set[str] = set()
+        """Owners whose IP allow list lacks the caller."""
         self.token_lifetime = 3600.0
         """Seconds that a new installation token lasts."""
         self.minted_tokens: dict[str, datetime] = {}
         """Each installation token given out, and when it expires."""
         self.hourly_limit: int | None = 5000
-        """Counted requests an hour: one budget for the user, one for the App's installation."""
+        """Counted requests an hour: one budget for the user, and one for each of the App's installations."""
+        self.installation_limits: dict[str, int] = {}
+        """By owner: the installations whose budget is not `hourly_limit`."""
         self.counted_requests = 0
         self._hours: dict[str, _Hour] = {}
+        self._installations: dict[str, int] = {}
+        self._token_owners: dict[str, str] = {}
 
     def _identify(self, request: Request) -> None:
         token = request.headers.get("authorization", "").partition(" ")[2]
@@ -188,6 +215,29 @@ class Access:
             raise Refusal(401, "Bad credentials")
         request.actor = f"{self.app_slug}[bot]" if token.startswith(_INSTALLATION_PREFIX) else self.login
         request.may_write = token not in self.read_only
+        request.installed_on = self._token_owners.get(token)
+
+    def _check_access(self, request: Request, repo: Repo, rest: str) -> None:
+        if request.installed_on not in (None, repo.owner):
+            raise not_found()
+        if repo.owner in self.saml_required:
+            raise Refusal(
+                403,
+                "Resource protected by organization SAML enforcement."
+                " You must grant your Personal Access token access to this organization.",
+                {"x-github-sso": f"required; url={request.site.origin}/orgs/{repo.owner}/sso"},
+            )
+        if repo.owner in self.address_not_allowed:
+            raise Refusal(
+                403,
+                f"Although you appear to have the correct authorization credentials, the `{repo.owner}`"
+                " organization has an IP allow list enabled,"
+                " and your IP address is not permitted to access this resource.",
+            )
+        if request.method != "GET" and not request.may_write:
+            raise self._forbidden(request)
+        if rest.startswith("/check-runs/") and not self.may_read_checks:
+            raise self._forbidden(request)
 
     def _forbidden(self, request: Request) -> Refusal:
         holder = "personal access token" if request.actor == self.login else "integration"
@@ -201,31 +251,36 @@ class Access:
     def _app(self) -> Reply:
         return json_reply({"id": APP_ID, "slug": self.app_slug, "name": self.app_slug})
 
-    def _installation(self) -> Reply:
+    def _installation(self, repo: Repo) -> Reply:
+        number = self._installations.setdefault(repo.owner, _FIRST_INSTALLATION_ID + len(self._installations))
         permissions = {"actions": "write", "contents": "read", "metadata": "read"}
         return json_reply(
-            {"id": INSTALLATION_ID, "app_id": APP_ID, "app_slug": self.app_slug, "permissions": permissions}
+            {"id": number, "app_id": APP_ID, "app_slug": self.app_slug, "permissions": permissions}
         )
 
-    def _mint_token(self, request: Request) -> Reply:
+    def _mint_token(self, request: Request, installation: int) -> Reply:
         token = f"{_INSTALLATION_PREFIX}standin{len(self.minted_tokens) + 1}"
         self.minted_tokens[token] = request.now + timedelta(seconds=self.token_lifetime)
+        if owner := next((owner for owner, n in self._installations.items() if n == installation), None):
+            self._token_owners[token] = owner
         return json_reply({"token": token, "expires_at": timestamp(self.minted_tokens[token])}, 201)
 
     def _hour(self, request: Request) -> _Hour:
-        hour, now = self._hours.get(request.actor), int(request.now.timestamp())
+        payer = f"{request.actor} {request.installed_on}"
+        hour, now = self._hours.get(payer), int(request.now.timestamp())
         if hour is None or now >= hour.resets_at:
-            hour = self._hours[request.actor] = _Hour(resets_at=now + 3600)
+            hour = self._hours[payer] = _Hour(resets_at=now + 3600)
         return hour
 
     def _budget(self, request: Request) -> dict[str, int]:
         """Give nothing when there is no limit, as Enterprise Server does."""
-        if self.hourly_limit is None:
+        limit = self.installation_limits.get(request.installed_on or "", self.hourly_limit)
+        if limit is None:
             return {}
         hour = self._hour(request)
-        remaining = max(self.hourly_limit - hour.used, 0)
+        remaining = max(limit - hour.used, 0)
         return {
-            "limit": self.hourly_limit,
+            "limit": limit,
             "remaining": remaining,
             "used": hour.used,
             "reset": hour.resets_at,

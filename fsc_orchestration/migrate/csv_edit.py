@@ -14,7 +14,7 @@ _LINE_END = re.compile(r"\r\n|\r|\n|")
 
 
 @dataclass
-class SeedRow:
+class EditableRow:
     trigger: Trigger
     enabled: bool | None
     """None: the cell is blank, which means true."""
@@ -30,14 +30,14 @@ class SeedRow:
         return (self.trigger.cron, self.trigger.timezone) == (other.cron, other.timezone)
 
 
-class Seed:
+class EditableCsv:
     def __init__(self, text: str) -> None:
         """Take a file without errors, or "" to start one."""
         self._is_new = not text
         self._text = text or f"{NAME},{CRON}\n"
         self._table = read_schedules_table(self._text)
-        self._rows: dict[str, list[SeedRow]] = defaultdict(list)
-        self._added: list[SeedRow] = []
+        self._rows: dict[str, list[EditableRow]] = defaultdict(list)
+        self._added: list[EditableRow] = []
         self._removed: set[int] = set()
         sources = {row.line: row for row in self._table.rows}
         for entry in read_rows(self._table):
@@ -50,19 +50,19 @@ class Seed:
                 dbt=values.get("dbt"),
             )
             self.rows(entry.workflow or "").append(
-                SeedRow(trigger, values.get("enabled"), sources[entry.line])
+                EditableRow(trigger, values.get("enabled"), sources[entry.line])
             )
 
-    def rows(self, workflow: str) -> list[SeedRow]:
+    def rows(self, workflow: str) -> list[EditableRow]:
         return self._rows[workflow.lower()]
 
-    def add(self, workflow: str, trigger: Trigger) -> SeedRow:
+    def add(self, workflow: str, trigger: Trigger) -> EditableRow:
         # "./" keeps a name from being a comment to us, a formula to a spreadsheet, or a null to anyone.
         name = workflow if re.match(r"(?!(null|nan)\Z)\w", workflow, re.IGNORECASE) else f"./{workflow}"
         cells = {NAME: name, CRON: trigger.cron or ""}
         if trigger.timezone != "UTC":
             cells["timezone"] = trigger.timezone
-        row = SeedRow(trigger, None, new_cells=cells)
+        row = EditableRow(trigger, None, new_cells=cells)
         self.rows(workflow).append(row)
         self._added.append(row)
         return row

@@ -17,7 +17,7 @@ _BY_HAND = "Or write its row yourself, and remove the cron."
 
 
 def move_crons(checkout: Checkout, file: str, workflow: WorkflowFile, now: datetime) -> str:
-    """Give the file's new text. Either all of its crons move, or none."""
+    """Return the file's new text. Either all of its crons move, or none."""
     objections = [
         *event_tests(workflow, checkout.files),
         *((workflow.path, mistake) for mistake in _inputs_that_would_apply(workflow)),
@@ -38,7 +38,7 @@ def move_crons(checkout: Checkout, file: str, workflow: WorkflowFile, now: datet
         objections.append((workflow.path, mistake))
     if objections:
         for path, why in objections:
-            checkout.tell(path, Mistake(f"{quoted(file)} is left alone. {why.what}", why.fix, why.line))
+            checkout.report(path, Mistake(f"{quoted(file)} is left alone. {why.what}", why.fix, why.line))
         return workflow.text
     for trigger in triggers:
         same = [row for row in rows if row.trigger == trigger]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.migrate.csv_edit import Seed, SeedRow
+from fsc_orchestration.migrate.csv_edit import EditableCsv, EditableRow
 from fsc_orchestration.schedules.csv_columns import split_name
 from fsc_orchestration.schedules.model import Mistake, Problem, Severity, Trigger, quoted
 from fsc_orchestration.schedules.repo_files import MAX_FILE_BYTES, FolderFiles, as_text, from_here
@@ -60,7 +60,7 @@ class Migration:
         if new != (old or ""):
             self.changes.append(Change(file, old, new))
 
-    def tell(self, file: Path, repo: str, mistake: Mistake, severity: Severity = "warning") -> None:
+    def report(self, file: Path, repo: str, mistake: Mistake, severity: Severity = "warning") -> None:
         self.problems.append(mistake.at(from_here(file), repo, severity=severity))
 
     def include(self, other: "Migration") -> None:
@@ -71,7 +71,7 @@ class Migration:
 
 
 def read_text(file: Path) -> str | None:
-    """Give a file that the migration adds to, with its line ends as they are."""
+    """Return a file that the migration adds to, with its line ends as they are."""
     try:
         content = FolderFiles(file.parent).read(file.name)
         return None if content is None else as_text(content, MAX_FILE_BYTES)
@@ -89,7 +89,7 @@ class Checkout:
     root: Path
     workflows: list[str]
     """The workflow files' names."""
-    seed: Seed
+    csv: EditableCsv
     migration: Migration = field(default_factory=Migration)
     added: set[str] = field(default_factory=set)
     """The workflows that have gained a row."""
@@ -98,20 +98,20 @@ class Checkout:
     def files(self) -> FolderFiles:
         return FolderFiles(self.root)
 
-    def tell(self, path: str, mistake: Mistake, severity: Severity = "warning") -> None:
-        self.migration.tell(self.root / path, self.name, mistake, severity)
+    def report(self, path: str, mistake: Mistake, severity: Severity = "warning") -> None:
+        self.migration.report(self.root / path, self.name, mistake, severity)
 
-    def rows(self, file: str) -> list[SeedRow]:
-        """Give a file's rows, or raise a Mistake if a row could not name that file alone."""
+    def rows(self, file: str) -> list[EditableRow]:
+        """Return a file's rows, or raise a Mistake if a row could not name that file alone."""
         workflow, _ = split_name(file)
         twins = [name for name in self.workflows if name != file and stem(name).lower() == workflow.lower()]
         if twins or workflow != stem(file) or split_name(f"./{workflow}") != (workflow, ""):
             raise Mistake(f"A row could not tell {quoted(file)} from another file.", "Rename it.")
-        return self.seed.rows(workflow)
+        return self.csv.rows(workflow)
 
-    def add(self, file: str, trigger: Trigger) -> SeedRow:
+    def add(self, file: str, trigger: Trigger) -> EditableRow:
         self.added.add(stem(file))
-        return self.seed.add(stem(file), trigger)
+        return self.csv.add(stem(file), trigger)
 
 
 def stem(file: str) -> str:

@@ -13,17 +13,17 @@ from msgspec.structs import replace
 
 from fsc_orchestration.config import Repo, load_config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.migrate.csv_edit import Seed
+from fsc_orchestration.migrate.csv_edit import EditableCsv
 from fsc_orchestration.migrate.github_crons import move_crons
 from fsc_orchestration.migrate.model import RETIRED, Change, Checkout, Migration, read_text, stem
 from fsc_orchestration.migrate.snowflake_tasks import (
     Task,
-    as_before_the_cut_over,
     left_alone,
     move_tasks,
     read_tasks,
-    signposted,
     task_creators,
+    unsuspend_our_own,
+    with_retirement_note,
     write_scripts,
 )
 from fsc_orchestration.migrate.workflow_edit import line_end, without_schedule
@@ -49,7 +49,7 @@ def plan_migration(folder: Path, *, export: Path | None, owner: str | None, now:
     roots = _roots(folder)
     settings = folder / "fsc.toml"
     listed = load_config(settings).repos if settings.exists() else ()
-    tasks = as_before_the_cut_over(read_tasks(export), folder) if export else []
+    tasks = unsuspend_our_own(read_tasks(export), folder) if export else []
     export = export or Path()
     by_repo: dict[str, list[Task]] = defaultdict(list)
     for task in tasks:
@@ -63,12 +63,12 @@ def plan_migration(folder: Path, *, export: Path | None, owner: str | None, now:
         if seed.exists() or any(change.file == seed for change in own.changes):
             scheduled.append((root, repo))
     for task in by_repo.pop("", []):
-        migration.tell(export, "", left_alone(task, task.obstacle))
+        migration.report(export, "", left_alone(task, task.obstacle))
     for first, *others in by_repo.values():
         more = f", like {len(others)} more," if others else ""
         what = f"The task {first.name}{more} is left alone: {first.repo} has no checkout here."
         fix = "Clone it into the folder, under that name, and run this again."
-        migration.tell(export, first.repo, Mistake(what, fix, first.line))
+        migration.report(export, first.repo, Mistake(what, fix, first.line))
     if roots != [folder]:
         known = {repo.name.lower() for repo in listed}
         _list_repos(migration, settings, [own for own in scheduled if own[1].name.lower() not in known])
@@ -131,7 +131,7 @@ def _list_repos(migration: Migration, settings: Path, repos: Sequence[tuple[Path
             mistake = Mistake(
                 "Its folder's name is not a repo's, so it is not listed.", "Add it to fsc.toml."
             )
-            migration.tell(root, repo.name, mistake)
+            migration.report(root, repo.name, mistake)
             continue
         path = json.dumps(root.name, ensure_ascii=False)
         tables.append(ending.join(["[[repo]]", f'name = "{repo.name}"', f"path = {path}", ""]))
@@ -145,7 +145,7 @@ def _list_repos(migration: Migration, settings: Path, repos: Sequence[tuple[Path
     if UNKNOWN_OWNER in new:
         what = "Nothing here tells who owns these repos on GitHub."
         line = new.count("\n", 0, new.index(UNKNOWN_OWNER)) + 1
-        migration.tell(settings, "", Mistake(what, f"Pass --owner, or replace {UNKNOWN_OWNER}.", line))
+        migration.report(settings, "", Mistake(what, f"Pass --owner, or replace {UNKNOWN_OWNER}.", line))
     migration.change(settings, old, new)
 
 
@@ -153,7 +153,7 @@ _NOT_THE_REPOS_OWN = {"dbt_packages", "dbt_modules", "target", "node_modules", "
 
 
 def seed_path(repo: Repo, root: Path) -> str:
-    """Give the CSV that is there, or else a place where dbt would find a new one."""
+    """Return the CSV that is there, or else a place where dbt would find a new one."""
     existing = (path for path in SEED_PATHS if (root / path).exists())
     usual = (path for path in SEED_PATHS if (root / path).parent.is_dir())
     return repo.schedules or next(existing, None) or next(usual, SEED_PATHS[0])
@@ -162,7 +162,7 @@ def seed_path(repo: Repo, root: Path) -> str:
 def migrate_repo(
     repo: Repo, root: Path, tasks: Sequence[Task], export: Path, now: datetime
 ) -> tuple[Migration, list[Task]]:
-    """Give the repo's migration, and the tasks that it makes needless."""
+    """Return the repo's migration, and the tasks that it makes needless."""
     files, path = FolderFiles(root), seed_path(repo, root)
     try:
         content, names = files.read(path), workflow_files(files)
@@ -172,21 +172,21 @@ def migrate_repo(
         filled = old if old and old.strip("\ufeff \t\r\n") else ""
         if filled:
             _refuse_errors(read_csv(repo, path, filled, names))
-        checkout = Checkout(repo.name, root, names, Seed(filled))
+        checkout = Checkout(repo.name, root, names, EditableCsv(filled))
         to_suspend = move_tasks(checkout, tasks, export)
-        checkout.seed.remove(RETIRED)
+        checkout.csv.remove(RETIRED)
         for name in names:
             _migrate_workflow(checkout, name, now)
         project = (files.read("dbt_project.yml") or b"").decode(errors="replace")
         for hook in task_creators(project):
-            checkout.tell("dbt_project.yml", hook)
-        if (new := checkout.seed.text()) != filled:
+            checkout.report("dbt_project.yml", hook)
+        if (new := checkout.csv.text()) != filled:
             _read_back(checkout, read_csv(repo, path, new, names))
             checkout.migration.changes.insert(0, Change(root / path, old, new))
     except Mistake as why:
         refused = Migration()
         mistake = Mistake(f"Nothing in {root.name} is changed. {why.what}", why.fix, why.line)
-        refused.tell(root / path, repo.name, mistake, "error")
+        refused.report(root / path, repo.name, mistake, "error")
         return refused, []
     return checkout.migration, to_suspend
 
@@ -227,9 +227,9 @@ def _migrate_workflow(checkout: Checkout, name: str, now: datetime) -> None:
                 else move_crons(checkout, name, workflow, now)
             )
     except Mistake as why:
-        checkout.tell(path, Mistake(f"The file is left alone. {why.what}", why.fix, why.line), "error")
+        checkout.report(path, Mistake(f"The file is left alone. {why.what}", why.fix, why.line), "error")
         return
-    new, remark = signposted(name, new)
+    new, remark = with_retirement_note(name, new)
     for mistake in (*filter(None, [remark]), *task_creators(old)):
-        checkout.tell(path, mistake)
+        checkout.report(path, mistake)
     checkout.migration.change(checkout.root / path, old, new)

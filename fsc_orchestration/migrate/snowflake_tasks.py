@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.migrate.csv_edit import SeedRow
+from fsc_orchestration.migrate.csv_edit import EditableRow
 from fsc_orchestration.migrate.model import RETIRED, Checkout, Migration, read_text, stem
 from fsc_orchestration.migrate.workflow_edit import line_end
 from fsc_orchestration.schedules.cron import parse_cron
@@ -105,9 +105,9 @@ def _trigger(schedule: str) -> Trigger:
 
 
 def move_tasks(checkout: Checkout, tasks: Sequence[Task], export: Path) -> list[Task]:
-    """Give the running tasks that must be suspended."""
+    """Return the running tasks that must be suspended."""
     # Some repos build their tasks from the seed, and a task outlives the row that made it.
-    built_from_seed = any(row.source for task in tasks for row in checkout.seed.rows(stem(task.file)))
+    built_from_seed = any(row.source for task in tasks for row in checkout.csv.rows(stem(task.file)))
     running = {(task.file, str(task.trigger)) for task in tasks if task.started}
     to_suspend = []
     for task in sorted(tasks, key=lambda task: not task.started):
@@ -120,7 +120,7 @@ def move_tasks(checkout: Checkout, tasks: Sequence[Task], export: Path) -> list[
         except Mistake as mistake:
             remark = left_alone(task, mistake.what)
         if remark:
-            checkout.migration.tell(export, checkout.name, remark)
+            checkout.migration.report(export, checkout.name, remark)
     return to_suspend
 
 
@@ -130,7 +130,7 @@ def left_alone(task: Task, reason: str) -> Mistake:
 
 
 def _move(checkout: Checkout, task: Task, built_from_seed: bool) -> Mistake | None:
-    """Give what a person should know about it."""
+    """Return what a person should know about it."""
     if task.trigger is None:
         raise Mistake(task.obstacle, "")
     if task.file not in checkout.workflows:
@@ -166,7 +166,7 @@ def _move(checkout: Checkout, task: Task, built_from_seed: bool) -> Mistake | No
     return None
 
 
-def _switch_off(checkout: Checkout, task: Task, rows: list[SeedRow]) -> Mistake | None:
+def _switch_off(checkout: Checkout, task: Task, rows: list[EditableRow]) -> Mistake | None:
     """A row that says enabled=true in so many words has been decided on, and stays."""
     undecided = [row for row in rows if row.enabled is None]
     for row in undecided:
@@ -186,7 +186,7 @@ _SCRIPTS = (
 )
 
 
-def as_before_the_cut_over(tasks: Iterable[Task], folder: Path) -> list[Task]:
+def unsuspend_our_own(tasks: Iterable[Task], folder: Path) -> list[Task]:
     """An export made after our SQL ran shows its tasks as suspended. That must not switch their rows off."""
     ours = read_text(folder / RESTORE_FILE) or ""
     return [replace(task, started=True) if _statement(task, "RESUME") in ours else task for task in tasks]
@@ -217,8 +217,8 @@ _REPLACED_SIGN = "# This no longer pauses or resumes any schedule. Use `fsc paus
 _CREATES_TASKS = re.compile(r"^[^#\r\n]*?\bcreate_gha_tasks\b", re.MULTILINE)
 
 
-def signposted(file: str, text: str) -> tuple[str, Mistake | None]:
-    """Give the text with a first line that says what replaced it, and a remark if that line is new."""
+def with_retirement_note(file: str, text: str) -> tuple[str, Mistake | None]:
+    """Return the text with a first line that says what replaced it, and a remark if that line is new."""
     if stem(file) == RETIRED:
         sign = _RETIRED_SIGN
         remark = Mistake(

@@ -21,7 +21,7 @@ def line_end(text: str) -> str:
 
 
 def without_schedule(workflow: WorkflowFile) -> str:
-    """Give the file's text with no schedule, and with workflow_dispatch in its place if it had none."""
+    """Return the file's text with no schedule, and with workflow_dispatch in its place if it had none."""
     on = workflow.root["on"]
     pair = on.pair("schedule")
     assert pair
@@ -83,7 +83,7 @@ def _edit_flow(workflow: WorkflowFile, key: Node, value: Node) -> str:
 
 
 def _comments(text: str, value: Node, start: int, end: int) -> Iterator[int]:
-    """Give where each comment in a span begins. A # inside a value is not one."""
+    """Return where each comment in a span begins. A # inside a value is not one."""
     at = start
     for scalar in value.scalars():
         if at <= scalar.start < end:

@@ -146,7 +146,7 @@ class Cron:
         return days_left < (7 if weekday in self.last_weekdays else 1)
 
     def instants(self, timezone: str, start: datetime, end: datetime | None = None) -> Iterator[datetime]:
-        """Give the UTC instants in [start, end), ascending."""
+        """Return the UTC instants in [start, end), ascending."""
         # A local date is within a day of the UTC one. The calendar's own ends are left out.
         margin = timezone != "UTC"
         start = start.astimezone(UTC)
@@ -170,7 +170,10 @@ class Cron:
                 start = max(start, midnight + times[-1] + timedelta.resolution)
 
     def _across_clock_change(self, timezone: str, day: date) -> list[datetime]:
-        """An expression for every hour follows the clock. Any other fires once, as in Dagster."""
+        """Return the instants of a day on which clocks change.
+
+        A cron for every hour follows the clock. Any other fires once for each time, as in Dagster.
+        """
         zone = ZoneInfo(timezone)
         every_hour = len(self.hours) == HOUR.size
         instants = set()
@@ -188,13 +191,13 @@ class Cron:
 
 
 def _both_readings(wall: datetime) -> tuple[datetime, datetime]:
-    """Equal for an ordinary time, ascending for a repeated one, descending for a skipped one."""
+    """Return a wall time's two instants: equal if ordinary, ascending if repeated, descending if skipped."""
     return wall.astimezone(UTC), wall.replace(fold=1).astimezone(UTC)
 
 
 @lru_cache(maxsize=4096)
 def _steady_midnight(timezone: str, day: date) -> datetime | None:
-    """Give the instant at which a local day begins, or None if its clocks change."""
+    """Return the instant at which a local day begins, or None if its clocks change."""
     zone = ZoneInfo(timezone)
     midnight = datetime.combine(day, time(), zone)
     last_minute = datetime.combine(day, time(23, 59, fold=1), zone)
@@ -260,7 +263,7 @@ def _parse_fields(words: list[str]) -> Cron:
 
 
 def _likely_fix(words: list[str]) -> str | None:
-    """Recognise the slips that people really make."""
+    """Return advice for a common slip, or None."""
     if re.fullmatch(r"[0-5]?[0-9] (2[4-9]|[3-5][0-9]) \* \* \*", " ".join(words)):
         first, second = words[:2]
         return f'For minutes {first} and {second} of every hour, write "{first},{second} * * * *".'

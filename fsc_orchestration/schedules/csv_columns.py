@@ -67,7 +67,7 @@ def _from_pairs(text: str) -> dict[str, str]:
 
 
 def _value(text: str, key: re.Match[str]) -> tuple[str, int]:
-    """Give the value that follows a key, and where the next pair begins."""
+    """Return the value that follows a key, and where the next pair begins."""
     if in_quotes := _QUOTED_VALUE.match(text, key.end()):
         gap = _GAP.match(text, in_quotes.end())
         assert gap
@@ -95,7 +95,7 @@ _NOT_IN_A_REF = re.compile(r"[\s~^:?*\[\\]|\.\.|@\{")
 
 
 def split_name(text: str) -> tuple[str, str]:
-    """Give a workflow's name and its file's ending, which is "" if it was left out."""
+    """Return a workflow's name and its file's ending, which is "" if it was left out."""
     file = unquoted(text).removeprefix("./").removeprefix(f"{WORKFLOWS_FOLDER}/")
     ending = match[0] if (match := re.search(r"\.ya?ml\Z", file, re.IGNORECASE)) else ""
     name = file.removesuffix(ending)
@@ -175,7 +175,7 @@ def _count(column: str, low: int, high: int, text: str) -> int:
 
 
 def _after(text: str) -> tuple[str, ...]:
-    """Give the parts of workflow, repo/workflow or owner/repo/workflow."""
+    """Return the parts of workflow, repo/workflow or owner/repo/workflow."""
     *repo, workflow = (part.strip() for part in text.removeprefix(f"{WORKFLOWS_FOLDER}/").split("/"))
     if len(repo) > 2 or not all((*repo, workflow)) or not text.isprintable() or set(text) & set(",;"):
         raise Mistake(
@@ -214,5 +214,5 @@ _OTHER_WORDS = {
 
 
 def meant_column(squeezed_heading: str) -> str | None:
-    """Give the column that a foreign heading was probably meant to be."""
+    """Return the column that a foreign heading was probably meant to be."""
     return _OTHER_WORDS.get(squeezed_heading) or nearest(squeezed_heading[:40], READERS, cutoff=0.8)

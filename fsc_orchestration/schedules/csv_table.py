@@ -41,7 +41,7 @@ class Table:
         return next((cell for name, cell in zip(self.columns, row.cells, strict=False) if name == column), "")
 
 
-def squeezed(heading: str) -> str:
+def normalized_heading(heading: str) -> str:
     """Make "Workflow Name", "WORKFLOW_NAME" and "workflowName" the same."""
     return re.sub(r"[\W_]+", "", heading.lower())
 
@@ -57,14 +57,14 @@ def read_table(
 
     `known` maps headings to column names. A line break inside a `one_line` column is a quote left open.
     """
-    names = {squeezed(heading): column for heading, column in known.items()}
+    names = {normalized_heading(heading): column for heading, column in known.items()}
     for number, line in enumerate(islice(_LINE.finditer(text), MAX_TITLE_LINES), 1):
         for separator in _SEPARATORS:
-            columns = [names.get(squeezed(heading), "") for heading in line[1].split(separator)]
+            columns = [names.get(normalized_heading(heading), "") for heading in line[1].split(separator)]
             if not set(required) <= set(columns):
                 continue
             header = next(_rows(text, line.start(), number, separator, ()))
-            columns = [names.get(squeezed(heading), "") for heading in header.cells]
+            columns = [names.get(normalized_heading(heading), "") for heading in header.cells]
             if header.stray_quote or not set(required) <= set(columns):
                 continue
             unbroken = {index for index, column in enumerate(columns) if column in one_line}

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
+from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate, islice, pairwise
 
 from fsc_orchestration.config import Repo
@@ -24,26 +26,26 @@ from fsc_orchestration.schedules.workflow_file import WorkflowFile, event_tests,
 _MOST_SUGGESTIONS = 50  # Each one is a search through every name.
 
 
-def check_workflows(repo: Repo, reading: LoadedCsv, files: RepoFiles) -> list[Problem]:
+def check_workflows(repo: Repo, loaded: LoadedCsv, files: RepoFiles) -> list[Problem]:
     """Compare the enabled schedules with their files."""
     names = workflow_files(files)
-    enabled = [schedule for schedule in reading.schedules if schedule.enabled]
+    enabled = [schedule for schedule in loaded.schedules if schedule.enabled]
     if not names:
         what = f"The rows were not compared with workflow files: {WORKFLOWS_FOLDER} has none."
         mistake = Mistake(what, "Check that the repo's `path` is the root of its checkout.")
         needed = any(schedule.uses_github for schedule in enabled)
-        return [mistake.at(reading.file, repo.name, severity="warning")] if needed else []
+        return [mistake.at(loaded.file, repo.name, severity="warning")] if needed else []
     problems: list[Problem] = []
     unguarded: list[WorkflowFile] = []
     for schedule in enabled:
         if schedule.file not in names:
             if schedule.uses_github:
                 missing = _missing(schedule, names if len(problems) < _MOST_SUGGESTIONS else [])
-                problems.append(missing.at(reading.file, repo.name, schedule.workflow))
+                problems.append(missing.at(loaded.file, repo.name, schedule.workflow))
             continue
         try:
             workflow = read_workflow(files, schedule.file)
-            problems += _compare(repo, reading.file, schedule, workflow, files)
+            problems += _compare(repo, loaded.file, schedule, workflow, files)
             unguarded += [workflow] if workflow.branches_line else []
         except Mistake as mistake:
             problems.append(mistake.at(f"{WORKFLOWS_FOLDER}/{schedule.file}", repo.name, schedule.workflow))
@@ -128,14 +130,14 @@ _MINUTE = timedelta(minutes=1)
 _GAPS_COMPARED = 200
 
 
-def check_budget(readings: Sequence[LoadedCsv], per_minute: int, now: datetime) -> list[Problem]:
+def check_budget(csvs: Sequence[LoadedCsv], per_minute: int, now: datetime) -> list[Problem]:
     """Warn of the busiest minute, and the busiest hour, if they are over GitHub's limits."""
     alike: dict[tuple[tuple[str | None, str], ...], list[tuple[str, Schedule]]] = defaultdict(list)
-    for reading in readings:
-        for schedule in reading.schedules:
+    for loaded in csvs:
+        for schedule in loaded.schedules:
             if schedule.enabled and schedule.uses_github:
                 timing = tuple((row.cron, row.timezone) for row in schedule.triggers)
-                alike[timing].append((reading.file, schedule))
+                alike[timing].append((loaded.file, schedule))
     start = datetime.combine(now.astimezone(UTC), time(), UTC)
     load = _load_by_minute([(group[0][1], len(group)) for group in alike.values()], start)
     so_far = [0, *accumulate(load)]
@@ -174,8 +176,8 @@ def _load_by_minute(schedules: Sequence[tuple[Schedule, int]], start: datetime) 
     return [usual + extra for usual, extra in zip(daily * _DAYS_AHEAD, others, strict=True)]
 
 
-def check_shared_instants(reading: LoadedCsv, now: datetime) -> Iterator[Problem]:
-    for schedule in reading.schedules:
+def check_shared_instants(loaded: LoadedCsv, now: datetime) -> Iterator[Problem]:
+    for schedule in loaded.schedules:
         if schedule.enabled and (clash := first_clash(schedule.triggers, now)):
             first, second = (quoted(row.cron or "") for row in clash)
             yield Mistake(
@@ -183,7 +185,7 @@ def check_shared_instants(reading: LoadedCsv, now: datetime) -> Iterator[Problem
                 "same minute, and only the first row's is started.",
                 "Move one of them by a minute.",
                 schedule.line,
-            ).at(reading.file, *schedule.key, severity="warning")
+            ).at(loaded.file, *schedule.key, severity="warning")
 
 
 def first_clash(rows: Sequence[Trigger], now: datetime) -> tuple[Trigger, Trigger] | None:
@@ -204,22 +206,21 @@ def _asks(row: Trigger) -> tuple[object, ...]:
 
 
 def shortest_gap(schedule: Schedule, now: datetime) -> timedelta | None:
-    """Give the least time between two of the coming slots."""
+    """Return the least time between two of the coming slots."""
     slots = islice(slots_between(schedule, now, now + timedelta(days=400)), _GAPS_COMPARED)
     return min((later - earlier for (earlier, _), (later, _) in pairwise(slots)), default=None)
 
 
 _MOST_AFTER_SUGGESTIONS = 20  # Each one is a search through every name.
-_MOST_NAMES_SHOWN = 6
 
 
-def check_order(readings: Sequence[LoadedCsv], *, whole_fleet: bool = True) -> list[Problem]:
+def check_order(csvs: Sequence[LoadedCsv], *, whole_fleet: bool = True) -> list[Problem]:
     """Find unknown names and cycles. Without the whole fleet, other repos' workflows are taken on trust."""
-    places = {s.key: (reading.file, s.line) for reading in readings for s in reading.schedules}
+    places = {s.key: (loaded.file, s.line) for loaded in csvs for s in loaded.schedules}
     upstream = {
         schedule.key: list(dict.fromkeys(trigger.after for trigger in schedule.triggers if trigger.after))
-        for reading in readings
-        for schedule in reading.schedules
+        for loaded in csvs
+        for schedule in loaded.schedules
     }
 
     def problem(key: Key, what: str, fix: str) -> Problem:
@@ -227,7 +228,7 @@ def check_order(readings: Sequence[LoadedCsv], *, whole_fleet: bool = True) -> l
         return Problem(file=file, line=line, what=what, fix=fix, repo=key.repo, workflow=key.workflow)
 
     problems: list[Problem] = []
-    for key, unknown in _unknown(readings, upstream, whole_fleet):
+    for key, unknown in _unknown(csvs, upstream, whole_fleet):
         close = None
         if len(problems) < _MOST_AFTER_SUGGESTIONS:
             close = _nearest_key(unknown, [other for other in upstream if other != key])
@@ -240,25 +241,22 @@ def check_order(readings: Sequence[LoadedCsv], *, whole_fleet: bool = True) -> l
                 else "Give that workflow a row, or correct the name.",
             )
         )
-    for cycle in _cycles(upstream):
-        names = ", ".join(map(str, cycle[:_MOST_NAMES_SHOWN])) + (
-            ", ..." if cycle[_MOST_NAMES_SHOWN:] else ""
-        )
-        fix = "Give one of them a cron in place of its after."
-        problems += [
-            problem(key, f"{quoted(key.workflow)} is in a cycle of afters: {names}.", fix) for key in cycle
-        ]
+    stuck = dict.fromkeys(_in_cycles(upstream))
+    for key in stuck:
+        awaited = next(target for target in upstream[key] if target in stuck)
+        what = f"{quoted(key.workflow)} is caught in a cycle of afters, through {quoted(str(awaited))}."
+        problems.append(problem(key, what, "Give one workflow of the cycle a cron in place of its after."))
     return problems
 
 
 def _unknown(
-    readings: Sequence[LoadedCsv], upstream: Mapping[Key, list[Key]], whole_fleet: bool
+    csvs: Sequence[LoadedCsv], upstream: Mapping[Key, list[Key]], whole_fleet: bool
 ) -> Iterator[tuple[Key, Key]]:
     # A workflow whose row or file is unreadable may well exist, and has a problem of its own already.
     broken = {
-        Key(p.repo, p.workflow) for r in readings for p in r.problems if p.workflow and p.workflow in r.broken
+        Key(p.repo, p.workflow) for r in csvs for p in r.problems if p.workflow and p.workflow in r.broken
     }
-    unread = {problem.repo for reading in readings if not reading.complete for problem in reading.problems}
+    unread = {problem.repo for loaded in csvs if not loaded.complete for problem in loaded.problems}
     repos = {key.repo for key in upstream}
     for key, targets in upstream.items():
         for target in targets:
@@ -274,30 +272,21 @@ def _nearest_key(unknown: Key, keys: Sequence[Key]) -> str | None:
     return nearest(str(unknown), (str(key) for key in keys if key.workflow == unknown.workflow))
 
 
-def _cycles(upstream: Mapping[Key, list[Key]]) -> Iterator[list[Key]]:
-    """Give each group of workflows that wait for one another (Kosaraju's algorithm, without recursion)."""
-    downstream: dict[Key, list[Key]] = {key: [] for key in upstream}
+def _in_cycles(upstream: Mapping[Key, list[Key]]) -> list[Key]:
+    """Return the workflows that both wait for a cycle and are waited for by one."""
+    downstream: dict[Key, list[Key]] = defaultdict(list)
     for key, targets in upstream.items():
         for target in targets:
-            if target in downstream:
-                downstream[target].append(key)
-    unseen = set(upstream)
-    finished = [key for root in upstream for key in _depth_first(root, upstream, unseen)]
-    unseen = set(upstream)
-    for root in reversed(finished):
-        group = sorted(_depth_first(root, downstream, unseen))
-        if len(group) > 1 or (group and root in upstream[root]):
-            yield group
+            downstream[target].append(key)
+    return sorted(upstream.keys() - _sortable(upstream) - _sortable(downstream))
 
 
-def _depth_first(root: Key, edges: Mapping[Key, list[Key]], unseen: set[Key]) -> Iterator[Key]:
-    """Give the unseen keys that root reaches, each after all that it reaches, and mark them seen."""
-    stack = [(root, iter(edges[root]))] if root in unseen else []
-    unseen.discard(root)
-    while stack:
-        _, onward = stack[-1]
-        if following := next((other for other in onward if other in unseen), None):
-            unseen.remove(following)
-            stack.append((following, iter(edges[following])))
-        else:
-            yield stack.pop()[0]
+def _sortable(graph: Mapping[Key, list[Key]]) -> set[Key]:
+    """Return the nodes that no cycle holds up."""
+    sorter, nodes = TopologicalSorter(graph), set()
+    with suppress(CycleError):  # The sorter still hands out all that it can.
+        sorter.prepare()
+    while ready := sorter.get_ready():
+        nodes.update(ready)
+        sorter.done(*ready)
+    return nodes

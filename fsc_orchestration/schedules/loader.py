@@ -21,7 +21,7 @@ from fsc_orchestration.schedules.csv_columns import (
     split_name,
     unquoted,
 )
-from fsc_orchestration.schedules.csv_table import Row, Table, count_lines, read_table, squeezed
+from fsc_orchestration.schedules.csv_table import Row, Table, count_lines, normalized_heading, read_table
 from fsc_orchestration.schedules.model import (
     Key,
     LoadedCsv,
@@ -57,7 +57,7 @@ class CsvRow:
 
 
 def read_schedules_table(text: str) -> Table:
-    """A table whose rows all use `after` may leave the cron column out."""
+    """Read the CSV as a table. It may lack the cron column if its rows use `after`."""
     if marker := _CONFLICT_MARKER.search(text):
         raise _merge_conflict(count_lines(text[: marker.start()]) + 1)
     table = read_table(text, known=HEADINGS, required=(NAME,), one_line=(NAME, CRON))
@@ -82,7 +82,7 @@ def _merge_conflict(line: int) -> Mistake:
 
 def heading_warnings(table: Table) -> Iterator[Mistake]:
     for heading, column in zip(table.header.cells, table.columns, strict=True):
-        meant = None if column or not heading else meant_column(squeezed(heading))
+        meant = None if column or not heading else meant_column(normalized_heading(heading))
         if meant and meant not in table.columns:
             yield Mistake(
                 f"The column {quoted(heading)} is passed over.",
@@ -93,14 +93,14 @@ def heading_warnings(table: Table) -> Iterator[Mistake]:
 
 def read_rows(table: Table) -> Iterator[CsvRow]:
     for row in table.rows:
-        entry = CsvRow(row.line)
+        parsed = CsvRow(row.line)
         try:
             if _is_comment(table, row):
                 continue
-            _read_row(table, row, entry)
+            _read_row(table, row, parsed)
         except Mistake as mistake:
-            entry.errors.append(mistake)
-        yield entry
+            parsed.errors.append(mistake)
+        yield parsed
 
 
 def _is_comment(table: Table, row: Row) -> bool:
@@ -114,12 +114,12 @@ def _is_comment(table: Table, row: Row) -> bool:
     )
 
 
-def _read_row(table: Table, row: Row, entry: CsvRow) -> None:
+def _read_row(table: Table, row: Row, parsed: CsvRow) -> None:
     # A fault in the row's shape shifts its cells, so only a name in the first column can be trusted.
     if table.columns[0] == NAME and row.cells:
-        entry.workflow, entry.ending = split_name(row.cells[0])
+        parsed.workflow, parsed.ending = split_name(row.cells[0])
     _check_shape(table, row)
-    entry.workflow, entry.ending = split_name(table.cell(row, NAME))
+    parsed.workflow, parsed.ending = split_name(table.cell(row, NAME))
     texts: dict[str, str] = {}
     for column, text in zip(table.columns, row.cells, strict=False):
         if (
@@ -132,14 +132,14 @@ def _read_row(table: Table, row: Row, entry: CsvRow) -> None:
     texts.pop(NAME, None)
     for column, text in texts.items():
         try:
-            entry.values[column] = READERS[column](text)
+            parsed.values[column] = READERS[column](text)
         except Mistake as mistake:
-            entry.errors.append(mistake)
+            parsed.errors.append(mistake)
     if CRON in texts and "after" in texts:
         raise Mistake("The row has both a cron and an after.", "Keep one, or give each its own row.")
     if CRON not in texts and "after" not in texts:
-        raise Mistake(f"{quoted(entry.workflow)} has no {CRON}.", 'Give it a cron, such as "15 * * * *".')
-    entry.warnings += _warnings(entry.values)
+        raise Mistake(f"{quoted(parsed.workflow)} has no {CRON}.", 'Give it a cron, such as "15 * * * *".')
+    parsed.warnings += _warnings(parsed.values)
 
 
 def _check_shape(table: Table, row: Row) -> None:
@@ -194,7 +194,7 @@ SEED_NAME = "github_actions__workflows.csv"
 SEED_PATHS = (f"data/{SEED_NAME}", f"seeds/{SEED_NAME}")
 
 
-class _Listing:
+class _WorkflowNames:
     """The repo's workflow files, by their names without the ending."""
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -206,7 +206,7 @@ class _Listing:
             self._spellings[stem.lower()].add(stem)
 
     def spelling(self, workflow: str) -> str:
-        """GitHub minds letter case and spreadsheets do not, so the file's own case wins."""
+        """Return the name in its file's letter case, which GitHub minds and spreadsheets do not."""
         spellings = self._spellings.get(workflow.lower(), ())
         return next(iter(spellings)) if len(spellings) == 1 else workflow
 
@@ -232,19 +232,19 @@ def read_repo(repo: Repo, files: RepoFiles) -> LoadedCsv:
 
 
 def read_csv(repo: Repo, path: str, text: str, workflow_names: Iterable[str]) -> LoadedCsv:
-    """Raises a Mistake if the text is no table of schedules."""
-    table, listing = read_schedules_table(text), _Listing(workflow_names)
-    entries = list(read_rows(table))
+    """Turn a CSV's text into schedules. Raises a Mistake if it is no table of schedules."""
+    table, listing = read_schedules_table(text), _WorkflowNames(workflow_names)
+    rows = list(read_rows(table))
     by_workflow: dict[str, list[CsvRow]] = defaultdict(list)
-    for entry in entries:
-        if entry.workflow:
-            entry.workflow = listing.spelling(entry.workflow)
-            by_workflow[entry.workflow].append(entry)
+    for row in rows:
+        if row.workflow:
+            row.workflow = listing.spelling(row.workflow)
+            by_workflow[row.workflow].append(row)
     schedules = [_schedule(repo, workflow, own, listing) for workflow, own in by_workflow.items()]
 
-    def problems(entry: CsvRow, severity: Severity) -> Iterable[Problem]:
-        for mistake in entry.errors if severity == "error" else entry.warnings:
-            yield replace(mistake.at(path, repo.name, entry.workflow, severity), line=entry.line)
+    def problems(row: CsvRow, severity: Severity) -> Iterable[Problem]:
+        for mistake in row.errors if severity == "error" else row.warnings:
+            yield replace(mistake.at(path, repo.name, row.workflow, severity), line=row.line)
 
     header = CsvRow(table.header.line, warnings=list(heading_warnings(table)))
     return LoadedCsv(
@@ -252,24 +252,24 @@ def read_csv(repo: Repo, path: str, text: str, workflow_names: Iterable[str]) ->
         schedules=tuple(schedule for schedule in schedules if schedule),
         problems=tuple(
             problem
-            for entry in (header, *entries)
-            for problem in (*problems(entry, "error"), *problems(entry, "warning"))
+            for row in (header, *rows)
+            for problem in (*problems(row, "error"), *problems(row, "warning"))
         ),
-        broken=frozenset(entry.workflow for entry in entries if entry.workflow and entry.errors),
-        complete=all(entry.workflow for entry in entries),
+        broken=frozenset(row.workflow for row in rows if row.workflow and row.errors),
+        complete=all(row.workflow for row in rows),
     )
 
 
-def _schedule(repo: Repo, workflow: str, entries: list[CsvRow], listing: _Listing) -> Schedule | None:
+def _schedule(repo: Repo, workflow: str, rows: list[CsvRow], listing: _WorkflowNames) -> Schedule | None:
     """Join a workflow's rows. A row that contradicts an earlier one gains an error."""
     agreed: dict[str, Any] = {}
-    for entry in entries:
-        if entry.errors:
+    for row in rows:
+        if row.errors:
             continue
-        own = {column: entry.values[column] for column in Policy.__struct_fields__ if column in entry.values}
-        if entry.ending:
-            own["file"] = workflow + entry.ending
-        entry.errors += [
+        own = {column: row.values[column] for column in Policy.__struct_fields__ if column in row.values}
+        if row.ending:
+            own["file"] = workflow + row.ending
+        row.errors += [
             Mistake(
                 f"An earlier row of {quoted(workflow)} has another {column}.",
                 "A workflow has only one. Make the rows agree, or give it on one row only.",
@@ -277,9 +277,9 @@ def _schedule(repo: Repo, workflow: str, entries: list[CsvRow], listing: _Listin
             for column, value in own.items()
             if agreed.get(column, value) != value
         ]
-        if not entry.errors:
+        if not row.errors:
             agreed |= own
-    good = [entry for entry in entries if not entry.errors]
+    good = [row for row in rows if not row.errors]
     candidates = [agreed.pop("file")] if "file" in agreed else listing.files(workflow)
     if good and len(candidates) > 1:
         good[0].errors.append(
@@ -288,13 +288,13 @@ def _schedule(repo: Repo, workflow: str, entries: list[CsvRow], listing: _Listin
         return None
     if not good:
         return None
-    enabled = [entry for entry in good if entry.values.get("enabled", True)]
-    disabled = [entry for entry in good if not entry.values.get("enabled", True)]
+    enabled = [row for row in good if row.values.get("enabled", True)]
+    disabled = [row for row in good if not row.values.get("enabled", True)]
     return Schedule(
         repo=repo.name,
         workflow=workflow,
-        triggers=tuple(_trigger(repo, entry.values, listing) for entry in enabled or good),
-        disabled_triggers=tuple(_trigger(repo, entry.values, listing) for entry in disabled if enabled),
+        triggers=tuple(_trigger(repo, row.values, listing) for row in enabled or good),
+        disabled_triggers=tuple(_trigger(repo, row.values, listing) for row in disabled if enabled),
         file=candidates[0] if candidates else None,
         enabled=bool(enabled),
         policy=replace(repo.policy, **agreed),
@@ -302,7 +302,7 @@ def _schedule(repo: Repo, workflow: str, entries: list[CsvRow], listing: _Listin
     )
 
 
-def _trigger(repo: Repo, values: dict[str, Any], listing: _Listing) -> Trigger:
+def _trigger(repo: Repo, values: dict[str, Any], listing: _WorkflowNames) -> Trigger:
     return Trigger(
         cron=values.get(CRON),
         timezone=values.get("timezone", "UTC"),
@@ -313,7 +313,7 @@ def _trigger(repo: Repo, values: dict[str, Any], listing: _Listing) -> Trigger:
     )
 
 
-def _upstream(repo: Repo, parts: tuple[str, ...], listing: _Listing) -> Key:
+def _upstream(repo: Repo, parts: tuple[str, ...], listing: _WorkflowNames) -> Key:
     *named, workflow = parts
     # What is left out, the owner or both owner and repo, is this repo's.
     name = "/".join([*repo.name.split("/")[: 2 - len(named)], *named])
@@ -332,7 +332,7 @@ def is_checkout(folder: Path) -> bool:
 
 
 def checkout_around(csv: Path) -> Path | None:
-    """Give the folder with a seed's workflow files. A CSV that merely lies in some repo has none."""
+    """Return the folder with a seed's workflow files. A CSV that merely lies in some repo has none."""
     if csv.name != SEED_NAME and csv.parent.name not in ("data", "seeds"):
         return None
     for folder in csv.parents:
@@ -344,7 +344,7 @@ def checkout_around(csv: Path) -> Path | None:
 
 
 def origin_name(root: Path) -> str | None:
-    """Give owner/repo from the checkout's origin. The URL itself may hold a token, and goes no further."""
+    """Return owner/repo from the checkout's origin. The URL itself may hold a token, and goes no further."""
     if not (root / ".git").exists():
         return None
     command = ["git", f"--git-dir={root / '.git'}", "config", "--local", "--get", "remote.origin.url"]

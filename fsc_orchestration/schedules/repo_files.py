@@ -18,10 +18,10 @@ class RepoFiles(Protocol):
     """Paths start at the repo's root and use forward slashes."""
 
     def read(self, path: str) -> bytes | None:
-        """Give the file's content, or None if there is no such file."""
+        """Return the file's content, or None if there is no such file."""
 
     def list(self, folder: str) -> list[str]:
-        """Give the names of the files in a folder; none if the folder is absent."""
+        """Return the names of the files in a folder; none if the folder is absent."""
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ _LOCAL_CALL = f"./{WORKFLOWS_FOLDER}/"
 
 
 def event_tests(workflow: WorkflowFile, files: RepoFiles) -> Iterator[tuple[str, Mistake]]:
-    """Give each test with its file: a reusable workflow sees its caller's event."""
+    """Return each test with its file: a reusable workflow sees its caller's event."""
     waiting, seen = [workflow], {workflow.path}
     while waiting:
         current = waiting.pop()

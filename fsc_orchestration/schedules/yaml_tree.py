@@ -40,7 +40,7 @@ class Node:
         return found[0] if found else None
 
     def __getitem__(self, name: str) -> "Node":
-        """Give a key's value, or null if there is no such key."""
+        """Return a key's value, or null if there is no such key."""
         pair = self.pair(name)
         return pair[1] if pair else Node("scalar", self.line, self.end, self.end)
 
@@ -53,7 +53,7 @@ class Node:
             waiting += reversed(node.children)
 
     def meaning(self) -> Any:
-        """Give what it says, without where."""
+        """Return what it says, without where."""
         return self.text if self.kind == "scalar" else (self.kind, [own.meaning() for own in self.children])
 
 
@@ -89,7 +89,7 @@ class _Builder:
         ]
 
     def _node(self, event: Any, events: Iterator[Any], depth: int) -> tuple[Node, int]:
-        """Give the node that an event begins, and its height."""
+        """Return the node that an event begins, and its height."""
         line = event.start_mark.line + 1
         start, end = event.start_mark.index + self._offset, event.end_mark.index + self._offset
         if isinstance(event, yaml.AliasEvent):

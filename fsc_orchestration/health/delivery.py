@@ -1,30 +1,27 @@
 """Sending the outbox through Apprise. An alert is marked only after its sink took it, so none is lost."""
 
 import logging
+import threading
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection
+from msgspec import Struct
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.health.digests import Message, digests, is_an_end, one_by_one
-from fsc_orchestration.health.sinks import DEFAULT_ROUTE, Sink, all_sinks, sinks_of, without_secrets
+from fsc_orchestration.health.digests import Message, batches, fallbacks, message_for
+from fsc_orchestration.health.sinks import DEFAULT_ROUTE, Sink, all_sinks, send, sinks_of, without_secrets
 from fsc_orchestration.ledger import outbox
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.outbox import Alert, Backlog, Event
-from fsc_orchestration.text import defused
 from fsc_orchestration.times import utc_now
 
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = timedelta(seconds=4), timedelta(minutes=1)
 _WAIT_SECONDS = 1
-_TONES = {
-    Event.OPENED: "failure",
-    Event.REMINDER: "failure",
-    Event.RECOVERED: "success",
-    Event.NOTICE: "info",
-    Event.LAPSED: "success",
-}
+# Apprise does not say why a message failed, so only further tries tell a refused one from a dead sink.
+_FAILURES_OF_A_DEAD_SINK, _FAILURES_BEFORE_FALLBACK = 3, 4
 
 _log = logging.getLogger(__name__)
 
@@ -39,15 +36,8 @@ def routing_gaps(config: Config) -> Iterator[str]:
         if not config.variable(variable):
             yield f'{variable} is not set, so the route "{name}" gets no alerts.'
     for sink in sinks:
-        if not _is_understood(sink):
+        if not sink.is_understood:
             yield f"{sink.label} is not an Apprise URL. For a plain webhook, write jsons://HOST/PATH."
-
-
-def _is_understood(sink: Sink) -> bool:
-    from apprise import Apprise
-
-    hide_urls_from_logs()
-    return bool(Apprise().add(sink.url))
 
 
 def send_test_alert(config: Config) -> list[tuple[str, bool]]:
@@ -67,31 +57,35 @@ def send_directly(config: Config, event: Event, incident: str, title: str, body:
         return any(list(pool.map(lambda sink: send(sink, message), sinks_of(config, DEFAULT_ROUTE))))
 
 
-def send(sink: Sink, message: Message) -> bool:
-    if message.event is Event.LAPSED and not sink.keeps_incidents:
-        return True
-    from apprise import Apprise, NotifyFormat
+class _Retry(Struct, frozen=True):
+    """What a sink has failed to take, and when to try again."""
 
-    hide_urls_from_logs()
-    url = sink.url
-    if sink.keeps_incidents:
-        action = "resolve" if is_an_end(message) else "trigger"
-        url += f"{'&' if '?' in url else '?'}action={action}&dedup={message.incident}"
-    services = Apprise()
-    return services.add(url) and bool(
-        services.notify(
-            title=defused(message.title),
-            body=defused(message.body or message.title),
-            notify_type=_TONES[message.event],
-            body_format=NotifyFormat.TEXT,
-        )
-    )
+    at: datetime
+    pause: timedelta
+    failures: Counter[int]
+    """For each alert that waits for the sink, by id."""
 
 
-def hide_urls_from_logs() -> None:
-    """Both libraries log the paths that they ask for, and a webhook's path is its password."""
-    logging.getLogger("apprise").disabled = True
-    logging.getLogger("urllib3").setLevel(logging.ERROR)
+class _SharedTurn:
+    """One turn for all of a process's sending threads. On PostgreSQL a turn takes a connection."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._lock, self._turn, self._holders = ledger, threading.Lock(), ExitStack(), 0
+
+    def join(self) -> bool:
+        """Returns False while another process is sending. True obliges the caller to `leave`."""
+        with self._lock:
+            if self._holders or self._turn.enter_context(self._ledger.turn("alerts")):
+                self._holders += 1
+            else:
+                self._turn.close()
+            return self._holders > 0
+
+    def leave(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._turn.close()
 
 
 class Courier:
@@ -99,80 +93,127 @@ class Courier:
 
     def __init__(self, ledger: Ledger, config: Config, clock: Callable[[], datetime], pool: Executor) -> None:
         self._ledger, self._config, self._clock, self._pool = ledger, config, clock, pool
+        self._turn = _SharedTurn(ledger)
         self._sending: dict[Sink, Future[None]] = {}
-        self._failing: dict[Sink, tuple[datetime, timedelta]] = {}
-        """When to try each again, and how long a pause that makes."""
+        self._retries: dict[Sink, _Retry] = {}
         self._stalled: tuple[Backlog, set[Sink]] | None = None
         """While this holds there is nothing to try, and a long outbox need not be read."""
 
     @property
     def is_failing(self) -> bool:
-        return bool(self._failing)
+        return bool(self._retries)
 
     def run(self, backlog: Backlog) -> None:
         for sink in [sink for sink, future in self._sending.items() if future.done()]:
             self._sending.pop(sink).result()
         if not backlog.count:
-            self._failing.clear()
+            self._retries.clear()
             return
-        now = self._clock()
-        resting = {sink for sink, (retry_at, _) in list(self._failing.items()) if now < retry_at}
-        if self._stalled == (backlog, resting):
+        now, retries = self._clock(), dict(self._retries)
+        # The lower bound ends a pause when the clock is set back.
+        resting = {sink for sink, retry in retries.items() if retry.at - retry.pause <= now < retry.at}
+        if self._stalled == (backlog, resting) or not self._turn.join():
             return
-        with self._ledger.read() as db:
-            waiting = outbox.waiting(db)
-        owed = self._owed(waiting).keys()
-        self._stalled = (backlog, resting) if owed and owed <= resting else None
-        started = {
-            sink: self._pool.submit(self._deliver, sink) for sink in owed - resting - self._sending.keys()
-        }
-        self._sending |= started
-        if self._finished(waiting):  # The URL that they were waiting for has been taken out.
-            with self._ledger.write() as db:
-                self._remove_finished(db)
+        try:
+            owed = self._read_outbox()
+            # A new alert does not wait for the pause: the sink may have refused only the old ones.
+            due = [
+                sink
+                for sink, alerts in owed.items()
+                if sink not in resting or any(alert.id not in retries[sink].failures for alert in alerts)
+            ]
+            self._stalled = (backlog, resting) if owed and not due else None
+            started = {sink: self._start(sink, owed[sink]) for sink in due if sink not in self._sending}
+            self._sending |= started
+        finally:
+            self._turn.leave()
         wait(started.values(), _WAIT_SECONDS)
 
-    def _deliver(self, sink: Sink) -> None:
-        with self._ledger.turn(f"alerts-{sink.fingerprint}") as is_ours:
-            if not is_ours:
-                return
-            with self._ledger.read() as db:
-                waiting = self._owed(outbox.waiting(db)).get(sink, [])
-            for message in one_by_one(waiting) if sink.keeps_incidents else digests(waiting):
-                if not send(sink, message):
-                    self._back_off(sink)
-                    return
-                with self._ledger.write() as db:
-                    outbox.mark_sent(db, message.alerts, sink.fingerprint)
-                    self._remove_finished(db)
-            self._failing.pop(sink, None)
-
-    def _back_off(self, sink: Sink) -> None:
-        if sink not in self._failing:
-            _log.warning("%s did not take an alert. It stays in the outbox, and is tried again.", sink.label)
-        pause = (
-            min(self._failing[sink][1] * 2, _LONGEST_BACK_OFF) if sink in self._failing else _FIRST_BACK_OFF
-        )
-        self._failing[sink] = self._clock() + pause, pause
-
-    def _routes(self, waiting: Sequence[Alert]) -> dict[str, dict[str, Sink]]:
-        routes = {alert.route for alert in waiting}
-        return {route: {sink.fingerprint: sink for sink in sinks_of(self._config, route)} for route in routes}
-
-    def _owed(self, waiting: Sequence[Alert]) -> dict[Sink, list[Alert]]:
-        routes = self._routes(waiting)
+    def _read_outbox(self) -> dict[Sink, list[Alert]]:
+        """Give each sink's alerts, and remove those whose last sink has been taken out of their route."""
+        with self._ledger.read() as db:
+            waiting = outbox.waiting(db)
+        routes = {route: sinks_of(self._config, route) for route in {alert.route for alert in waiting}}
         owed: dict[Sink, list[Alert]] = {}
+        finished = []
         for alert in waiting:
-            for fingerprint, sink in routes[alert.route].items():
-                if fingerprint not in alert.sent_to:
-                    owed.setdefault(sink, []).append(alert)
+            lacking = [sink for sink in routes[alert.route] if sink.fingerprint not in alert.sent_to]
+            for sink in lacking:
+                owed.setdefault(sink, []).append(alert)
+            if alert.sent_to and not lacking:
+                finished.append(alert.id)
+        if finished:
+            with self._ledger.write() as db:
+                outbox.remove(db, finished)
         return owed
 
-    def _finished(self, waiting: Sequence[Alert]) -> list[int]:
-        routes = self._routes(waiting)
-        return [
-            alert.id for alert in waiting if alert.sent_to and alert.sent_to >= routes[alert.route].keys()
-        ]
+    def _start(self, sink: Sink, waiting: Sequence[Alert]) -> Future[None]:
+        def deliver() -> None:
+            try:
+                self._deliver(sink, waiting)
+            finally:
+                self._turn.leave()
 
-    def _remove_finished(self, db: Connection) -> None:
-        outbox.remove(db, self._finished(outbox.waiting(db)))
+        self._turn.join()
+        return self._pool.submit(deliver)
+
+    def _deliver(self, sink: Sink, waiting: Sequence[Alert]) -> None:
+        """An alert that fails holds up only the later ones of its own subject."""
+        before = self._retries[sink].failures if sink in self._retries else Counter[int]()
+        failures = Counter({alert.id: before[alert.id] for alert in waiting})
+        waiting = _least_failed_first(waiting, failures)
+        queue = deque(([alert] for alert in waiting) if sink.keeps_incidents else batches(waiting))
+        held: set[str] = set()
+        failed_in_a_row = 0
+        while queue and failed_in_a_row < _FAILURES_OF_A_DEAD_SINK:
+            if not (batch := [alert for alert in queue.popleft() if alert.subject not in held]):
+                continue
+            message, failed_before = message_for(batch), max(failures[alert.id] for alert in batch)
+            may_fall_back = not message.digest_of and failed_before >= _FAILURES_BEFORE_FALLBACK
+            if send(sink, message) or (may_fall_back and _send_fallback(sink, message)):
+                self._mark_sent(sink, batch)
+                for alert in batch:
+                    del failures[alert.id]
+                failed_in_a_row = 0
+                continue
+            failures.update(alert.id for alert in batch)
+            failed_in_a_row += 1
+            if message.digest_of and failed_before:
+                queue.extendleft([alert] for alert in reversed(batch))
+            else:
+                held.update(alert.subject for alert in batch)
+        if failures:
+            self._back_off(sink, failures)
+        else:
+            self._retries.pop(sink, None)
+
+    def _mark_sent(self, sink: Sink, batch: Sequence[Alert]) -> None:
+        routes = {route: sinks_of(self._config, route) for route in {alert.route for alert in batch}}
+        needed = {alert.id: {each.fingerprint for each in routes[alert.route]} for alert in batch}
+        with self._ledger.write() as db:
+            sent_to = outbox.mark_sent(db, list(needed), sink.fingerprint)
+            outbox.remove(db, [alert for alert, sinks in sent_to.items() if sinks >= needed[alert]])
+
+    def _back_off(self, sink: Sink, failures: Counter[int]) -> None:
+        last = self._retries.get(sink)
+        if not last:
+            _log.warning("%s did not take an alert. It stays in the outbox, and is tried again.", sink.label)
+        pause = min(last.pause * 2, _LONGEST_BACK_OFF) if last else _FIRST_BACK_OFF
+        self._retries[sink] = _Retry(self._clock() + pause, pause, failures)
+
+
+def _least_failed_first(waiting: Sequence[Alert], failures: Counter[int]) -> list[Alert]:
+    """Sort by subject, so that each one's alerts keep their order."""
+    by_subject = Counter[str]()
+    for alert in waiting:
+        by_subject[alert.subject] += failures[alert.id]
+    return sorted(waiting, key=lambda alert: by_subject[alert.subject])
+
+
+def _send_fallback(sink: Sink, refused: Message) -> bool:
+    if not any(send(sink, message) for message in fallbacks(refused)):
+        return False
+    # The sink may have been down until this moment, and would now take the whole.
+    if not send(sink, refused):
+        _log.warning('%s refused the alert "%s", and took a shorter one.', sink.label, refused.title)
+    return True

@@ -36,7 +36,7 @@ def read_evidence(db: Connection, schedule: Schedule, open_slots: Sequence[Slot]
 def merge_evidence(schedule: Schedule, known: Iterable[Slot], changed: Iterable[Slot]) -> list[Slot]:
     """Add newer readings of slots, and drop the slots that no longer count."""
     by_id = {slot.id: slot for slot in (*known, *changed)}
-    ordered = sorted(by_id.values(), key=lambda slot: slot.due_at, reverse=True)
+    ordered = sorted(by_id.values(), key=lambda slot: (slot.due_at, slot.sequence), reverse=True)
     enough = _enough(ordered, schedule) or _DEEPEST
     kept, older = ordered[:enough], ordered[enough:]
     if not older:

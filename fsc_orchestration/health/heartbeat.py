@@ -8,7 +8,7 @@ import requests
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.github.standing import LONG_AGO
-from fsc_orchestration.health.delivery import hide_urls_from_logs
+from fsc_orchestration.health.sinks import hide_urls_from_logs
 
 EVERY = timedelta(seconds=30)
 _TIMEOUT_SECONDS = 10

@@ -1,6 +1,5 @@
 """Writing incidents' changes to the ledger, each with its alert, in one transaction."""
 
-import hashlib
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -36,7 +35,7 @@ def record(
             alert = Alert(
                 route=incident.route,
                 event=event,
-                incident=_name(incident),
+                incident=incident.name,
                 title=title,
                 body=body,
                 created_at=now,
@@ -82,11 +81,6 @@ def _updated(incident: Incident, finding: Finding, config: Config) -> Incident:
     """Its route stays, so that whoever heard of it also hears of its end."""
     fresh = _incident(finding, config, incident.opened_at)
     return replace(incident, kind=fresh.kind, title=fresh.title, detail=fresh.detail)
-
-
-def _name(incident: Incident) -> str:
-    digest = hashlib.sha256(f"{incident.subject} {incident.opened_at.timestamp()}".encode()).hexdigest()
-    return f"fsc-{digest[:24]}"
 
 
 def _last_success(db: Connection, incident: Incident, now: datetime) -> str:

@@ -81,7 +81,7 @@ class Ledger:
         if self._file:
             from filelock import FileLock, Timeout
 
-            lock = FileLock(self._file.with_name(f"{job}.lock"), blocking=False)
+            lock = FileLock(self._file.with_name(f"{job}.lock"), blocking=False, thread_local=False)
             try:
                 with suppress(Timeout):
                     lock.acquire()

@@ -1,5 +1,6 @@
 """Incidents: each is one thing that is wrong, from when it begins until it recovers."""
 
+import hashlib
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
@@ -11,6 +12,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, union_all,
 from fsc_orchestration.ledger.tables import incidents
 
 _OPEN = select(incidents).where(incidents.c.closed_at.is_(None))
+_CLOSED_SINCE = select(incidents).where(incidents.c.closed_at >= bindparam("start"))
 _SPANS = select(incidents.c.subject, incidents.c.began_at, incidents.c.closed_at).where(
     incidents.c.subject.in_(bindparam("subjects"))
 )
@@ -38,6 +40,12 @@ class Incident(Struct, frozen=True, kw_only=True):
     """When it was last put in the outbox. None: it may yet pass by itself, or wait for its details."""
     closed_at: datetime | None = None
 
+    @property
+    def name(self) -> str:
+        """What its alerts, and a pager, know it by."""
+        digest = hashlib.sha256(f"{self.subject} {self.opened_at.timestamp()}".encode()).hexdigest()
+        return f"fsc-{digest[:24]}"
+
 
 class Span(Struct, frozen=True):
     subject: str
@@ -48,6 +56,10 @@ class Span(Struct, frozen=True):
 def still_open(db: Connection) -> list[Incident]:
     found = [Incident(**row) for row in db.execute(_OPEN).mappings()]
     return sorted(found, key=lambda incident: incident.id)
+
+
+def closed_since(db: Connection, start: datetime) -> list[Incident]:
+    return [Incident(**row) for row in db.execute(_CLOSED_SINCE, {"start": start}).mappings()]
 
 
 def spans(db: Connection, subjects: Collection[str], since: datetime) -> list[Span]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import Connection, delete, func, insert, select, update
 
+from fsc_orchestration.ledger import incidents
 from fsc_orchestration.ledger.tables import outbox
 
 _ALL = select(outbox).order_by(outbox.c.id)
@@ -30,12 +31,14 @@ class Alert(Struct, frozen=True, kw_only=True):
     route: str
     event: Event
     incident: str
-    """Names the incident in all of its alerts, and in PagerDuty."""
+    """Names the incident in all of its alerts, and in a pager."""
     title: str
     body: str
     created_at: datetime
     sent_to: frozenset[str] = frozenset()
     """The fingerprints of the sinks that have it."""
+    subject: str = ""
+    """That of its incident, which `waiting` looks up. A relapse is a new incident with the same subject."""
 
 
 class Backlog(Struct, frozen=True):
@@ -45,15 +48,25 @@ class Backlog(Struct, frozen=True):
 
 def add(db: Connection, alert: Alert) -> None:
     values = asdict(alert) | {"sent_to": ""}
-    del values["id"]
+    del values["id"], values["subject"]
     db.execute(insert(outbox), values)
 
 
 def waiting(db: Connection) -> list[Alert]:
     """Oldest first."""
+    rows = db.execute(_ALL).mappings().all()
+    if not rows:
+        return []
+    oldest = min(row["created_at"] for row in rows)
+    subjects = {
+        each.name: each.subject for each in incidents.still_open(db) + incidents.closed_since(db, oldest)
+    }
     return [
-        Alert(**{**row, "event": Event(row["event"]), "sent_to": frozenset(row["sent_to"].split())})
-        for row in db.execute(_ALL).mappings()
+        Alert(
+            **{**row, "event": Event(row["event"]), "sent_to": frozenset(row["sent_to"].split())},
+            subject=subjects.get(row["incident"], row["incident"]),
+        )
+        for row in rows
     ]
 
 
@@ -62,8 +75,11 @@ def backlog(db: Connection) -> Backlog:
     return Backlog(*row)
 
 
-def mark_sent(db: Connection, ids: Collection[int], sink: str) -> None:
-    db.execute(update(outbox).where(outbox.c.id.in_(ids)).values(sent_to=outbox.c.sent_to + f" {sink}"))
+def mark_sent(db: Connection, ids: Collection[int], sink: str) -> dict[int, frozenset[str]]:
+    """Record that a sink took these alerts, and give the sinks that now have each."""
+    marking = update(outbox).where(outbox.c.id.in_(ids)).values(sent_to=outbox.c.sent_to + f" {sink}")
+    marked = db.execute(marking.returning(outbox.c.id, outbox.c.sent_to))
+    return {row.id: frozenset(row.sent_to.split()) for row in marked}
 
 
 def remove(db: Connection, ids: Collection[int]) -> None:

@@ -1,5 +1,7 @@
 import pytest
+from requests.adapters import HTTPAdapter
 
+from tests.health.services import Services
 from tests.health.watched import WatchedRig
 from tests.health.webhook import Webhook
 
@@ -14,6 +16,20 @@ def hook():
 def other_hook():
     with Webhook() as hook:
         yield hook
+
+
+@pytest.fixture
+def services(monkeypatch):
+    """Apprise fixes the services' addresses, so every request is turned to loopback on its way out."""
+    send = HTTPAdapter.send
+
+    def send_to_loopback(adapter, request, **options):
+        request.url = f"http://{services.address}/{request.url.partition('://')[2]}"
+        return send(adapter, request, **options | {"proxies": {}})
+
+    with Services() as services:
+        monkeypatch.setattr(HTTPAdapter, "send", send_to_loopback)
+        yield services
 
 
 @pytest.fixture

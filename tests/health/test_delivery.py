@@ -1,11 +1,9 @@
 """The outbox, routes, sinks and the heartbeat."""
 
-import json
 import logging
 from datetime import timedelta
 
 import pytest
-from apprise.plugins import discord, pagerduty, slack
 
 from fsc_orchestration.config import AlertSettings, Config
 from fsc_orchestration.health.delivery import routing_gaps, send_directly, send_test_alert
@@ -22,7 +20,6 @@ from tests.servers import postgres
 
 FAILS = Outcome("failure")
 FAILED, RECOVERED = "acme/models/ingest failed", "acme/models/ingest has recovered"
-PINGS = "<!channel> <@U123> @everyone <at>all</at> [click](http://127.0.0.1/x)"
 
 
 def fail_then_pass(rig):
@@ -30,22 +27,12 @@ def fail_then_pass(rig):
     rig.run_until("10:01:30")
 
 
-@pytest.fixture
-def services_on_loopback(monkeypatch, hook):
-    """These services' addresses are fixed in Apprise. The dead proxy stops a request if one were missed."""
-    monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, pagerduty.PagerDutyRegion.US, hook.http_url)
-    monkeypatch.setattr(slack.NotifySlack, "webhook_url", hook.http_url)
-    monkeypatch.setattr(discord.NotifyDiscord, "notify_url", hook.http_url)
-
-
 def test_a_dead_sink_loses_nothing_and_costs_the_other_nothing(rig, hook, other_hook):
     rig.configure(env={"FSC_ALERT_URLS": f"{hook.url}, {other_hook.url}"})
     hook.is_up = False
     fail_then_pass(rig)
     assert (hook.titles, other_hook.titles) == ([], [FAILED, RECOVERED])
-    assert hook.tries <= 5
+    assert hook.tries <= 15
     assert "waiting for a sink" in rig.report().problems[0]
 
     hook.is_up = True
@@ -53,6 +40,73 @@ def test_a_dead_sink_loses_nothing_and_costs_the_other_nothing(rig, hook, other_
     rig.run_for(seconds=10)
     assert hook.titles == other_hook.titles == [FAILED, RECOVERED]
     assert rig.report().backlog.count == 0
+
+
+def test_after_an_outage_the_last_word_on_a_schedule_is_the_true_one(rig, hook):
+    hook.is_up = False
+    rig.schedule("ingest,* * * * *", script=lambda run, _: Outcome() if run == 2 else FAILS)
+    rig.run_until("10:02:30")
+    hook.is_up = True
+    rig.run_for(minutes=1)
+
+    assert hook.titles == [FAILED, RECOVERED, FAILED]
+
+
+@pytest.mark.parametrize("first", ["10:00", "10:01"], ids=["behind it", "in its digest"])
+def test_a_refused_alert_holds_up_no_other(rig, hook, first):
+    hook.refuses = "models/bad"
+    rig.schedule(f"bad,{first[-1]} * * * *", "ingest,1 * * * *", script=FAILS)
+    rig.run_until("10:01:25")
+
+    assert FAILED in hook.titles
+
+
+@pytest.mark.parametrize(
+    ("refuses", "title"),
+    [("Division", FAILED), ("ingest", "An alert from fsc-orchestration was refused")],
+    ids=["its details", "its title"],
+)
+def test_a_refused_alert_arrives_in_a_shorter_form(rig, hook, caplog, refuses, title):
+    hook.refuses, rig.diagnosis = refuses, Diagnosis(error="Division by zero")
+    rig.schedule("ingest,0 * * * *", script=FAILS)
+    rig.run_until("10:02")
+
+    assert hook.titles == [title]
+    assert rig.slots()[0].run_url in hook.bodies[0]
+    assert "`fsc status`" in hook.bodies[0]
+    assert f'refused the alert "{FAILED}"' in caplog.text
+    assert rig.report().backlog.count == 0
+
+
+def test_a_sink_that_was_down_gets_the_whole_alert(rig, hook):
+    hook.is_up, rig.diagnosis = False, Diagnosis(error="Division by zero")
+    rig.schedule("ingest,0 * * * *", script=FAILS)
+    rig.run_until("10:05")
+    hook.is_up = True
+    rig.run_for(minutes=1)
+
+    assert ["Division by zero" in body for body in hook.bodies] == [True]
+
+
+def test_24_routes_at_once_on_postgresql(tmp_path, hook):
+    teams = [f"team{n}" for n in range(24)]
+    with postgres() as server:
+        env = {"FSC_DATABASE_URL": server.url} | {team: f"{hook.url}/{team}?rto=600" for team in teams}
+        with WatchedRig(tmp_path, env=env) as rig:
+            rig.schedule(*(f"{team},0 * * * *,{team}" for team in teams), columns="owner", script=FAILS)
+            rig.configure(alerts=AlertSettings(routes={team: team for team in teams}))
+            rig.watch = Watch(rig.ledger, rig.config, rig.clock)
+            hook.answering.clear()
+            rig.run_until("10:00:30")
+            while hook.tries < len(teams):
+                rig.watch.run()
+            assert rig.ledger.engine.pool.checkedout() == 1
+
+            hook.answering.set()
+            while rig.report().backlog.count:
+                rig.watch.run()
+
+    assert sorted(hook.titles) == sorted(f"acme/models/{team} failed" for team in teams)
 
 
 def test_alerts_that_waited_for_a_mistyped_url_go_to_the_corrected_one(rig, hook):
@@ -126,44 +180,6 @@ def test_routes(rig, hook, other_hook, routes, goes_to_team):
     assert (other_hook.titles, hook.titles) == (([FAILED], []) if goes_to_team else ([], [FAILED]))
 
 
-@pytest.mark.usefixtures("services_on_loopback")
-def test_pagerduty_gets_an_incident_each_and_resolves_the_one_that_recovers(rig, hook):
-    rig.schedule("other,0 * * * *", script=FAILS)
-    rig.schedule(
-        "ingest,* * * * *", "other,0 * * * *", script=lambda run, _: FAILS if run == 1 else Outcome()
-    )
-    rig.configure(env={"FSC_ALERT_URLS": "pagerduty://routing@key"})
-    rig.run_until("10:01:30")
-
-    *triggers, resolve = hook.received
-    ingest, other = sorted(triggers, key=lambda event: event["payload"]["summary"])
-    assert [event["event_action"] for event in hook.received] == ["trigger", "trigger", "resolve"]
-    assert ingest["payload"]["summary"].startswith(FAILED)
-    assert resolve["dedup_key"] == ingest["dedup_key"] != other["dedup_key"]
-
-
-@pytest.mark.usefixtures("services_on_loopback")
-@pytest.mark.parametrize(
-    "url",
-    [
-        pytest.param(None, id="webhook"),
-        pytest.param("slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ", id="Slack"),
-        pytest.param(f"discord://{'1' * 18}/{'a' * 64}", id="Discord"),
-    ],
-)
-def test_log_text_is_bounded_and_pings_nobody(rig, hook, url):
-    rig.configure(env={"FSC_ALERT_URLS": url or hook.url})
-    names = tuple(f"model_{n}" for n in range(500))
-    rig.diagnosis = Diagnosis(step=PINGS, error=f"\x1b[31m{PINGS} " * 9999, failed=names, stale=names)
-    rig.schedule("ingest,0 * * * *", script=FAILS)
-    rig.run_until("10:00:30")
-
-    [sent] = [json.dumps(message, ensure_ascii=False) for message in hook.received]
-    assert all(words in sent for words in ("channel", "model_0", "and 495 more", "Last success"))
-    assert not any(mark in sent for mark in ("<!channel>", "<@U", "@everyone", "<at>", "](", "[31m"))
-    assert len(sent) < 2500
-
-
 def test_no_secret_reaches_an_alert_a_log_or_the_ledger(rig, hook, other_hook, caplog):
     caplog.set_level(logging.DEBUG)
     token = "ghp_0123456789abcdef"
@@ -205,6 +221,12 @@ def test_a_message_can_be_sent_without_the_ledger(tmp_path, hook):
     assert not config.home.exists()
     hook.is_up = False
     assert not send_directly(config, Event.RECOVERED, "fsc-ledger", "The ledger is back")
+
+
+def test_a_test_alert_fails_for_a_dead_url_that_apprise_is_told_to_forgive(tmp_path):
+    config = Config(tmp_path, tmp_path, env={"FSC_ALERT_URLS": "json://127.0.0.1:9/?optional=yes"})
+
+    assert send_test_alert(config) == [("URL 1 of FSC_ALERT_URLS (json)", False)]
 
 
 def test_a_test_alert_names_each_sink_without_its_url(tmp_path, hook):

@@ -14,12 +14,14 @@ class _Handler(BaseHTTPRequestHandler):
         hook.tries += 1
         hook.asked.set()
         hook.answering.wait()
-        if hook.is_up:
-            hook.received.append(json.loads(body) if body else None)
-        self.send_response(200 if hook.is_up else 503)
-        self.send_header("Content-Length", "2")
+        message = hook.read(body)
+        status, reply = hook.answer(self.path, message) if hook.is_up else (503, "down")
+        if status < 300:
+            hook.received.append(message)
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(reply)))
         self.end_headers()
-        self.wfile.write(b"ok")
+        self.wfile.write(reply.encode())
 
     def do_GET(self):
         self.do_POST()
@@ -28,15 +30,28 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 100
+
+
 class Webhook:
+    """It answers 400 to a message that holds the text in `refuses`."""
+
     def __init__(self):
         self.received, self.tries, self.is_up = [], 0, True
+        self.refuses = None
         self.asked, self.answering = threading.Event(), threading.Event()
         self.answering.set()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.hook = self
-        address = f"127.0.0.1:{self._server.server_port}/{PASSWORD}"
-        self.url, self.http_url = f"json://{address}", f"http://{address}"
+        self.address = f"127.0.0.1:{self._server.server_port}"
+        self.url, self.http_url = (f"{scheme}://{self.address}/{PASSWORD}" for scheme in ("json", "http"))
+
+    def read(self, body):
+        return json.loads(body) if body else None
+
+    def answer(self, path, message):
+        return (400, "refused") if self.refuses and self.refuses in str(message) else (200, "ok")
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

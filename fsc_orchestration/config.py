@@ -22,7 +22,7 @@ _REPO_NAME = re.compile(r"[\w-][\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
 _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _UNKNOWN_KEY = re.compile(r"Object contains unknown field `(.*?)`(?: - at `(.*)`)?", re.DOTALL)
 _DURATION_KEYS = {"max_late", "timeout", "remind_every", "dagster", "ledger"}
-_PATH_KEYS = {"path", "ca_bundle", "profiles_dir"}
+_PATH_KEYS = {"path", "ca_bundle", "profiles_dir", "home"}
 
 
 class Overlap(StrEnum):
@@ -108,11 +108,17 @@ class WarehouseSettings(_Table, frozen=True):
     schema: str = "github_actions"
 
 
+class LedgerSettings(_Table, frozen=True):
+    home: Path | None = None
+    """The state folder, unless FSC_HOME names one."""
+
+
 class _File(_Table, frozen=True):
     repo: tuple[Repo, ...] = ()
     defaults: Policy = Policy()
     github: GitHubSettings = GitHubSettings()
     alerts: AlertSettings = AlertSettings()
+    ledger: LedgerSettings = LedgerSettings()
     retention: Retention = Retention()
     warehouse: WarehouseSettings = WarehouseSettings()
 
@@ -121,6 +127,8 @@ class _File(_Table, frozen=True):
 class Config:
     file: Path
     home: Path
+    shared_home: Path | None = None
+    """The state folder of a shell without FSC_HOME."""
     repos: tuple[Repo, ...] = ()
     github: GitHubSettings = field(default_factory=GitHubSettings)
     alerts: AlertSettings = field(default_factory=AlertSettings)
@@ -133,8 +141,9 @@ class Config:
         return self.env.get(name, "").strip() or None
 
     @property
-    def start_on(self) -> bool:
-        return (self.variable("START_GHA_TASKS") or "").lower() == "true"
+    def start_on(self) -> bool | None:
+        """None: START_GHA_TASKS is neither true nor false."""
+        return {"true": True, "false": False}.get((self.variable("START_GHA_TASKS") or "").lower())
 
     def repo(self, name: str) -> Repo | None:
         return next((repo for repo in self.repos if repo.name == name), None)
@@ -186,9 +195,11 @@ def load_config(file: Path, env: Mapping[str, str] = os.environ) -> Config:
         raise UserError(f"{file}: {error}. Put text in quotes, and Windows paths in 'single' ones.") from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UserError(f"{file}: {_explained(error)}") from None
+    default_home = settings.ledger.home or state_folder(file.parent, {})
     return Config(
         file=file,
-        home=state_folder(file.parent, env),
+        home=state_folder(file.parent, env) if env.get("FSC_HOME") else default_home,
+        shared_home=default_home,
         repos=settings.repo,
         github=settings.github,
         alerts=settings.alerts,
@@ -213,6 +224,7 @@ def _hint(key: str) -> str:
         "[[repo]]": Repo,
         "[github]": GitHubSettings,
         "[alerts]": AlertSettings,
+        "[ledger]": LedgerSettings,
         "[retention]": Retention,
         "[warehouse]": WarehouseSettings,
     }

@@ -9,6 +9,7 @@ from fsc_orchestration.cli.output import JsonFlag, print_json, print_table
 from fsc_orchestration.demo.project import current_config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger.address import follow_address
 from fsc_orchestration.ledger.copying import copy_whole
 from fsc_orchestration.ledger.database import Ledger, postgres_url, sqlite_file
 from fsc_orchestration.times import utc_now
@@ -19,7 +20,7 @@ _QUIET_FOR = timedelta(seconds=25)
 
 def copy_ledger(as_json: JsonFlag = False) -> None:
     """Copy the SQLite ledger into the empty PostgreSQL database at FSC_DATABASE_URL."""
-    config = current_config()
+    config = follow_address(current_config())
     if not (url := postgres_url(config)):
         raise UserError("Set FSC_DATABASE_URL to the PostgreSQL database that the ledger should move to.")
     if not (file := sqlite_file(config)).exists():

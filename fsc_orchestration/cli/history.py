@@ -8,11 +8,10 @@ import typer
 from fsc_orchestration.cli import slot_view
 from fsc_orchestration.cli.names import OptionalNames, select
 from fsc_orchestration.cli.output import JsonFlag, print_json, print_table
-from fsc_orchestration.demo.project import current_config
+from fsc_orchestration.cli.service import open_service
 from fsc_orchestration.dispatch.reloading import known_schedules
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import slots
-from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.times import parse_instant
 
 _TABLE_ROWS, _JSON_ROWS = 50, 1_000
@@ -31,8 +30,7 @@ def history(
     as_json: JsonFlag = False,
 ) -> None:
     """Show slots, newest first, each with what became of it and why."""
-    config = current_config()
-    ledger = open_ledger(config)
+    config, ledger = open_service()
     limit = limit or (_JSON_ROWS if as_json else _TABLE_ROWS)
     scheduled = known_schedules(ledger, config) if names else {}
     with ledger.read() as db:

@@ -44,6 +44,7 @@ def whoami() -> str:
 
 def _select_one(typed: str, known: Collection[Key], may_be_ambiguous: bool) -> Selection:
     name = re.sub(r"\.ya?ml$", "", typed.strip().strip("/"))
+    name = _with_known_spelling(name, known)
     # A file's name may hold brackets.
     is_glob = has_magic(name) and not any(f"/{key}".endswith(f"/{name}") for key in known)
     patterns = [
@@ -68,6 +69,13 @@ def _select_one(typed: str, known: Collection[Key], may_be_ambiguous: bool) -> S
             f" Write one of them in full, or '{pattern}' for every match."
         )
     return Selection(sorted(meant), [key for keys in matches.values() for key in keys])
+
+
+def _with_known_spelling(name: str, known: Collection[Key]) -> str:
+    """GitHub ignores the case of owners and repos."""
+    spellings = {part.lower(): part for key in known for part in key.repo.split("/")}
+    exact = {part for key in known for part in str(key).split("/")}
+    return "/".join(part if part in exact else spellings.get(part.lower(), part) for part in name.split("/"))
 
 
 def _suggestion(name: str, known: Collection[Key]) -> str:

@@ -9,6 +9,7 @@ import typer
 from fsc_orchestration.cli.output import plain
 from fsc_orchestration.config import Config, Repo
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.ledger.address import follow_address
 
 
 def prepare(
@@ -21,7 +22,7 @@ def prepare(
     from fsc_orchestration.dbt.prepare import prepare_repo
     from fsc_orchestration.demo.project import current_config
 
-    config = current_config()
+    config = follow_address(current_config())
     chosen = _choose(config, repos or [])
     failed = []
     for number, repo in enumerate(chosen, 1):

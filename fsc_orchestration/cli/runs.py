@@ -1,6 +1,6 @@
 """`fsc run` and `fsc cancel`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import typer
@@ -8,15 +8,18 @@ import typer
 from fsc_orchestration.cli import slot_view
 from fsc_orchestration.cli.attending import attend, require_github, scheduler_is_up
 from fsc_orchestration.cli.names import Names, select, whoami
-from fsc_orchestration.cli.output import JsonFlag, print_json
-from fsc_orchestration.demo.project import current_config
+from fsc_orchestration.cli.output import JsonFlag, plain, print_json
+from fsc_orchestration.cli.service import open_service
 from fsc_orchestration.dispatch.manual import ask_to_cancel
-from fsc_orchestration.dispatch.planning import record_manual
+from fsc_orchestration.dispatch.planning import record_manual, usual_row
 from fsc_orchestration.dispatch.reloading import known_schedules
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import slots
-from fsc_orchestration.ledger.database import open_ledger
+from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.ledger.pauses import scope_of
 from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.schedules.model import Key, Schedule, Trigger
+from fsc_orchestration.text import count_of, listed
 from fsc_orchestration.times import utc_now
 
 _NOT_CANCELLED = "It could not be cancelled."
@@ -24,19 +27,33 @@ _NOT_CANCELLED = "It could not be cancelled."
 
 def run(
     names: Names,
+    row: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="Which of the workflow's enabled rows. Default: the one that fires most often."
+        ),
+    ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Stay to the end. Exit 1 unless all succeed.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run workflows now, even paused ones."""
-    config = current_config()
-    ledger = open_ledger(config)
-    entries = known_schedules(ledger, config)
-    chosen = [entries[key].schedule for key in select(names, entries).keys]
+    config, ledger = open_service()
+    chosen = _schedules_to_run(names, known_schedules(ledger, config))
     require_github(config, ledger)
-    if any(schedule.triggers[0].dbt for schedule in chosen) and not scheduler_is_up(ledger):
+    with ledger.read() as db:
+        rows = [
+            (each, _numbered_row(each, row) if row else usual_row(db, each, utc_now())) for each in chosen
+        ]
+    if any(trigger.dbt for _, trigger in rows) and not scheduler_is_up(ledger):
         raise UserError("A row with a dbt command runs in Dagster, which is not up. Start it with `fsc dev`.")
     with ledger.write() as db:
-        ids = [record_manual(db, schedule, by=whoami(), now=utc_now()).id for schedule in chosen]
+        asked = [record_manual(db, each, by=whoami(), now=utc_now(), row=trigger) for each, trigger in rows]
+    for slot, (schedule, trigger) in zip(asked, rows, strict=True):
+        number, total = schedule.triggers.index(trigger) + 1, len(schedule.triggers)
+        which = f" That is row {number} of its {total}; --row picks another." if total > 1 else ""
+        sent = slot_view.what_is_sent(slot) or "no inputs"
+        typer.echo(plain(f"Starting {slot.key} with {sent}.{which}"), err=True)
+    ids = [slot.id for slot in asked]
     final = attend(
         config, ledger, ids, until=lambda slot: not slot.is_open or (not wait and _was_tried(slot))
     )
@@ -50,8 +67,7 @@ def run(
 
 def cancel(names: Names, as_json: JsonFlag = False) -> None:
     """Cancel the workflows' open runs, and wait for them to stop. Their schedules stay on."""
-    config = current_config()
-    ledger = open_ledger(config)
+    config, ledger = open_service()
     scheduled = known_schedules(ledger, config)
     with ledger.read() as db:
         open_slots = slots.in_states(db)
@@ -66,6 +82,24 @@ def cancel(names: Names, as_json: JsonFlag = False) -> None:
     _print(final, as_json)
     if any(slot.is_open for slot in final):
         raise typer.Exit(1)
+
+
+def _schedules_to_run(names: Sequence[str], entries: Mapping[Key, Entry]) -> list[Schedule]:
+    """Only its own name runs a disabled workflow. A repo's name or a glob passes it over."""
+    scopes, keys = select(names, entries)
+    disabled = [key for key in keys if not entries[key].schedule.enabled and scope_of(key) not in scopes]
+    if disabled:
+        left_out = f"Left out, because enabled is false: {listed([*map(str, disabled)])}. Name one to run it."
+        if disabled == keys:
+            raise UserError(plain(left_out))
+        typer.echo(plain(left_out), err=True)
+    return [entries[key].schedule for key in keys if key not in disabled]
+
+
+def _numbered_row(schedule: Schedule, number: int) -> Trigger:
+    if number > len(schedule.triggers):
+        raise UserError(plain(f"--row: {schedule.key} has only {count_of(len(schedule.triggers), 'row')}."))
+    return schedule.triggers[number - 1]
 
 
 def _was_tried(slot: Slot) -> bool:

@@ -5,6 +5,7 @@ import socket
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Annotated, NoReturn
 
 import typer
@@ -15,7 +16,9 @@ from fsc_orchestration.demo.project import config_or_demo, is_demo
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.credentials import Missing, read_credentials
 from fsc_orchestration.health.delivery import routing_gaps
+from fsc_orchestration.ledger.address import leave_address
 from fsc_orchestration.ledger.database import open_ledger
+from fsc_orchestration.ledger.pauses import check_start_variable
 
 LOOPBACK = "127.0.0.1"
 Port = Annotated[int, typer.Option(min=1, max=65_535, help="The UI's port.")]
@@ -47,7 +50,8 @@ def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn
         raise UserError(
             f"The UI cannot listen on {host}:{port}: {why}. Choose another with --port."
         ) from None
-    open_ledger(config).close()
+    with closing(open_ledger(config)) as ledger, ledger.read() as db:
+        check_start_variable(db, config.start_on)
     for notice in _notices(config):
         print(plain(notice))
     print(
@@ -67,6 +71,11 @@ def _notices(config: Config) -> Iterator[str]:
         yield f"Settings: {config.file}. Repos: {len(config.repos)}."
         if isinstance(credentials := read_credentials(config), Missing):
             yield f"{credentials.why} Until then, nothing can be dispatched."
+        if not leave_address(config):
+            yield (
+                "A shell without this FSC_HOME will not find this ledger, since fsc.toml's folder cannot be"
+                f' written. Add home = "{config.home}" under [ledger] in fsc.toml.'
+            )
         if not config.start_on:
             yield (
                 "Schedules start switched off. Turn them on in the UI, with `fsc resume '*'`,"

@@ -2,9 +2,11 @@
 
 from fsc_orchestration.cli.output import plain
 from fsc_orchestration.ledger.records import Cause, Slot, State
+from fsc_orchestration.text import shorten
 from fsc_orchestration.times import format_duration
 
 HEADINGS = ("DUE (UTC)", "SCHEDULE", "STATE", "LAG", "TOOK", "REASON", "RUN")
+_LONGEST_INPUTS = 40
 _COLOURS = {
     State.FAILED: "red",
     State.REFUSED: "red",
@@ -18,7 +20,16 @@ _COLOURS = {
 def as_row(slot: Slot) -> tuple[str, ...]:
     lag, took = (format_duration(span) if span is not None else "" for span in (slot.lag, slot.duration))
     due = f"{slot.due_at:%Y-%m-%d %H:%M:%S}"
-    return due, str(slot.key), _state(slot), lag, took, _reason(slot), slot.run_url or ""
+    name = f"{slot.key} {shorten(what_is_sent(slot), _LONGEST_INPUTS)}".strip()
+    return due, name, _state(slot), lag, took, _reason(slot), slot.run_url or ""
+
+
+def what_is_sent(slot: Slot) -> str:
+    request = slot.request
+    inputs = (f"{name}={value}" for name, value in request.inputs_at(slot.due_at).items())
+    if request.dbt:
+        return f"dbt {request.dbt}"
+    return "; ".join([*([f"ref {request.ref}"] if request.ref else []), *inputs])
 
 
 def colour(slot: Slot) -> str:
@@ -38,6 +49,8 @@ def as_json(slot: Slot) -> dict[str, object]:
         "reason": _reason(slot),
         "cause": slot.cause,
         "asked_by": slot.asked_by,
+        "ref": slot.request.ref,
+        "inputs": slot.request.inputs_at(slot.due_at),
         "sent_at": slot.sent_at,
         "started_at": slot.started_at,
         "ended_at": slot.ended_at,

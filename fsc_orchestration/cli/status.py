@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from fsc_orchestration.cli.names import OptionalNames, select
 from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
-from fsc_orchestration.demo.project import current_config
+from fsc_orchestration.cli.service import open_service
 from fsc_orchestration.dispatch.reloading import known_schedules
 from fsc_orchestration.health.conditions import Condition
 from fsc_orchestration.health.report import Report, ScheduleHealth, report
-from fsc_orchestration.ledger.database import Ledger, open_ledger
+from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.records import OPEN, State
 from fsc_orchestration.text import count_of, shorten
 from fsc_orchestration.times import utc_now
@@ -52,8 +52,7 @@ def status(
 
 def ledger_to_report_on() -> Ledger:
     gc.freeze()  # Or the collector walks every imported module again while thousands of slots are read.
-    config = current_config()
-    ledger = open_ledger(config)
+    config, ledger = open_service()
     known_schedules(ledger, config)
     return ledger
 

@@ -7,6 +7,7 @@ from dagster import DagsterInstance, SensorEvaluationContext
 from fsc_orchestration.config import Config
 from fsc_orchestration.defs.internals.instance import lasting_instance
 from fsc_orchestration.demo.project import config_or_demo
+from fsc_orchestration.dispatch.reloading import with_stored_spelling
 from fsc_orchestration.github.client import GitHub, connect
 from fsc_orchestration.ledger.database import Ledger, open_ledger
 
@@ -15,13 +16,19 @@ OURS = "fsc/managed"
 
 
 @cache
-def config() -> Config:
+def settings() -> Config:
+    """As they are written, for whatever must not open the ledger."""
     return config_or_demo()
 
 
 @cache
+def config() -> Config:
+    return with_stored_spelling(ledger(), settings())
+
+
+@cache
 def ledger() -> Ledger:
-    return open_ledger(config())
+    return open_ledger(settings())
 
 
 @cache

@@ -9,11 +9,10 @@ from fsc_orchestration.dispatch.progress import LONGEST_BACK_OFF
 from fsc_orchestration.dispatch.rules import REPLACED, pause_on
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError, NotSentError
-from fsc_orchestration.ledger import catalog, slots
+from fsc_orchestration.ledger import catalog, pauses, slots
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.records import IN_DOUBT, UNDER_WAY, Cause, Slot, State
-from fsc_orchestration.ledger.switches import switchboard
 from fsc_orchestration.times import format_duration
 
 # Long enough to see the effect of the last request before making another.
@@ -49,7 +48,7 @@ def claim_retry(db: Connection, slot: Slot, now: datetime) -> Slot | None:
 def _why_not_retry(db: Connection, slot: Slot, entry: Entry | None, now: datetime) -> str | None:
     if entry is None or not (entry.schedule.enabled or slot.cause is Cause.MANUAL):
         return "Its row was removed or disabled"
-    if pause_on(slot, switchboard(db), now):
+    if pause_on(slot, pauses.read(db), now):
         return "It is paused"
     # A re-run uses the old commit, and after a long outage would land on top of newer work.
     max_late = entry.schedule.policy.max_late

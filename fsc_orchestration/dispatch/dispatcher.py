@@ -18,7 +18,7 @@ from fsc_orchestration.dispatch.warming import warm
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import Answer, Unknown
 from fsc_orchestration.github.transport import TIMEOUT_SECONDS
-from fsc_orchestration.ledger import catalog, slots, switches
+from fsc_orchestration.ledger import catalog, pauses, slots
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.records import Slot
@@ -118,14 +118,14 @@ class Dispatcher:
             ready = review(db, now, self._only)
             claimed = [won for slot in ready if slot.is_native and (won := claim(db, slot, now))]
             self._line = Line(slot for slot in ready if not slot.is_native)
-            self._reviewed = now, switches.last_flip(db)
+            self._reviewed = now, pauses.last_change(db)
         return claimed + self._claim_in_turn(db, now)
 
     def _review_is_stale(self, db: Connection, now: datetime) -> bool:
         if self._reviewed is None:
             return True
-        at, last_flip = self._reviewed
-        return now - at >= _REVIEW_EVERY or last_flip != switches.last_flip(db)
+        at, last_pause_change = self._reviewed
+        return now - at >= _REVIEW_EVERY or last_pause_change != pauses.last_change(db)
 
     def _claim_in_turn(self, db: Connection, now: datetime) -> list[Slot]:
         standing = share_standing(db, self._github.session)

@@ -16,7 +16,7 @@ from fsc_orchestration.dispatch.standing import share_standing
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.github.standing import LONG_AGO, RESERVE
-from fsc_orchestration.ledger import catalog, slots, switches
+from fsc_orchestration.ledger import catalog, pauses, slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.records import Slot, State
 
@@ -109,8 +109,8 @@ class Follower:
         """Repos with a schedule that is on. GitHub hears nothing about the others."""
         if now - self._active[0] > _WHEN_LATELY_BUSY:
             with self._ledger.read() as db:
-                board = switches.switchboard(db)
-                on = (e for key, e in catalog.entries(db).items() if board.position(key, now).is_on)
+                known_pauses = pauses.read(db)
+                on = (e for key, e in catalog.entries(db).items() if known_pauses.position(key, now).is_on)
                 self._active = (
                     now,
                     {e.key.repo for e in on if not all(row.dbt for row in e.schedule.triggers)},

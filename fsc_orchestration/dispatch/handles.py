@@ -2,13 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
-from glob import escape
 from typing import Protocol
 
-from fsc_orchestration.ledger import catalog, switches
+from fsc_orchestration.ledger import catalog, pauses
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.switches import Flip
 
 UI = "the Dagster UI"
 _JUST_DUE = timedelta(seconds=5)
@@ -35,16 +33,19 @@ def take_flips(ledger: Ledger, panel: Panel, entries: Sequence[Entry], now: date
     moved = [entry for entry in entries if _was_moved(entry, positions.get(entry.name), panel)]
     if moved:
         with ledger.write() as db:
-            board = switches.switchboard(db)
+            known_pauses = pauses.read(db)
             for entry in moved:
                 current, on = catalog.entry(db, entry.key), positions[entry.name]
                 if current is None or current.shown_at != entry.shown_at:
                     continue  # Another scheduler has dealt with it.
-                if board.position(entry.key, now).is_on != on:
+                if known_pauses.position(entry.key, now).is_on != on:
                     # Switches are read as a slot comes due, so one found on was turned on in time for it.
-                    due_at = current.next_due_at or now
+                    due_at, scope = current.next_due_at or now, pauses.scope_of(entry.key)
                     at = due_at if now - _JUST_DUE <= due_at < now else now
-                    switches.record(db, Flip(scope=escape(str(entry.key)), is_on=on, made_by=UI, made_at=at))
+                    if on:
+                        pauses.resume(db, scope, [entry.key], by=UI, now=at, always_start=True)
+                    else:
+                        pauses.pause(db, scope, by=UI, now=at)
                 catalog.set_columns(db, {entry.key: {"shown_on": on, "shown_at": now}})
     return positions
 
@@ -59,13 +60,13 @@ def show_flips(
 ) -> bool:
     """Move up to `most` of Dagster's switches to where the ledger has them. True: none is left to move."""
     with ledger.read() as db:
-        board = switches.switchboard(db)
+        known_pauses = pauses.read(db)
     shown, moves = {}, 0
     for entry in entries:
         default = panel.default(entry.name)
         if default is None or moves == most:
             continue
-        on = entry.schedule.enabled and board.position(entry.key, now).is_on
+        on = entry.schedule.enabled and known_pauses.position(entry.key, now).is_on
         needs_move = positions.get(entry.name, default) != on
         if needs_move:
             panel.move(entry, on=on)

@@ -1,22 +1,36 @@
 """Keeping the ledger's schedules in step with the CSVs. What cannot be read keeps its last good version."""
 
-import sys
-from collections.abc import Callable, Collection, Mapping
-from datetime import datetime
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.dispatch.planning import record_due
-from fsc_orchestration.ledger import catalog, facts, slots, switches
-from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.dispatch.planning import record_due, record_gap
+from fsc_orchestration.ledger import catalog, facts, pauses
+from fsc_orchestration.ledger.catalog import Entry, RemovedRow
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.schedules.due_times import next_slot
 from fsc_orchestration.schedules.lint import check_order
 from fsc_orchestration.schedules.loader import SEED_NAME, read_repo
 from fsc_orchestration.schedules.model import Key, LoadedCsv, Problem, Schedule
 from fsc_orchestration.schedules.repo_files import FolderFiles
+
+# Long enough for somebody to hear of it, however short max_late is.
+_REMEMBERED_AT_LEAST = timedelta(hours=1)
+
+
+def with_stored_spelling(ledger: Ledger, config: Config) -> Config:
+    """GitHub's names ignore case, so a repo keeps the spelling that its pauses and history are under."""
+    with ledger.read() as db:
+        spellings = catalog.repo_spellings(db)
+    repos = tuple(replace(repo, name=spellings.get(repo.name.lower(), repo.name)) for repo in config.repos)
+    names = {repo.name.lower(): repo.name for repo in repos}
+    routes = {names.get(name.lower(), name): variable for name, variable in config.alerts.routes.items()}
+    return dataclasses.replace(config, repos=repos, alerts=replace(config.alerts, routes=routes))
 
 
 def read_folders(config: Config) -> dict[str, LoadedCsv]:
@@ -29,12 +43,14 @@ def reload(
     """Put `readings` in force. A repo without one stays as it is; one that left fsc.toml is dropped."""
     with ledger.write() as db:
         now = clock()  # Under the lock, or a dispatcher could have planned past it.
-        switches.record_start(db, is_on=config.start_on, now=now)
+        pauses.record_start_variable(db, config.start_on, now)
         known = catalog.entries(db)
-        repos = {repo.name for repo in config.repos}
+        own = frozenset(repo.name for repo in config.repos)
+        repos = own | catalog.share_repo_list(db, own, now)
         wanted = _merge({key: e.schedule for key, e in known.items() if key.repo in repos}, readings)
+        _respell_afters(wanted, repos)
         order_problems = _put_in_order(wanted, known, readings, repos)
-        _store(db, known, wanted, now)
+        _store(db, known, wanted, now, repos)
         stored = facts.PROBLEMS.get(db)
         problems = {repo: found for repo, found in stored.items() if repo in repos}
         for repo, reading in readings.items():
@@ -74,6 +90,19 @@ def _merge(known: Mapping[Key, Schedule], readings: Mapping[str, LoadedCsv]) -> 
         if reading is None or key.workflow in reading.broken or (not reading.complete and key not in wanted):
             wanted[key] = last_good
     return wanted
+
+
+def _respell_afters(wanted: dict[Key, Schedule], repos: Collection[str]) -> None:
+    names = {name.lower(): name for name in repos}
+    for key, schedule in wanted.items():
+        if any(row.after and row.after.repo not in repos for row in schedule.triggers):
+            rows = (
+                replace(row, after=row.after._replace(repo=names.get(row.after.repo.lower(), row.after.repo)))
+                if row.after
+                else row
+                for row in schedule.triggers
+            )
+            wanted[key] = replace(schedule, triggers=tuple(rows))
 
 
 def _put_in_order(
@@ -128,7 +157,13 @@ def _undo_order(key: Key, wanted: dict[Key, Schedule], known: Mapping[Key, Entry
             del wanted[key]
 
 
-def _store(db: Connection, known: Mapping[Key, Entry], wanted: Mapping[Key, Schedule], now: datetime) -> None:
+def _store(
+    db: Connection,
+    known: Mapping[Key, Entry],
+    wanted: Mapping[Key, Schedule],
+    now: datetime,
+    repos: Collection[str],
+) -> None:
     outdated = {key for key, entry in known.items() if wanted.get(key) != entry.schedule}
     added = [schedule for key, schedule in wanted.items() if key not in known]
     if not outdated and not added:
@@ -140,7 +175,52 @@ def _store(db: Connection, known: Mapping[Key, Entry], wanted: Mapping[Key, Sche
     catalog.edit(db, [wanted[key] for key in outdated & wanted.keys()])
     catalog.set_columns(db, {key: {"next_due_at": None} for key in outdated & wanted.keys()})
     catalog.add(db, added)
+    _catch_up_returned_rows(db, wanted, now)
+    catalog.remember_removed(db, _removed_rows(known, wanted, outdated, repos, now))
     _note_new_version(db)
+
+
+def _removed_rows(
+    known: Mapping[Key, Entry],
+    wanted: Mapping[Key, Schedule],
+    outdated: Collection[Key],
+    repos: Collection[str],
+    now: datetime,
+) -> Iterator[RemovedRow]:
+    """A row that was disabled, or given another cron, was not removed: its work is still in the file."""
+    before, after = (
+        Counter(each.repo for each in side for _ in (*each.triggers, *each.disabled_triggers))
+        for side in ([entry.schedule for entry in known.values()], wanted.values())
+    )
+    for key in outdated:
+        old, new = known[key].schedule, wanted.get(key)
+        kept = {row.work for row in (*new.triggers, *new.disabled_triggers)} if new else set()
+        is_edited = new is not None and len(new.triggers) >= len(old.triggers)
+        for row in old.triggers if old.enabled and not is_edited else ():
+            if row.work not in kept:
+                yield RemovedRow(
+                    repo=key.repo,
+                    workflow=key.workflow,
+                    trigger=row,
+                    removed_at=now,
+                    expires_at=now + max(old.policy.max_late, _REMEMBERED_AT_LEAST),
+                    with_most_rows=key.repo in repos and after[key.repo] * 2 < before[key.repo],
+                )
+
+
+def _catch_up_returned_rows(db: Connection, wanted: Mapping[Key, Schedule], now: datetime) -> None:
+    returned: dict[tuple[Key, datetime], list[RemovedRow]] = defaultdict(list)
+    for row in catalog.removed(db, now):
+        schedule = wanted.get(row.key)
+        if schedule and row.trigger.work in {
+            t.work for t in (*schedule.triggers, *schedule.disabled_triggers)
+        }:
+            returned[row.key, row.removed_at].append(row)
+    for (key, removed_at), rows in returned.items():
+        unchanged = tuple(row.trigger for row in rows if row.trigger in wanted[key].triggers)
+        if unchanged and wanted[key].enabled:
+            record_gap(db, replace(wanted[key], triggers=unchanged), removed_at, now)
+        catalog.forget_removed(db, rows)
 
 
 def _note_new_version(db: Connection) -> None:
@@ -149,9 +229,5 @@ def _note_new_version(db: Connection) -> None:
 
 def _start_planning(db: Connection, now: datetime) -> None:
     unplanned = (entry for entry in catalog.unplanned(db) if entry.schedule.enabled)
-    # A scheduler whose clock is ahead of ours may have recorded slots that we think are still to come.
-    ahead = {
-        slot.key: slot.due_at for slot in reversed(slots.history(db, None, start=now, limit=sys.maxsize))
-    }
-    firsts = {entry.key: next_slot(entry.schedule, ahead.get(entry.key, now)) for entry in unplanned}
+    firsts = {entry.key: next_slot(entry.schedule, now) for entry in unplanned}
     catalog.set_columns(db, {key: {"next_due_at": first} for key, first in firsts.items() if first})

@@ -8,11 +8,10 @@ from sqlalchemy import Connection
 
 from fsc_orchestration.config import Overlap, Policy
 from fsc_orchestration.dispatch.rules import REPLACED, Situation, decide, pause_on
-from fsc_orchestration.ledger import catalog, slots
+from fsc_orchestration.ledger import catalog, pauses, slots
 from fsc_orchestration.ledger.catalog import TIMEOUT_WITHOUT_HISTORY
 from fsc_orchestration.ledger.facts import Fact
 from fsc_orchestration.ledger.records import IN_DOUBT, UNDER_WAY, Cause, Slot, State
-from fsc_orchestration.ledger.switches import switchboard
 from fsc_orchestration.schedules.model import Key
 
 
@@ -27,7 +26,7 @@ def review(db: Connection, now: datetime, only: Collection[int] | None = None) -
     if not waiting:
         return []
     entries = catalog.some(db, {slot.key for slot in waiting})
-    board = switchboard(db)
+    known_pauses = pauses.read(db)
     going: dict[Key, list[Slot]] = defaultdict(list)
     for slot in slots.in_states(db, (*IN_DOUBT, *UNDER_WAY)):
         going[slot.key].append(slot)
@@ -43,7 +42,7 @@ def review(db: Connection, now: datetime, only: Collection[int] | None = None) -
             policy=policy,
             timeout_of=entry.timeout_of if entry else lambda _: TIMEOUT_WITHOUT_HISTORY,
             is_scheduled=bool(entry and entry.schedule.enabled),
-            pause=pause_on(slot, board, now),
+            pause=pause_on(slot, known_pauses, now),
             newer=_newer(db, slot, latest.get((slot.key, slot.request.work))),
             going=going[slot.key],
             looked_at=last_look(slot.key).get(db) if skips else None,

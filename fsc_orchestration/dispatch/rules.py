@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from fsc_orchestration.config import Overlap, Policy
+from fsc_orchestration.ledger.pauses import Pauses, Switch
 from fsc_orchestration.ledger.records import IN_DOUBT, Cause, Slot, State
-from fsc_orchestration.ledger.switches import Flip, Switchboard
 from fsc_orchestration.times import format_duration, format_instant
 
 REPLACED = "a newer slot"
@@ -29,7 +29,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     policy: Policy
     timeout_of: Callable[[Slot], timedelta]
     is_scheduled: bool = True
-    pause: Flip | None = None
+    pause: Switch | None = None
     newer: Slot | None = None
     """A later slot that asks for the same work."""
     going: Sequence[Slot] = ()
@@ -82,11 +82,13 @@ def lapsed(slot: Slot, policy: Policy, now: datetime) -> bool:
     return now - slot.due_at > max(policy.max_late, SHORTEST_MAX_LATE)
 
 
-def pause_on(slot: Slot, board: Switchboard, now: datetime) -> Flip | None:
+def pause_on(slot: Slot, known_pauses: Pauses, now: datetime) -> Switch | None:
     """Give the pause that withholds a slot. One that held when it was due counts, so nothing is replayed."""
     if slot.cause is Cause.MANUAL:
         return None
-    return next((flip for at in (slot.due_at, now) if not (flip := board.position(slot.key, at)).is_on), None)
+    return next(
+        (flip for at in (slot.due_at, now) if not (flip := known_pauses.position(slot.key, at)).is_on), None
+    )
 
 
 def _overlap(slot: Slot, situation: Situation, now: datetime) -> Verdict | None:

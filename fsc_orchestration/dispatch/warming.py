@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import cycle, islice
 
 from fsc_orchestration.github.client import GitHub
-from fsc_orchestration.ledger import catalog, switches
+from fsc_orchestration.ledger import catalog, pauses
 from fsc_orchestration.ledger.database import Ledger
 
 
@@ -14,8 +14,8 @@ def warm(ledger: Ledger, github: GitHub, pool: Executor, due_at: datetime, *, co
     if github.session.clock() < github.session.standing.serial_until:
         return
     with ledger.read() as db:
-        board = switches.switchboard(db)
-        due = [e.schedule for e in catalog.due(db, due_at) if board.position(e.key, due_at).is_on]
+        known_pauses = pauses.read(db)
+        due = [e.schedule for e in catalog.due(db, due_at) if known_pauses.position(e.key, due_at).is_on]
     due = [schedule for schedule in due if not all(row.dbt for row in schedule.triggers)]
     repos = dict.fromkeys(schedule.repo for schedule in due)
     for repo in islice(cycle(repos), min(len(due), connections)):

@@ -11,8 +11,8 @@ from fsc_orchestration.health.conditions import SYMPTOMS, Condition, Trouble
 from fsc_orchestration.health.evidence import STRIP, settled_at
 from fsc_orchestration.health.verdicts import ScheduleHealth
 from fsc_orchestration.ledger.outbox import Event
+from fsc_orchestration.ledger.pauses import Switch
 from fsc_orchestration.ledger.records import Diagnosis, Slot
-from fsc_orchestration.ledger.switches import Flip
 from fsc_orchestration.text import listed, shorten
 from fsc_orchestration.times import format_instant
 
@@ -92,7 +92,7 @@ def rival_findings(verdicts: Iterable[ScheduleHealth]) -> Iterator[Finding]:
 
 
 def pause_findings(verdicts: Iterable[ScheduleHealth], now: datetime) -> Iterator[Finding]:
-    forgotten: dict[Flip, list[ScheduleHealth]] = defaultdict(list)
+    forgotten: dict[Switch, list[ScheduleHealth]] = defaultdict(list)
     for verdict in verdicts:
         if verdict.condition is Condition.PAUSED:
             pause = verdict.switch

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from fsc_orchestration.health.blackouts import Blackouts, read_blackouts
 from fsc_orchestration.health.evidence import merge_evidence, read_evidence
 from fsc_orchestration.health.verdicts import ScheduleHealth, Surroundings, judge
-from fsc_orchestration.ledger import catalog, facts, slots, switches
+from fsc_orchestration.ledger import catalog, facts, pauses, slots
 from fsc_orchestration.ledger.records import Slot
 from fsc_orchestration.schedules.model import Key
 
@@ -25,7 +25,7 @@ class Survey:
         self._entries: dict[Key, catalog.Entry] = {}
         self._evidence: dict[Key, list[Slot]] = {}
         self._catalog_version: int | None = None
-        self._last_flip: int | None = None
+        self._last_pause_change: int | None = None
         self._around: Surroundings | None = None
         self._review_at: dict[Key, datetime] = {}
 
@@ -82,10 +82,12 @@ class Survey:
         self._entries, self._review_at = entries, {}
 
     def _read_surroundings(self, db: Connection, now: datetime) -> Surroundings:
-        last_flip, known = switches.last_flip(db), self._around
-        board = known.board if known and last_flip == self._last_flip else switches.switchboard(db)
-        self._last_flip, self.blackouts = last_flip, read_blackouts(db, now)
-        return Surroundings(board, facts.DISABLED_WORKFLOWS.get(db), self.blackouts)
+        last_pause_change, known = pauses.last_change(db), self._around
+        known_pauses = (
+            known.known_pauses if known and last_pause_change == self._last_pause_change else pauses.read(db)
+        )
+        self._last_pause_change, self.blackouts = last_pause_change, read_blackouts(db, now)
+        return Surroundings(known_pauses, facts.DISABLED_WORKFLOWS.get(db), self.blackouts)
 
 
 def _review_at(verdict: ScheduleHealth, now: datetime) -> datetime | None:

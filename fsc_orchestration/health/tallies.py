@@ -11,7 +11,7 @@ from fsc_orchestration.ledger.tables import slots
 # Only the revision is given to the database as a range, which keeps it on that index.
 _MISSED = (
     select(slots.c.repo, slots.c.workflow, slots.c.due_at)
-    .where(slots.c.revision > bindparam("revision"), slots.c.missed)
+    .where(slots.c.revision > bindparam("revision"), slots.c.missed, ~slots.c.row_was_missing)
     .execution_options(yield_per=5_000)
 )
 _DUE_SINCE = slots.c.due_at >= bindparam("start")

@@ -11,8 +11,8 @@ from fsc_orchestration.health.blackouts import Blackouts
 from fsc_orchestration.health.conditions import Condition, Trouble
 from fsc_orchestration.health.evidence import STRIP, is_result, settled_at
 from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.ledger.pauses import Pauses, Switch
 from fsc_orchestration.ledger.records import Slot, State
-from fsc_orchestration.ledger.switches import Flip, Switchboard
 from fsc_orchestration.schedules.model import Key
 
 # GitHub's own cron can double a slot hours after it was due.
@@ -22,7 +22,7 @@ RIVAL_GONE_AFTER = timedelta(hours=2)
 class ScheduleHealth(Struct, frozen=True, kw_only=True):
     key: Key
     entry: Entry
-    switch: Flip
+    switch: Switch
     condition: Condition
     troubles: Sequence[Trouble] = ()
     """Worst first."""
@@ -64,21 +64,21 @@ class ScheduleHealth(Struct, frozen=True, kw_only=True):
 class Surroundings(Struct, frozen=True):
     """What is true for all schedules at once."""
 
-    board: Switchboard
+    known_pauses: Pauses
     disabled_on_github: dict[str, tuple[str, ...]]
     blackouts: Blackouts
 
 
 def judge(entry: Entry, recent: Sequence[Slot], around: Surroundings, now: datetime) -> ScheduleHealth:
     key = entry.key
-    switch = around.board.position(key, now)
+    switch = around.known_pauses.position(key, now)
     found, doubled = [], []
     if not entry.schedule.enabled:
         condition = Condition.DISABLED
     elif not switch.is_on:
         condition = Condition.OFF if switch.scope is None else Condition.PAUSED
     else:
-        counted = _since_last_pause(key, recent, switch, around.board)
+        counted = _since_last_pause(key, recent, switch, around.known_pauses)
         found = _troubles(entry, counted, around, now)
         condition = Condition.OK if any(map(is_result, counted)) else Condition.NEW
         doubled = _doubled(counted, now)
@@ -93,7 +93,7 @@ def judge(entry: Entry, recent: Sequence[Slot], around: Surroundings, now: datet
     )
 
 
-def _since_last_pause(key: Key, recent: Sequence[Slot], switch: Flip, board: Switchboard) -> list[Slot]:
+def _since_last_pause(key: Key, recent: Sequence[Slot], switch: Switch, known_pauses: Pauses) -> list[Slot]:
     """People pause a workflow to mend it, so what ended before the pause did is no longer held against it."""
     after_pause = list(takewhile(lambda slot: slot.state is not State.PAUSED, recent))
     resumed_at = switch.made_at
@@ -102,7 +102,7 @@ def _since_last_pause(key: Key, recent: Sequence[Slot], switch: Flip, board: Swi
         # A run that was started before the pause may still be going, or have ended since.
         last_paused = before_pause[0].due_at
         after_pause += [s for s in before_pause if s.is_open or (s.ended_at and s.ended_at > last_paused)]
-    if switch.scope is None or board.position(key, resumed_at - timedelta.resolution).is_on:
+    if switch.scope is None or known_pauses.position(key, resumed_at - timedelta.resolution).is_on:
         return after_pause
     return [slot for slot in after_pause if slot.is_open or settled_at(slot) >= resumed_at]
 

@@ -7,14 +7,16 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict
 from sqlalchemy import Connection, Executable, bindparam, delete, func, insert, select, update
 
 from fsc_orchestration.ledger.records import Slot
-from fsc_orchestration.ledger.tables import schedules
-from fsc_orchestration.schedules.model import Key, Schedule
+from fsc_orchestration.ledger.tables import removed_rows, repo_lists, schedules
+from fsc_orchestration.schedules.model import Key, Schedule, Trigger
 
 # GitHub ends a hosted job after six hours.
 TIMEOUT_WITHOUT_HISTORY = timedelta(hours=6)
+_LISTS_LAST_FOR = timedelta(minutes=2)
 
 _ALL = select(
     schedules.c.definition,
@@ -52,6 +54,22 @@ class Entry(Struct, frozen=True):
     def timeout_of(self, slot: Slot) -> timedelta:
         learnt = timedelta(seconds=self.learnt_timeouts.get(slot.work, 0))
         return self.schedule.policy.timeout or learnt or TIMEOUT_WITHOUT_HISTORY
+
+
+class RemovedRow(Struct, frozen=True, kw_only=True):
+    id: int = 0
+    repo: str
+    workflow: str
+    trigger: Trigger
+    removed_at: datetime
+    expires_at: datetime
+    """If it is back by then, its slots are caught up."""
+    with_most_rows: bool
+    """Most of its repo's rows went at once, which is seldom meant."""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.repo, self.workflow)
 
 
 def _fetch(db: Connection, query: Executable, **parameters: object) -> list[Entry]:
@@ -119,6 +137,43 @@ def edit(db: Connection, edited: Iterable[Schedule]) -> None:
 def remove(db: Connection, keys: Iterable[Key]) -> None:
     for key in keys:
         db.execute(delete(schedules).where(_IS_ONE), _which(key))
+
+
+def removed(db: Connection, now: datetime) -> list[RemovedRow]:
+    query = select(removed_rows).where(removed_rows.c.expires_at >= now)
+    return [RemovedRow(**row) for row in db.execute(query).mappings()]
+
+
+def remember_removed(db: Connection, rows: Iterable[RemovedRow]) -> None:
+    if values := [{name: value for name, value in asdict(row).items() if name != "id"} for row in rows]:
+        db.execute(insert(removed_rows), values)
+
+
+def forget_removed(db: Connection, rows: Iterable[RemovedRow]) -> None:
+    if ids := [{"row": row.id} for row in rows]:
+        db.execute(delete(removed_rows).where(removed_rows.c.id == bindparam("row")), ids)
+
+
+def repo_spellings(db: Connection) -> dict[str, str]:
+    """Give each repo that has or had schedules, by its name in lower case."""
+    names = (
+        name for table in (removed_rows, schedules) for name in db.scalars(select(table.c.repo).distinct())
+    )
+    return {name.lower(): name for name in names}
+
+
+def share_repo_list(db: Connection, repos: frozenset[str], now: datetime) -> frozenset[str]:
+    """Note this scheduler's repos, and give those that it must leave to the other running schedulers.
+
+    A list that is new comes from a scheduler that has just been deployed, and leaves nothing to others.
+    """
+    db.execute(delete(repo_lists).where(repo_lists.c.seen_at < now - _LISTS_LAST_FOR))
+    lists = {row.repos: row.id for row in db.execute(select(repo_lists))}
+    if repos not in lists:
+        db.execute(insert(repo_lists), {"repos": repos, "seen_at": now})
+        return frozenset()
+    db.execute(update(repo_lists).where(repo_lists.c.id == lists[repos]), {"seen_at": now})
+    return frozenset().union(*lists) - repos
 
 
 def _definition(schedule: Schedule) -> dict[str, object]:

@@ -151,6 +151,8 @@ def _lock_number(job: str) -> int:
 def _advice(cause: str) -> str:
     if "full" in cause or "space" in cause or "I/O" in cause:
         return "Free some disk space."
+    if "password" in cause:
+        return "Set FSC_DATABASE_URL as the scheduler has it, or give its password in PGPASSWORD."
     if "lock" in cause:
         return "End the other program's open transaction."
     return "Check that the database is up, whole and writable."

@@ -1,7 +1,8 @@
 """A slot, as the ledger holds it."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
@@ -50,6 +51,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ref: str | None = None
     inputs: dict[str, str] = {}
     dbt: str | None = None
+    timezone: str = "UTC"
     launched_by: str | None = None
     """The Dagster run that a person started, and that stands for this slot."""
     starts_followers: bool = True
@@ -57,6 +59,15 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def work(self) -> str:
         return work_of(self.ref, self.inputs, self.dbt)
+
+    def inputs_at(self, due_at: datetime) -> dict[str, str]:
+        """Give the inputs with `{due_at}` and `{due_date}` filled in."""
+        instant = f"{due_at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        date = due_at.astimezone(ZoneInfo(self.timezone)).date().isoformat()
+        return {
+            name: value.replace("{due_at}", instant).replace("{due_date}", date)
+            for name, value in self.inputs.items()
+        }
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -88,7 +99,8 @@ class Slot(Struct, frozen=True, kw_only=True):
     state: State = State.WAITING
     reason: str = ""
     missed: bool = False
-    """It came due while no dispatcher was running."""
+    """It came due while no dispatcher was running or, with `row_was_missing`, while its row was gone."""
+    row_was_missing: bool = False
     search_from: datetime | None = None
     """A ledger that was since lost may have sent it, so GitHub is searched for its run from this time on."""
     not_before: datetime | None = None

@@ -1,5 +1,6 @@
 """Queries on slots. Those that write need `Ledger.write`."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -41,6 +42,11 @@ _NEWEST_IN = _NEWEST.where(slots.c.state.concat("").in_(bindparam("states")))
 _NEWEST_IN_SINCE = _NEWEST_IN.where(slots.c.due_at >= bindparam("since"))
 _ENDS = _NEWEST_OF_WORK.with_only_columns(slots.c.ended_at)
 _AT = _OF_WORKFLOW.where(slots.c.due_at == bindparam("due_at")).order_by(slots.c.sequence)
+_BETWEEN = _ALL.where(
+    slots.c.repo.in_(bindparam("repos")),
+    slots.c.workflow.in_(bindparam("workflows")),
+    slots.c.due_at.between(bindparam("start"), bindparam("end")),
+)
 _SENT = _ALL.where(slots.c.due_at >= bindparam("start"), slots.c.due_at < bindparam("end"))
 _SENT = _SENT.where(slots.c.sent_at < bindparam("end"), slots.c.run_id.is_not(None))
 _SENT = _SENT.order_by(slots.c.due_at.desc()).limit(1)
@@ -102,6 +108,17 @@ def repos_sending(db: Connection, *, since: datetime) -> list[str]:
 
 def at(db: Connection, key: Key, due_at: datetime) -> list[Slot]:
     return _fetch(db, _AT, **key._asdict(), due_at=due_at)
+
+
+def due_between(
+    db: Connection, keys: Collection[Key], start: datetime, end: datetime
+) -> dict[Key, list[Slot]]:
+    """Give these workflows' slots in [start, end], and perhaps those of a few more."""
+    repos, workflows = (list({key[part] for key in keys}) for part in (0, 1))
+    found = defaultdict(list)
+    for slot in _fetch(db, _BETWEEN, repos=repos, workflows=workflows, start=start, end=end):
+        found[slot.key].append(slot)
+    return found
 
 
 def in_states(db: Connection, states: Collection[State] = OPEN) -> list[Slot]:

@@ -1,10 +1,10 @@
 """The schema. Names carry a prefix, because Dagster's tables may share the database."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, MetaData, Table, Text, false
 
 from fsc_orchestration.ledger.columns import Document, Instant, Prose, RowId, Word
 from fsc_orchestration.ledger.records import Cause, Diagnosis, Request, State
-from fsc_orchestration.schedules.model import Schedule
+from fsc_orchestration.schedules.model import Schedule, Trigger
 
 metadata = MetaData()
 
@@ -24,6 +24,27 @@ schedules = Table(
     Index("fsc_schedules_next", "next_due_at"),
 )
 
+removed_rows = Table(
+    "fsc_removed_rows",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("repo", Text, nullable=False),
+    Column("workflow", Text, nullable=False),
+    Column("trigger", Document(Trigger), nullable=False),
+    Column("removed_at", Instant, nullable=False),
+    Column("expires_at", Instant, nullable=False),
+    Column("with_most_rows", Boolean, nullable=False),
+)
+
+# The repos in each running scheduler's fsc.toml. They differ during a rolling deploy.
+repo_lists = Table(
+    "fsc_repo_lists",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("repos", Document(frozenset[str]), nullable=False),
+    Column("seen_at", Instant, nullable=False),
+)
+
 slots = Table(
     "fsc_slots",
     metadata,
@@ -40,6 +61,7 @@ slots = Table(
     Column("state", Word(State), nullable=False),
     Column("reason", Prose, nullable=False),
     Column("missed", Boolean, nullable=False),
+    Column("row_was_missing", Boolean, nullable=False, server_default=false()),
     Column("search_from", Instant),
     Column("not_before", Instant),
     Column("first_sent_at", Instant),
@@ -73,12 +95,13 @@ dispatches = Table(
     Column("sent_at", Instant, nullable=False),
 )
 
-flips = Table(
-    "fsc_flips",
+pause_changes = Table(
+    "fsc_pause_changes",
     metadata,
     Column("id", RowId, primary_key=True),
-    Column("scope", Text),
-    Column("is_on", Boolean, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("pause_id", BigInteger),
     Column("made_by", Prose, nullable=False),
     Column("made_at", Instant, nullable=False),
     Column("note", Prose, nullable=False),

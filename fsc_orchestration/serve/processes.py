@@ -19,7 +19,7 @@ _LOCATIONS = {"scheduler": math.inf, "dbt": 10}
 
 
 def host(webserver_options: Sequence[str]) -> None:
-    make_dagster_home(runtime.config())
+    make_dagster_home(runtime.settings())
     # Only this user can open the folder, so only this user can reach the code servers.
     folder = Path(tempfile.mkdtemp(prefix="fsc-"))
     workspace = folder / "workspace.yaml"

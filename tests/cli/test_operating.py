@@ -10,7 +10,8 @@ import pytest
 from fsc_orchestration.cli.names import select
 from fsc_orchestration.config import load_config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.ledger import switches
+from fsc_orchestration.ledger import facts, pauses
+from fsc_orchestration.ledger.address import leave_address
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
@@ -80,7 +81,7 @@ def product(github, tmp_path):
 
 def position(product, workflow, after=timedelta(0)):
     with open_ledger(load_config(product.folder / "fsc.toml", product.env)).read() as db:
-        return switches.switchboard(db).position(Key(REPO, workflow), utc_now() + after)
+        return pauses.read(db).position(Key(REPO, workflow), utc_now() + after)
 
 
 def test_a_pause_records_who_and_why_and_runs_out(product):
@@ -94,10 +95,81 @@ def test_a_pause_records_who_and_why_and_runs_out(product):
 
 
 def test_pause_can_wait_for_open_runs(product, github):
+    note_a_scheduler(product)
     product.fsc("run", "green")
     product.fsc("pause", "models", "--wait")
 
     assert [slot["state"] for slot in product.history()] == ["succeeded"]
+
+
+def note_a_scheduler(product, **env):
+    config = load_config(product.folder / "fsc.toml", product.env | env)
+    with open_ledger(config).write() as db:
+        facts.beat("dispatch").set(db, facts.Beat(utc_now()))
+    assert leave_address(config)
+    return config
+
+
+def test_on_a_ledger_that_no_scheduler_has_used_a_pause_says_so_and_waiting_fails(product):
+    done = product.fsc("pause", "green", "--wait", check=False)
+
+    assert (done.returncode, "Nothing is running" in done.stdout) == (1, False)
+    assert "No scheduler has used this ledger" in done.stderr
+    assert position(product, "green").made_by == "on-call"
+
+
+def test_a_shell_without_the_services_home_finds_its_ledger(product, tmp_path):
+    service = note_a_scheduler(product, FSC_HOME=str(tmp_path / "var"))
+    product.env.pop("FSC_HOME", None)
+
+    assert product.fsc("pause", "green", "--wait").stderr == ""
+    with open_ledger(service).read() as db:
+        assert len(pauses.read(db).live(utc_now())) == 1
+    assert not (tmp_path / ".fsc/ledger.db").exists()
+
+
+def test_a_shell_is_pointed_to_the_services_database_without_its_password(product, tmp_path):
+    url = "postgresql://fsc:hunter2@127.0.0.1:9/prod?sslpassword=hunter2"
+    leave_address(load_config(tmp_path / "fsc.toml", product.env | {"FSC_DATABASE_URL": url}))
+    done = product.fsc("pause", "green", check=False)
+
+    assert (done.returncode, "PostgreSQL database prod" in done.stderr) == (1, True)
+    assert "hunter2" not in (tmp_path / ".fsc/service.json").read_text()
+
+
+def test_a_resume_lists_the_narrower_pauses_that_stay(product):
+    product.fsc("resume", "*")
+    product.fsc("pause", "green", "--note", "do not resume")
+    product.fsc("pause", "ACME/Models")
+    said = product.fsc("resume", "models").stdout
+
+    assert "Resumed 3 schedules.\nStill paused: acme/models/green. Paused by on-call" in said
+    assert position(product, "green").note == "do not resume"
+    assert "Resumed acme/models/green." in product.fsc("resume", "models", "--all").stdout
+
+
+def test_a_scheduler_without_the_start_variable_refuses_a_ledger_that_ran_with_it(product):
+    with open_ledger(note_a_scheduler(product)).write() as db:
+        pauses.record_start_variable(db, True, utc_now())
+    product.env.pop("START_GHA_TASKS", None)
+
+    assert "neither true nor false" in product.fsc("dev", "--port", str(product.port), check=False).stderr
+    assert position(product, "green").is_on
+
+
+def test_run_takes_the_usual_row_shows_it_and_passes_over_disabled_ones(product, github, tmp_path):
+    github.add_workflow(REPO, "load.yml", inputs={"mode": {}})
+    (tmp_path / "repo/data/github_actions__workflows.csv").write_text(
+        "workflow_name,workflow_schedule,inputs,enabled\n"
+        "load,0 3 * * 0,mode=full,\nload,0 * * * *,mode=new,\ngreen,0 * * * *,,false\n"
+    )
+    said = product.fsc("run", "models").stderr
+    product.fsc("run", "load", "--row", "1")
+    product.fsc("run", "green")
+
+    assert "with mode=new. That is row 2 of its 2" in said
+    assert "Left out, because enabled is false: acme/models/green" in said
+    assert [run.inputs for run in github.runs()] == [{"mode": "new"}, {"mode": "full"}, {}]
 
 
 @pytest.mark.parametrize(

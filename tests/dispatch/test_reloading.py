@@ -174,3 +174,73 @@ def test_an_after_may_name_a_repo_that_has_not_been_read_yet(rig, read_remote):
     rig.schedule(f"transform,,{REMOTE}/ingest", columns="after")
 
     assert (afters(rig), problems(rig)) == ({"transform": ["ingest"]}, [])
+
+
+@pytest.mark.parametrize(("back_at", "expected"), [("10:50", [50]), ("11:31", [])])
+def test_a_row_that_comes_back_within_max_late_is_caught_up(rig, back_at, expected):
+    rig.schedule("ingest,15 10 * * *,90m", columns="max_late")
+    rig.run_until("10:00")
+    rig.schedule()
+    rig.run_until(back_at, every=600)
+    rig.schedule("ingest,15 10 * * *,90m", columns="max_late")
+    rig.run_for(seconds=30)
+
+    assert minutes(rig) == expected
+
+
+def test_every_slot_of_rows_that_were_missing_is_recorded_and_the_newest_runs(rig):
+    rows = "ingest,* * * * *,", "ingest,1 10 * * *,full=true"
+    rig.schedule(*rows, columns="inputs", inputs={"full": {}})
+    rig.schedule(columns="inputs")
+    rig.run_until("10:02:30")
+    rig.schedule(rows[0], columns="inputs")
+    rig.schedule(*rows, columns="inputs")
+    rig.run_until("10:02:55")
+
+    assert sorted(rig.states()) == [State.SUCCEEDED] * 2 + [State.SUPERSEDED] * 2
+    assert "Its row was missing" in rig.slots()[0].reason
+
+
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        ["ingest,0 10 * * *,false,a"],
+        ["ingest,0 10 * * *,false,a", "ingest,0 9 * * *,,b"],
+        ["ingest,0 9 * * *,,a"],
+    ],
+    ids=["disabled", "disabled beside another", "edited"],
+)
+def test_a_row_that_was_not_removed_is_not_caught_up(rig, meanwhile):
+    for rows in (["ingest,0 10 * * *,,a", "ingest,0 9 * * *,,b"][: len(meanwhile)], meanwhile):
+        rig.schedule(*rows, columns="enabled,ref")
+    rig.run_until("10:01")
+    rig.schedule("ingest,0 10 * * *,,a", columns="enabled,ref")
+    rig.run_until("10:02")
+
+    assert rig.slots() == []
+
+
+def test_during_a_rolling_deploy_the_old_scheduler_leaves_a_new_repo_alone(rig):
+    rig.schedule("ingest,* * * * *")
+    old = rig.config
+    rig.schedule("ingest,* * * * *", repo="acme/new")
+    reload(rig.ledger, old, read_folders(old), rig.clock)
+    rig.run_until("10:00:30")
+    assert minutes(rig, repo="acme/new") == [0]
+
+    rig.run_until("10:01:30")
+    reload(rig.ledger, old, read_folders(old), rig.clock)
+    rig.run_until("10:02:30")
+    assert minutes(rig, repo="acme/new") == [0, 1]
+
+
+def test_a_repo_written_in_another_case_keeps_its_pauses_and_history(rig):
+    rig.schedule("ingest,* * * * *,", "held,* * * * *,", f"next,,{REPO.upper()}/ingest", columns="after")
+    rig.flip(f"{REPO}/held", on=False)
+    rig.run_until("10:00:30")
+    rig.config = replace(rig.config, repos=(Repo(name=REPO.title(), path=rig.folder / REPO),))
+    rig.reload()
+    rig.run_until("10:01:40")
+
+    assert rig.states("held") == [State.PAUSED] * 2
+    assert rig.states("ingest") == rig.states("next") == [State.SUCCEEDED] * 2

@@ -4,14 +4,14 @@ import pytest
 
 from fsc_orchestration.config import Overlap, Policy
 from fsc_orchestration.dispatch.rules import REPLACED, Situation, decide
+from fsc_orchestration.ledger.pauses import Switch
 from fsc_orchestration.ledger.records import Cause, Request, Slot, State
-from fsc_orchestration.ledger.switches import Flip
 from tests.simulation.rig import REPO, START
 
 ALLOW, SKIP, WAIT, REPLACE = Overlap
 SEND, HOLD = State.SENDING, State.WAITING
 NATIVE = {"request": Request(dbt="run")}
-PAUSE = Flip(scope="*", is_on=False, made_by="tester", made_at=START)
+PAUSE = Switch(scope="*", is_on=False, made_by="tester", made_at=START)
 
 
 def at(seconds):

@@ -1,42 +1,12 @@
-from datetime import timedelta
-
 import pytest
 
 from fsc_orchestration.dispatch.handles import UI, show_flips, take_flips
 from fsc_orchestration.ledger import catalog
 from fsc_orchestration.ledger.records import State
-from fsc_orchestration.ledger.switches import Flip, Switchboard
-from fsc_orchestration.schedules.model import Key
 from tests.simulation.rig import REPO, START, Rig
 
 OK, PAUSED = State.SUCCEEDED, State.PAUSED
 ONE, NAME = f"{REPO}/ingest", "models__ingest"
-
-
-@pytest.mark.parametrize(
-    ("log", "is_on"),
-    [
-        pytest.param([], False, id="off until started"),
-        pytest.param([(None, True)], True, id="started on"),
-        pytest.param([(ONE, False), (None, True)], False, id="a pause outranks the start"),
-        pytest.param([(ONE, True), (None, False)], True, id="and so does a resume"),
-        pytest.param([("*", False), (ONE, True)], True, id="one resumed out of all"),
-        pytest.param([(ONE, False), ("*", True)], True, id="resuming all resumes each"),
-        pytest.param([(None, True), ("acme/other/*", False)], True, id="another repo's pause"),
-        pytest.param([(None, True), (ONE, False, 61)], False, id="a pause about to run out"),
-        pytest.param([(None, True), (ONE, False, 60)], True, id="a pause that has run out"),
-        pytest.param([(None, True), (ONE, False), ("*", False, 5)], False, id="it frees nobody else's"),
-        pytest.param([(None, True), (ONE, False), (ONE, False, 5)], True, id="a pause that was given an end"),
-    ],
-)
-def test_a_switchs_position_an_hour_after_some_flips(log, is_on):
-    def flip(scope, on, minutes=None):
-        until = minutes and START + timedelta(minutes=minutes)
-        return Flip(scope=scope, is_on=on, made_by="tester", made_at=START, until=until)
-
-    board = Switchboard(flip(*entry) for entry in log)
-
-    assert board.position(Key(REPO, "ingest"), START + timedelta(hours=1)).is_on is is_on
 
 
 def test_a_pause_outlasts_a_restart_and_an_edit_and_is_never_replayed(rig):
@@ -162,3 +132,15 @@ def test_disabling_a_row_is_not_a_pause(rig, panel):
     rig.schedule("ingest,* * * * *,true", columns="enabled")
     rig.run_until("10:01:30")
     assert (rig.states(), panel.positions()) == ([OK], {NAME: True})
+
+
+def test_the_ui_switch_frees_its_workflow_from_every_pause_and_no_other_workflow(rig, panel):
+    rig.schedule("ingest,* * * * *", "other,* * * * *")
+    panel.default = {NAME: True}.get
+    rig.flip(ONE, on=False, by="one person")
+    rig.flip(f"{REPO}/*", on=False, by="another")
+    rig.run_until("09:59:40")
+    panel.click(on=True)
+    rig.run_until("10:00:30")
+
+    assert (rig.states("ingest"), rig.states("other")) == ([OK], [PAUSED])

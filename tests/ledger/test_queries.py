@@ -3,7 +3,7 @@ from datetime import timedelta, timezone
 import pytest
 from sqlalchemy.exc import IntegrityError
 
-from fsc_orchestration.ledger import slots, switches
+from fsc_orchestration.ledger import pauses, slots
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.ledger.records import Diagnosis, Request, Slot, State
 from fsc_orchestration.schedules.model import Key
@@ -40,7 +40,7 @@ def test_text_that_a_database_cannot_hold_is_mended_and_stops_nothing(rig):
     rig.flip(on=False, note="nul \0, stray byte \udce9, café")
 
     with rig.ledger.read() as db:
-        assert switches.switchboard(db).position(Key(REPO, "a"), START).note == "nul ?, stray byte ?, café"
+        assert pauses.read(db).position(Key(REPO, "a"), START).note == "nul ?, stray byte ?, café"
 
 
 def test_the_database_refuses_a_second_row_for_a_slot(rig):

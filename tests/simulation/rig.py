@@ -9,17 +9,17 @@ with Rig(tmp_path) as rig:                       # It is 09:59 on 2027-01-04.
 import csv
 from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
+from fnmatch import fnmatchcase
 
 from fsc_orchestration.config import Config, GitHubSettings, Repo
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.dispatch.follower import Follower
-from fsc_orchestration.dispatch.reloading import read_folders, reload
+from fsc_orchestration.dispatch.reloading import read_folders, reload, with_stored_spelling
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.credentials import read_credentials
 from fsc_orchestration.github.session import Session
-from fsc_orchestration.ledger import slots, switches
+from fsc_orchestration.ledger import catalog, pauses, slots
 from fsc_orchestration.ledger.database import open_ledger
-from fsc_orchestration.ledger.switches import Flip
 from fsc_orchestration.schedules.loader import SEED_PATHS
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER
@@ -92,17 +92,20 @@ class Rig:
         self.reload()
 
     def reload(self):
+        self.config = with_stored_spelling(self.ledger, self.config)
         reload(self.ledger, self.config, read_folders(self.config), self.clock)
 
     def workflow(self, name, repo=REPO):
         """Give the stand-in's workflow, whose `script`, `state` and so on a test may change."""
         return self.stand_in.repos_by_name[repo].workflows[f"{name}.yml"]
 
-    def flip(self, scope="*", *, on, **details):
+    def flip(self, scope="*", *, on, by="tester", **details):
         with self.ledger.write() as db:
-            switches.record(
-                db, Flip(scope=scope, is_on=on, made_by="tester", made_at=self.clock(), **details)
-            )
+            if on:
+                keys = [key for key in catalog.entries(db) if fnmatchcase(str(key), scope)]
+                pauses.resume(db, scope, keys, by=by, now=self.clock(), **details)
+            else:
+                pauses.pause(db, scope, by=by, now=self.clock(), **details)
 
     def at(self, text):
         """Read "10:05" or "10:05:30" as that time on the clock's day."""

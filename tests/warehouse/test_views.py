@@ -6,7 +6,7 @@ import yaml
 
 from fsc_orchestration.dbt.relations import relation_key
 from fsc_orchestration.defs.dbt.warehouse import warehouse_definitions
-from fsc_orchestration.ledger import switches
+from fsc_orchestration.ledger import pauses
 from fsc_orchestration.ledger.records import Cause, State
 from fsc_orchestration.schedules.model import Key, Trigger
 from fsc_orchestration.warehouse.tables import SCHEDULES, SLOTS
@@ -50,8 +50,7 @@ def fill(warehouse):
         ],
     )
     with warehouse.ledger.write() as db:
-        pause = switches.Flip(scope=f"{REPO}/resting", is_on=False, made_by="a test", made_at=hour(11))
-        switches.record(db, pause)
+        pauses.pause(db, f"{REPO}/resting", by="a test", now=hour(11))
 
 
 @pytest.fixture(scope="module", params=["duckdb", "snowflake"])

@@ -7,7 +7,7 @@ import duckdb
 
 from fsc_orchestration.config import load_config
 from fsc_orchestration.defs.dbt.warehouse import open_warehouse
-from fsc_orchestration.ledger import catalog, slots, switches
+from fsc_orchestration.ledger import catalog, pauses, slots
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.ledger.records import Slot, State
 from fsc_orchestration.schedules.model import Schedule, Trigger
@@ -58,7 +58,7 @@ class Warehouse:
 
     def record(self, *new, schedules=()):
         with self.ledger.write() as db:
-            switches.record_start(db, is_on=True, now=hour(0))
+            pauses.record_start_variable(db, True, hour(0))
             catalog.add(db, schedules)
             slots.add(db, new)
 

@@ -23,6 +23,7 @@ from fsc_orchestration.defs.scheduler.stages import stage
 from fsc_orchestration.defs.scheduler.workflows import workflow_asset, workflow_job, workflow_schedule
 from fsc_orchestration.dispatch.reloading import read_folders, reload
 from fsc_orchestration.ledger import catalog, facts
+from fsc_orchestration.ledger.address import leave_address
 from fsc_orchestration.times import utc_now
 
 _built_from: object = None
@@ -44,6 +45,7 @@ def fsc_reload(context: SensorEvaluationContext) -> SkipReason:
         readings = read_folders(config) | stages.remote.read()
         give_way()
         reload(ledger, config, readings, utc_now)
+        leave_address(config)
         if has_changed := _version() != _built_from:
             give_way()
             serve_definitions(_build())

@@ -7,7 +7,7 @@ from dagster import DagsterInstance
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.internals.panel import DagsterPanel
 from fsc_orchestration.dispatch.handles import show_flips, take_flips
-from fsc_orchestration.ledger import catalog, switches
+from fsc_orchestration.ledger import catalog, pauses
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.times import utc_now
@@ -28,7 +28,7 @@ class Switches:
         now = utc_now()
         with self._ledger.read() as db:
             # With the minute, because a pause may run out.
-            state = self._panel.positions(), switches.last_flip(db), now.minute
+            state = self._panel.positions(), pauses.last_change(db), now.minute
             if state == self._in_step_at:
                 return
             entries = list(catalog.entries(db).values())

@@ -67,7 +67,7 @@ def workflow_job(entry: Entry, assets: Mapping[Key, AssetsDefinition]) -> JobDef
     )
 
 
-def workflow_schedule(entry: Entry, *, start_on: bool) -> ScheduleDefinition | None:
+def workflow_schedule(entry: Entry, *, start_on: bool | None) -> ScheduleDefinition | None:
     """The switch and the history page. Its tick launches nothing: the dispatch sensor came first."""
     if not (timing := dagster_cron(entry.schedule)):
         return None

@@ -1,0 +1,22 @@
+"""The running service, as a command reaches it: through its ledger."""
+
+from datetime import datetime
+
+from fsc_orchestration.config import Config
+from fsc_orchestration.demo.project import current_config
+from fsc_orchestration.dispatch.reloading import with_stored_spelling
+from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger.address import follow_address
+from fsc_orchestration.ledger.database import Ledger, open_ledger
+
+
+def open_service() -> tuple[Config, Ledger]:
+    config = follow_address(current_config())
+    ledger = open_ledger(config)
+    return with_stored_spelling(ledger, config), ledger
+
+
+def last_heard(ledger: Ledger) -> datetime | None:
+    """When a scheduler last dispatched from this ledger. None: none ever has."""
+    with ledger.read() as db:
+        return facts.beat("dispatch").get(db).worked_at

@@ -156,9 +156,8 @@ def forget_removed(db: Connection, rows: Iterable[RemovedRow]) -> None:
 
 def repo_spellings(db: Connection) -> dict[str, str]:
     """Give each repo that has or had schedules, by its name in lower case."""
-    names = (
-        name for table in (removed_rows, schedules) for name in db.scalars(select(table.c.repo).distinct())
-    )
+    queries = (select(table.c.repo).distinct() for table in (removed_rows, schedules))
+    names: list[str] = [name for query in queries for name in db.scalars(query)]
     return {name.lower(): name for name in names}
 
 

@@ -7,11 +7,9 @@ from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.files import GitHubFiles
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.github.standing import RESERVE
+from fsc_orchestration.ledger.facts import UNREACHABLE
 from fsc_orchestration.schedules.loader import read_repo
 from fsc_orchestration.schedules.model import LoadedCsv, Problem
-
-UNREACHABLE = "GitHub"
-"""Stands for the file in a problem that is GitHub's, not the CSV's."""
 
 _WAIT_SECONDS = 5
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from fsc_orchestration.dispatch.remote import UNREACHABLE
 from fsc_orchestration.github.standing import RESERVE, Standing
 from fsc_orchestration.health.blackouts import GITHUB, PERMISSION
 from fsc_orchestration.health.conditions import Condition
@@ -12,6 +11,7 @@ from fsc_orchestration.health.findings import Finding
 from fsc_orchestration.health.sensors import QUIET_AFTER, Sensor
 from fsc_orchestration.health.troubles import github_resisted
 from fsc_orchestration.health.verdicts import ScheduleHealth
+from fsc_orchestration.ledger.facts import UNREACHABLE
 from fsc_orchestration.ledger.records import Slot, State
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.text import count_of, listed, shorten
@@ -20,6 +20,7 @@ from fsc_orchestration.times import format_instant
 OUTAGE_AFTER = timedelta(minutes=2)
 # With no run to follow we ask every five minutes, so one bad answer is not corrected any sooner.
 IDLE_OUTAGE_AFTER = timedelta(minutes=11)
+KEEPS_RUNNING = "What worked before keeps running as it was."
 _LONG_LIMIT = timedelta(minutes=5)
 _HELD_TOGETHER = 3
 _LONGEST_ERROR = 500
@@ -95,8 +96,8 @@ def csv_findings(
             subject=f"csv {repo}",
             kind="csv",
             since=now,
-            title=f"The schedules of {repo} have {count_of(len(errors), 'error')}",
-            detail=f"{_lines(errors)}\nWhat worked before keeps running as it was.",
+            title=csv_title(repo, errors),
+            detail=f"{_lines(errors)}\n{KEEPS_RUNNING}",
             repo=repo,
             is_news=not out_of_reach,  # A file that cannot be fetched is not known to be bad, or mended.
         )
@@ -110,6 +111,19 @@ def csv_findings(
             is_news=not github_is_out,
             patience=OUTAGE_AFTER,
         )
+
+
+def csv_errors(problems: Mapping[str, Sequence[Problem]]) -> dict[str, list[Problem]]:
+    """Give each repo's errors. That a CSV cannot be fetched is a finding of its own, and is left out."""
+    by_repo = {
+        repo: [each for each in found if each.severity == "error" and each.file != UNREACHABLE]
+        for repo, found in problems.items()
+    }
+    return {repo: errors for repo, errors in by_repo.items() if errors}
+
+
+def csv_title(repo: str, errors: Sequence[Problem]) -> str:
+    return f"The schedules of {repo} have {count_of(len(errors), 'error')}"
 
 
 def manifest_findings(problems: Sequence[Problem], now: datetime) -> Iterator[Finding]:

@@ -17,6 +17,7 @@ class Condition(StrEnum):
     REFUSED = "refused"
     MISSED = "missed"
     LOST = "lost"
+    FLAPPING = "flapping"
     OVERDUE = "past its timeout"
     STUCK = "stuck in the queue"
     HELD_UP = "held up"
@@ -41,10 +42,15 @@ SYMPTOMS = frozenset({Condition.OVERDUE, Condition.STUCK, Condition.HELD_UP, Con
 
 
 class Trouble(Struct, frozen=True, kw_only=True):
+    """One thing that is wrong with a schedule."""
+
     condition: Condition
     why: str
     since: datetime
     slot: Slot | None = None
-    in_a_row: int = 1
+    failures: int = 1
+    """What `alert_after` is compared with: how many came in a row or, when flapping, how many lately."""
+    work: str | None = None
+    """That of the row which it is about. None: it is about the workflow, or a run that no row asks for."""
     is_shared: bool = False
     """Its cause is one that many schedules have in common, and that has an incident of its own."""

@@ -13,6 +13,7 @@ from fsc_orchestration.health.verdicts import ScheduleHealth
 from fsc_orchestration.ledger.outbox import Event
 from fsc_orchestration.ledger.pauses import Switch
 from fsc_orchestration.ledger.records import Diagnosis, Slot
+from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.text import listed, shorten
 from fsc_orchestration.times import format_instant
 
@@ -26,6 +27,7 @@ _HEADLINES = {
     Condition.REFUSED: "was refused by GitHub",
     Condition.MISSED: "missed a slot",
     Condition.LOST: "has a run that cannot be found",
+    Condition.FLAPPING: "is flapping",
     Condition.OVERDUE: "is past its timeout",
     Condition.STUCK: "is stuck in the queue",
     Condition.HELD_UP: "cannot be dispatched",
@@ -34,6 +36,8 @@ _HEADLINES = {
 
 
 class Finding(Struct, frozen=True, kw_only=True):
+    """Something that is wrong now. If it lasts it becomes an incident, which its subject identifies."""
+
     subject: str
     kind: str
     since: datetime
@@ -41,6 +45,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     detail: str = ""
     repo: str | None = None
     workflow: str | None = None
+    work: str | None = None
+    """That of the row which it is about."""
     owner: str | None = None
     is_news: bool = True
     """False: it opens no incident and sends no reminder, but keeps an open one from recovering."""
@@ -56,24 +62,38 @@ def schedule_findings(
     """`blind`: what we know of open runs may be out of date."""
     muted = {repo.name for repo in config.repos if repo.mute_failures}
     for verdict in verdicts:
-        if not verdict.troubles:
-            continue
+        by_subject = defaultdict(list)
+        for trouble in verdict.troubles:
+            work = trouble.work if verdict.row_name(trouble.work) else None
+            by_subject[subject_of(verdict.key, work)].append(trouble)
         key, policy = verdict.key, verdict.entry.schedule.policy
-        news = [t for t in verdict.troubles if _is_news(t, policy, muted=key.repo in muted, blind=blind)]
-        trouble = (news or verdict.troubles)[0]
-        failed = trouble.slot if trouble.condition is Condition.FAILED else None
-        yield Finding(
-            subject=f"schedule {key}",
-            kind=trouble.condition,
-            since=trouble.since,
-            title=f"{key} {_HEADLINES[trouble.condition]}",
-            detail=_describe(trouble) if news else "",
-            repo=key.repo,
-            workflow=key.workflow,
-            owner=policy.owner,
-            is_news=bool(news),
-            undiagnosed_since=settled_at(failed) if failed and failed.diagnosis is None else None,
-        )
+        for subject, troubles in by_subject.items():
+            news = [t for t in troubles if _is_news(t, policy, muted=key.repo in muted, blind=blind)]
+            trouble = (news or troubles)[0]
+            failed = trouble.slot if trouble.condition in {Condition.FAILED, Condition.FLAPPING} else None
+            yield Finding(
+                subject=subject,
+                kind=trouble.condition,
+                since=trouble.since,
+                title=f"{name_of(verdict, trouble.work)} {_HEADLINES[trouble.condition]}",
+                detail=_describe(verdict, trouble) if news else "",
+                repo=key.repo,
+                workflow=key.workflow,
+                work=trouble.work,
+                owner=policy.owner,
+                is_news=bool(news),
+                undiagnosed_since=settled_at(failed) if failed and failed.diagnosis is None else None,
+            )
+
+
+def subject_of(key: Key, work: str | None = None) -> str:
+    """Give the subject of a workflow's incident or, where its rows differ, of one row's."""
+    return f"schedule {key}" if work is None else f"schedule {key} row {work}"
+
+
+def name_of(verdict: ScheduleHealth, work: str | None) -> str:
+    row = verdict.row_name(work)
+    return f"{verdict.key} ({row})" if row else str(verdict.key)
 
 
 def rival_findings(verdicts: Iterable[ScheduleHealth]) -> Iterator[Finding]:
@@ -123,18 +143,21 @@ def run_line(slot: Slot) -> str:
 def _is_news(trouble: Trouble, policy: Policy, *, muted: bool, blind: bool) -> bool:
     if trouble.is_shared or (blind and trouble.condition in SYMPTOMS):
         return False
-    if trouble.slot and trouble.condition in {Condition.FAILED, Condition.CANCELLED}:
+    if trouble.slot and trouble.condition in {Condition.FAILED, Condition.CANCELLED, Condition.FLAPPING}:
         # A workflow cannot report a run that never started, was cut short, or that Dagster made.
         reports_itself = trouble.slot.conclusion == "failure" and not trouble.slot.is_native
-        return trouble.in_a_row >= policy.alert_after and not (muted and reports_itself)
+        return trouble.failures >= policy.alert_after and not (muted and reports_itself)
     return True
 
 
-def _describe(trouble: Trouble) -> str:
+def _describe(verdict: ScheduleHealth, trouble: Trouble) -> str:
     lines = [shorten(trouble.why, _LONGEST_ERROR)]
-    if trouble.in_a_row > 1:
-        at_least = "at least " if trouble.in_a_row >= STRIP - 1 else ""
-        lines.append(f"That is {at_least}{trouble.in_a_row} in a row.")
+    if trouble.failures > 1 and trouble.condition is not Condition.FLAPPING:
+        at_least = "at least " if trouble.failures >= STRIP - 1 else ""
+        lines.append(f"That is {at_least}{trouble.failures} in a row.")
+    if row := verdict.row_name(trouble.work):
+        same = (each for each in verdict.entry.schedule.triggers if each.work == trouble.work)
+        lines.append(f"Row: {listed([each.cron or f'after {each.after}' for each in same], ' and ')}, {row}")
     if slot := trouble.slot:
         lines += [run_line(slot)] if slot.run_url else []
         lines.append(f"Due: {format_instant(slot.due_at)}")

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from fsc_orchestration.health.conditions import RESULTS, Condition
-from fsc_orchestration.health.evidence import settled_at
-from fsc_orchestration.health.findings import Finding
+from fsc_orchestration.health.evidence import settled_at, works_of
+from fsc_orchestration.health.findings import Finding, subject_of
 from fsc_orchestration.health.verdicts import ScheduleHealth
 from fsc_orchestration.ledger.incidents import Incident
 from fsc_orchestration.ledger.outbox import Event
@@ -17,6 +17,8 @@ from fsc_orchestration.schedules.model import Key
 # Two ticks. A failure is seen up to 10 s after it ends, and must be told within 30 s.
 GATHER_FOR = timedelta(seconds=9)
 
+_WORTH_A_NEW_ALERT = (Condition.FAILED, Condition.FLAPPING)
+
 Pair = tuple[Incident, Finding]
 
 
@@ -24,12 +26,14 @@ class Changes(Struct, frozen=True):
     opened: list[Finding] = []
     told: list[Pair] = []
     reminded: list[Pair] = []
+    reworded: list[Pair] = []
+    """The stored text is out of date. It is replaced, and nobody is alerted."""
     closed: list[Incident] = []
     dropped: list[Incident] = []
     """These passed before anybody was told."""
 
     def __bool__(self) -> bool:
-        return bool(self.opened or self.told or self.reminded or self.closed or self.dropped)
+        return bool(self.opened or self.told or self.reminded or self.reworded or self.closed or self.dropped)
 
 
 def reconcile(
@@ -40,6 +44,7 @@ def reconcile(
     now: datetime,
 ) -> Changes:
     found = {finding.subject: finding for finding in findings}
+    found = _carried_over(found, known, verdicts)
     changes = Changes()
     untold, worsened, ongoing = [], [], []
     for incident in known:
@@ -52,7 +57,7 @@ def reconcile(
         elif finding is None:
             if not _awaits_success(incident, verdicts):
                 changes.closed.append(incident)
-        elif finding.is_news and finding.kind == Condition.FAILED != incident.kind:
+        elif finding.is_news and finding.kind in _WORTH_A_NEW_ALERT and finding.kind != incident.kind:
             worsened.append((incident, finding))
         elif finding.is_news and incident.kind != Event.NOTICE:
             ongoing.append((incident, finding))
@@ -64,6 +69,11 @@ def reconcile(
         if not finding.undiagnosed_since or now - finding.undiagnosed_since >= 2 * GATHER_FOR
     )
     changes.reminded.extend(_due_a_reminder(ongoing, remind_every, now))
+    changes.reworded.extend(
+        (incident, finding)
+        for incident, finding in ongoing
+        if (incident.title, incident.detail) != (finding.title, finding.detail)
+    )
     return changes
 
 
@@ -71,8 +81,41 @@ def verdict_of(incident: Incident, verdicts: Mapping[Key, ScheduleHealth]) -> Sc
     return verdicts.get(Key(incident.repo or "", incident.workflow or ""))
 
 
-def success_since(verdict: ScheduleHealth, start: datetime) -> Slot | None:
-    return next((s for s in verdict.recent if s.state is State.SUCCEEDED and settled_at(s) >= start), None)
+def work_of_incident(incident: Incident, verdict: ScheduleHealth) -> str | None:
+    """Give the work of the row that an incident is about, if it is about one that is still there."""
+    works = works_of(verdict.entry.schedule)
+    return next((work for work in works if incident.subject == subject_of(verdict.key, work)), None)
+
+
+def lost_its_row(incident: Incident, verdict: ScheduleHealth) -> bool:
+    return incident.subject != subject_of(verdict.key) and work_of_incident(incident, verdict) is None
+
+
+def success_since(incident: Incident, verdict: ScheduleHealth) -> Slot | None:
+    """Give the newest success of the incident's row, or workflow, since the incident began."""
+    work = work_of_incident(incident, verdict)
+    successes = (s for s in verdict.recent if s.state is State.SUCCEEDED and work in {None, s.work})
+    return next((slot for slot in successes if settled_at(slot) >= incident.began_at), None)
+
+
+def _carried_over(
+    found: dict[str, Finding], known: Sequence[Incident], verdicts: Mapping[Key, ScheduleHealth]
+) -> dict[str, Finding]:
+    """A row's subject changes when it gains its first sibling or loses its last. Its incident goes on."""
+    found, taken = dict(found), {incident.subject for incident in known}
+    for incident in known:
+        if incident.subject in found or not (verdict := verdict_of(incident, verdicts)):
+            continue
+        key, work = verdict.key, work_of_incident(incident, verdict)
+        if incident.subject == subject_of(key):
+            subjects = [subject_of(key, each) for each in works_of(verdict.entry.schedule)]
+        else:
+            subjects = [subject_of(key)] if work is not None else []
+        free = (found[each] for each in subjects if each in found and each not in taken)
+        heirs = [finding for finding in free if work in {None, finding.work}]
+        if heir := max(heirs, key=lambda finding: finding.is_news, default=None):
+            found[incident.subject] = found.pop(heir.subject)
+    return found
 
 
 def _awaits_success(incident: Incident, verdicts: Mapping[Key, ScheduleHealth]) -> bool:
@@ -80,7 +123,7 @@ def _awaits_success(incident: Incident, verdicts: Mapping[Key, ScheduleHealth]) 
     verdict = verdict_of(incident, verdicts)
     if verdict is None or not verdict.is_on or incident.kind not in RESULTS:
         return False
-    return success_since(verdict, incident.began_at) is None
+    return not lost_its_row(incident, verdict) and success_since(incident, verdict) is None
 
 
 def _gathered(untold: Sequence[Pair], now: datetime, *, more_are_coming: bool) -> Sequence[Pair]:

@@ -9,8 +9,14 @@ from sqlalchemy import Connection
 from fsc_orchestration.config import Config
 from fsc_orchestration.health.blackouts import DISPATCH_SENSOR, GITHUB, PERMISSION, SEEN_WITHIN
 from fsc_orchestration.health.evidence import settled_at
-from fsc_orchestration.health.findings import Finding, run_line
-from fsc_orchestration.health.lifecycle import Changes, success_since, verdict_of
+from fsc_orchestration.health.findings import Finding, name_of, run_line, subject_of
+from fsc_orchestration.health.lifecycle import (
+    Changes,
+    lost_its_row,
+    success_since,
+    verdict_of,
+    work_of_incident,
+)
 from fsc_orchestration.health.sinks import route_for, sinks_of, without_secrets
 from fsc_orchestration.health.tallies import outcomes_since
 from fsc_orchestration.health.verdicts import ScheduleHealth
@@ -44,6 +50,10 @@ def record(
 
     for incident in changes.dropped:
         incidents.forget(db, incident)
+    for incident, finding in changes.reworded:
+        # A schedule's incident keeps the kind that was told, which decides what is worth a new alert.
+        kind = incident.kind if incident.workflow else finding.kind
+        incidents.save(db, replace(_updated(incident, finding), kind=kind))
     for incident in changes.closed:
         event = Event.LAPSED if incident.kind == Event.NOTICE else Event.RECOVERED
         ending = _ending(db, incident, verdict_of(incident, verdicts), now)
@@ -55,12 +65,12 @@ def record(
         else:
             incidents.save(db, incident)
     for incident, finding in changes.told:
-        incident = _updated(incident, finding, config)
-        tell(incident, Event.OPENED, incident.title, incident.detail + _last_success(db, incident, now))
+        incident = _updated(incident, finding)
+        tell(incident, Event.OPENED, incident.title, incident.detail + _last_success(db, finding, now))
     for incident, finding in changes.reminded:
-        incident = _updated(incident, finding, config)
+        incident = _updated(incident, finding)
         title = f"Still open after {format_duration(now - incident.began_at)}: {incident.title}"
-        tell(incident, Event.REMINDER, title, incident.detail + _last_success(db, incident, now))
+        tell(incident, Event.REMINDER, title, incident.detail + _last_success(db, finding, now))
 
 
 def _incident(finding: Finding, config: Config, now: datetime) -> Incident:
@@ -70,23 +80,32 @@ def _incident(finding: Finding, config: Config, now: datetime) -> Incident:
         repo=finding.repo,
         workflow=finding.workflow,
         route=route_for(config, finding.repo, finding.owner),
-        title=without_secrets(finding.title, config),
-        detail=without_secrets(finding.detail, config),
+        title=finding.title,
+        detail=finding.detail,
         began_at=finding.since,
         opened_at=now,
     )
 
 
-def _updated(incident: Incident, finding: Finding, config: Config) -> Incident:
+def redacted(finding: Finding, config: Config) -> Finding:
+    return replace(
+        finding, title=without_secrets(finding.title, config), detail=without_secrets(finding.detail, config)
+    )
+
+
+def _updated(incident: Incident, finding: Finding) -> Incident:
     """Its route stays, so that whoever heard of it also hears of its end."""
-    fresh = _incident(finding, config, incident.opened_at)
-    return replace(incident, kind=fresh.kind, title=fresh.title, detail=fresh.detail)
+    return replace(incident, kind=finding.kind, title=finding.title, detail=finding.detail)
 
 
-def _last_success(db: Connection, incident: Incident, now: datetime) -> str:
-    if not (incident.repo and incident.workflow):
+def _last_success(db: Connection, finding: Finding, now: datetime) -> str:
+    if not (finding.repo and finding.workflow):
         return ""
-    last = slots.newest_in(db, Key(incident.repo, incident.workflow), [State.SUCCEEDED])
+    key, good = Key(finding.repo, finding.workflow), [State.SUCCEEDED]
+    if finding.work is None or finding.subject == subject_of(key):
+        last = slots.newest_in(db, key, good)
+    else:
+        last = slots.newest_of_work(db, key, finding.work, 1, good)
     if not last:
         return "\nLast success: none on record"
     ended_at = settled_at(last[0])
@@ -104,9 +123,13 @@ def _ending(
     if verdict is None or not verdict.is_on:
         why = shorten(verdict.detail, _LONGEST_NOTE) if verdict else "Its row was removed."
         return f"Closed: {incident.title}", f"{why}\n{lasted}"
-    success = success_since(verdict, incident.began_at)
+    if lost_its_row(incident, verdict):
+        return f"Closed: {incident.title}", f"Its row was edited or removed.\n{lasted}"
+    success, work = success_since(incident, verdict), work_of_incident(incident, verdict)
     link = f"\n{run_line(success)}" if success and success.run_url else ""
-    return f"{verdict.key} has recovered", f"Before: {incident.kind}. {lasted}{link}"
+    if work is None and verdict.troubles:  # One of its rows has not recovered.
+        return f"Resolved: {incident.title}", f"{lasted}{link}"
+    return f"{name_of(verdict, work)} has recovered", f"Before: {incident.kind}. {lasted}{link}"
 
 
 def _slots_lost(db: Connection, incident: Incident) -> str:

@@ -5,13 +5,15 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from sqlalchemy import Connection
 
+from fsc_orchestration.health.causes import KEEPS_RUNNING, csv_errors, csv_title
 from fsc_orchestration.health.conditions import RANK
 from fsc_orchestration.health.sensors import Sensor, read_sensors
 from fsc_orchestration.health.survey import Survey
 from fsc_orchestration.health.verdicts import ScheduleHealth
-from fsc_orchestration.ledger import incidents, outbox
+from fsc_orchestration.ledger import facts, incidents, outbox
 from fsc_orchestration.ledger.incidents import Incident
 from fsc_orchestration.ledger.outbox import Backlog, Event
+from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.times import format_instant
 
 __all__ = ["Report", "ScheduleHealth", "is_backed_up", "report"]
@@ -26,6 +28,8 @@ class Report(Struct, frozen=True, kw_only=True):
     sensors: list[Sensor]
     incidents: list[Incident]
     backlog: Backlog
+    csv_errors: dict[str, list[Problem]]
+    """By repo, as last read. An incident lists only the first few, and lags behind."""
 
     @property
     def problems(self) -> list[str]:
@@ -37,9 +41,13 @@ class Report(Struct, frozen=True, kw_only=True):
             found = [f"The scheduler {state}. Start it with `fsc serve` or `fsc dev`."]
         else:
             found = [sensor.complaint for sensor in quiet]
-        # Sensors are judged above, as they are now.
+        # Sensors and CSVs are shown as they are now, in place of their incidents.
         wide = (each for each in self.incidents if not each.workflow and each.kind != "sensor")
-        found += [f"{each.title}\n{each.detail}" for each in wide]
+        found += [f"{each.title}\n{each.detail}" for each in wide if not (each.kind == "csv" and each.repo)]
+        found += [
+            "\n".join([csv_title(repo, errors), *map(str, errors), KEEPS_RUNNING])
+            for repo, errors in self.csv_errors.items()
+        ]
         if self.backlog.oldest and is_backed_up(self.backlog, self.at):
             found.append(
                 f"Alerts have been waiting for a sink since {format_instant(self.backlog.oldest)}"
@@ -66,6 +74,7 @@ def report(db: Connection, now: datetime) -> Report:
         sensors=read_sensors(db, now),
         incidents=[each for each in incidents.still_open(db) if each.told_at and each.kind != Event.NOTICE],
         backlog=outbox.backlog(db),
+        csv_errors=csv_errors(facts.PROBLEMS.get(db)),
     )
 
 

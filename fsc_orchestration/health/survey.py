@@ -61,7 +61,9 @@ class Survey:
         if changes:
             for key, changed in _by_key(slots.changed_since(db, self.revision, _MOST_CHANGES)).items():
                 if entry := catalog.entry(db, key):
-                    known = self._evidence.get(key) or read_evidence(db, entry.schedule, ())
+                    known = self._kept_evidence(entry) or read_evidence(
+                        db, entry.schedule, self._evidence.get(key, ())
+                    )
                     self._entries[key] = entry
                     self._evidence[key] = merge_evidence(entry.schedule, known, changed)
                     stale.add(key)
@@ -74,12 +76,15 @@ class Survey:
     def _read_catalog(self, db: Connection) -> None:
         entries, open_slots = catalog.entries(db), _by_key(slots.in_states(db))
         self._evidence = {
-            key: self._evidence[key]
-            if key in self._entries and self._entries[key].schedule.policy == entry.schedule.policy
-            else read_evidence(db, entry.schedule, open_slots[key])
+            key: self._kept_evidence(entry) or read_evidence(db, entry.schedule, open_slots[key])
             for key, entry in entries.items()
         }
         self._entries, self._review_at = entries, {}
+
+    def _kept_evidence(self, entry: catalog.Entry) -> list[Slot]:
+        """Give the slots read so far, unless the schedule was edited and may need others."""
+        known = self._entries.get(entry.key)
+        return self._evidence[entry.key] if known and known.schedule == entry.schedule else []
 
     def _read_surroundings(self, db: Connection, now: datetime) -> Surroundings:
         last_pause_change, known = pauses.last_change(db), self._around

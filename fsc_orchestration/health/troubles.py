@@ -1,4 +1,4 @@
-"""What is wrong with one schedule. Facts go in and a trouble comes out. Slots are always newest first."""
+"""The checks on a schedule. Each takes one row's slots, newest first, and gives a trouble or None."""
 
 from collections.abc import Container, Sequence
 from datetime import datetime, timedelta
@@ -7,7 +7,7 @@ from itertools import groupby, takewhile
 from fsc_orchestration.config import Overlap
 from fsc_orchestration.health.blackouts import GITHUB, PERMISSION, Blackouts
 from fsc_orchestration.health.conditions import Condition, Trouble
-from fsc_orchestration.health.evidence import is_result, settled_at
+from fsc_orchestration.health.evidence import FLAPPING_WINDOW, STEADY, is_result, settled_at
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.records import IN_DOUBT, UNDER_WAY, Slot, State
 from fsc_orchestration.times import format_duration, format_instant
@@ -17,6 +17,7 @@ STUCK_AFTER = timedelta(minutes=30)
 # Our own pacing can hold a large burst for some minutes, so a slot that GitHub never saw gets longer.
 HELD_BY_GITHUB_AFTER, HELD_AFTER = timedelta(minutes=5), timedelta(minutes=15)
 SKIPPED_IN_A_ROW, CROWDED_IN_A_ROW = 3, 5
+RELAPSES_TO_FLAP = 3
 
 _ENDINGS = {
     State.FAILED: Condition.FAILED,
@@ -27,6 +28,7 @@ _ENDINGS = {
 }
 _REFUSED_FOR = {401: GITHUB, 403: PERMISSION}
 _CROWDED_OUT = (State.OVERLAPPED, State.SUPERSEDED)
+_ENDS_OF_A_RUN = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 _UNSENT = (State.WAITING, *IN_DOUBT)
 
 
@@ -38,9 +40,7 @@ def disabled(entry: Entry, disabled_in_repo: Container[str], now: datetime) -> T
 
 
 def bad_result(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
-    # By when they ended, since runs that overlap can end in any order.
-    results = sorted(filter(is_result, slots), key=settled_at, reverse=True)
-    bad = list(takewhile(lambda slot: slot.state is not State.SUCCEEDED, results))
+    bad = list(takewhile(lambda slot: slot.state is not State.SUCCEEDED, _results(slots)))
     if not bad:
         return None
     own = [slot for slot in bad if not _has_shared_cause(slot, blackouts)]
@@ -50,9 +50,26 @@ def bad_result(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
         why=latest.reason,
         since=settled_at((own or bad)[-1]),
         slot=latest,
-        in_a_row=len(own or bad),
+        failures=len(own or bad),
         is_shared=not own,
     )
+
+
+def flapping(slots: Sequence[Slot]) -> Trouble | None:
+    """Find runs that have gone from success to failure three times, with no steady stretch since."""
+    runs = [slot for slot in _results(slots) if slot.state in _ENDS_OF_A_RUN][:FLAPPING_WINDOW]
+    streaks = (list(streak) for _, streak in groupby(runs, key=lambda slot: slot.state is State.SUCCEEDED))
+    unsteady = list(takewhile(lambda streak: len(streak) < STEADY, streaks))
+    relapses = [streak for streak in unsteady if streak[0].state is not State.SUCCEEDED]
+    if len(relapses) < RELAPSES_TO_FLAP:
+        return None
+    failed = [slot for streak in relapses for slot in streak]
+    why = (
+        f"{len(failed)} of the last {runs.index(failed[-1]) + 1} runs failed, with successes between."
+        f" It recovers when {STEADY} in a row succeed."
+    )
+    since = settled_at(failed[-1])
+    return Trouble(condition=Condition.FLAPPING, why=why, since=since, slot=failed[0], failures=len(failed))
 
 
 def unplanned(entry: Entry, now: datetime) -> Trouble | None:
@@ -78,12 +95,12 @@ def overdue(entry: Entry, slots: Sequence[Slot], now: datetime) -> Trouble | Non
     return None
 
 
-def stuck(entry: Entry, slots: Sequence[Slot], now: datetime) -> Trouble | None:
-    for position, slot in reversed(list(enumerate(slots))):
+def stuck(entry: Entry, slots: Sequence[Slot], of_all_rows: Sequence[Slot], now: datetime) -> Trouble | None:
+    for slot in reversed(slots):
         if slot.state is not State.QUEUED:
             continue
         # A concurrency group holds a run back until the one before it ends.
-        earlier = slots[position + 1 :]
+        earlier = of_all_rows[of_all_rows.index(slot) + 1 :]
         start = max([slot.active_since, *(other.ended_at for other in earlier if other.ended_at)])
         limit = min(STUCK_AFTER, entry.timeout_of(slot))
         if now - start > limit and not any(other.state is State.RUNNING for other in earlier):
@@ -92,16 +109,18 @@ def stuck(entry: Entry, slots: Sequence[Slot], now: datetime) -> Trouble | None:
     return None
 
 
-def held_up(entry: Entry, slots: Sequence[Slot], blackouts: Blackouts, now: datetime) -> Trouble | None:
-    """Slots that we keep failing to send. One that takes another's place carries on its wait."""
+def held_up(
+    entry: Entry, slots: Sequence[Slot], of_all_rows: Sequence[Slot], blackouts: Blackouts, now: datetime
+) -> Trouble | None:
+    """Find slots that we keep failing to send. One that supersedes another inherits its wait."""
     if not slots or slots[0].state not in _UNSENT:
         return None
     unsent = list(takewhile(lambda s: s.state in (*_UNSENT, State.SUPERSEDED) and not s.run_id, slots))
     resisted = next((slot for slot in unsent if github_resisted(slot)), None)
     if entry.schedule.policy.overlap is not Overlap.ALLOW:
-        if not resisted and any(slot.state in UNDER_WAY for slot in slots):
+        if not resisted and any(slot.state in UNDER_WAY for slot in of_all_rows):
             return None
-        free_since = max((slot.ended_at for slot in slots if slot.ended_at), default=unsent[-1].due_at)
+        free_since = max((s.ended_at for s in of_all_rows if s.ended_at), default=unsent[-1].due_at)
     else:
         free_since = unsent[-1].due_at
     # A slot that was missed has only been ours to send since we came back.
@@ -138,6 +157,11 @@ def crowded_out(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
             if len(streak) >= CROWDED_IN_A_ROW:
                 return _passed_over(streak)
     return None
+
+
+def _results(slots: Sequence[Slot]) -> list[Slot]:
+    """The last to end comes first, since runs that overlap can end in any order."""
+    return sorted(filter(is_result, slots), key=settled_at, reverse=True)
 
 
 def _passed_over(streak: Sequence[Slot]) -> Trouble:

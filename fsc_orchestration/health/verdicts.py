@@ -1,22 +1,26 @@
 """The one place that decides whether a schedule is healthy."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import takewhile
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fsc_orchestration.health import troubles
 from fsc_orchestration.health.blackouts import Blackouts
-from fsc_orchestration.health.conditions import Condition, Trouble
-from fsc_orchestration.health.evidence import STRIP, is_result, settled_at
+from fsc_orchestration.health.conditions import RANK, Condition, Trouble
+from fsc_orchestration.health.evidence import STRIP, by_work, is_result, settled_at, works_of
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.pauses import Pauses, Switch
-from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.ledger.records import Cause, Slot, State
 from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.text import shorten
 
 # GitHub's own cron can double a slot hours after it was due.
 RIVAL_GONE_AFTER = timedelta(hours=2)
+_LONGEST_ROW_NAME = 100
 
 
 class ScheduleHealth(Struct, frozen=True, kw_only=True):
@@ -46,7 +50,11 @@ class ScheduleHealth(Struct, frozen=True, kw_only=True):
     @property
     def detail(self) -> str:
         if self.trouble:
-            return self.trouble.why
+            worst_of_rows = {trouble.work: trouble for trouble in reversed(self.troubles)}
+            others = [each for each in self.troubles[1:] if each is worst_of_rows[each.work]]
+            row = self.row_name(self.trouble.work)
+            also = (f"Row {name}: {each.condition}." for each in others if (name := self.row_name(each.work)))
+            return " ".join([f"Row {row}: {self.trouble.why}" if row else self.trouble.why, *also])
         if self.condition is Condition.DISABLED:
             return "Its row has enabled set to false."
         return "" if self.is_on else str(self.switch)
@@ -59,6 +67,16 @@ class ScheduleHealth(Struct, frozen=True, kw_only=True):
     def strip(self) -> list[State]:
         """The last outcomes, oldest first."""
         return [slot.state for slot in reversed(self.recent[:STRIP])]
+
+    def row_name(self, work: str | None) -> str | None:
+        """Name a row by what it asks for. None when the workflow's rows all ask for the same."""
+        rows = {trigger.work: trigger for trigger in self.entry.schedule.triggers}
+        if work is None or len(rows) == 1:
+            return None
+        row = rows[work]
+        asked = [f"{name}={value}" for name, value in row.inputs.items()]
+        asked += filter(None, (row.ref and f"ref {row.ref}", row.dbt))
+        return shorten(", ".join(asked), _LONGEST_ROW_NAME) or "no inputs"
 
 
 class Surroundings(Struct, frozen=True):
@@ -78,8 +96,9 @@ def judge(entry: Entry, recent: Sequence[Slot], around: Surroundings, now: datet
     elif not switch.is_on:
         condition = Condition.OFF if switch.scope is None else Condition.PAUSED
     else:
-        counted = _since_last_pause(key, recent, switch, around.known_pauses)
-        found = _troubles(entry, counted, around, now)
+        since_pause = partial(_since_last_pause, key, switch=switch, known_pauses=around.known_pauses)
+        counted, rows = since_pause(recent), {work: since_pause(own) for work, own in _rows(entry, recent)}
+        found = _troubles(entry, rows, recent, around, now)
         condition = Condition.OK if any(map(is_result, counted)) else Condition.NEW
         doubled = _doubled(counted, now)
     return ScheduleHealth(
@@ -107,18 +126,42 @@ def _since_last_pause(key: Key, recent: Sequence[Slot], switch: Switch, known_pa
     return [slot for slot in after_pause if slot.is_open or settled_at(slot) >= resumed_at]
 
 
-def _troubles(entry: Entry, slots: Sequence[Slot], around: Surroundings, now: datetime) -> list[Trouble]:
-    found = [
-        troubles.disabled(entry, around.disabled_on_github.get(entry.schedule.repo, ()), now),
-        troubles.bad_result(slots, around.blackouts),
-        troubles.unplanned(entry, now),
-        troubles.overdue(entry, slots, now),
-        troubles.stuck(entry, slots, now),
-        troubles.held_up(entry, slots, around.blackouts, now),
-        troubles.skipped_again(slots),
-        troubles.crowded_out(slots, around.blackouts),
-    ]
-    return [trouble for trouble in found if trouble]
+def _rows(entry: Entry, recent: Sequence[Slot]) -> list[tuple[str | None, Sequence[Slot]]]:
+    """Give each row's work with its slots, and under None the slots that belong to no row."""
+    grouped, works = by_work(recent), works_of(entry.schedule)
+    if len(works) == 1 and not any(map(is_result, grouped[works[0]])):
+        return [(works[0], recent)]  # An only row that was edited answers for its past until it has run.
+    rows: list[tuple[str | None, Sequence[Slot]]] = [(work, grouped.pop(work, [])) for work in works]
+    # What a row did before it was edited or removed is past mending, and counts no longer.
+    strays = {s.id for others in grouped.values() for s in others if s.is_open or s.cause is Cause.MANUAL}
+    if strays:  # Nothing will repeat their work, so any success mends them.
+        rows.append((None, [s for s in recent if s.id in strays or s.state is State.SUCCEEDED]))
+    return rows
+
+
+def _troubles(
+    entry: Entry,
+    rows: Mapping[str | None, Sequence[Slot]],
+    recent: Sequence[Slot],
+    around: Surroundings,
+    now: datetime,
+) -> list[Trouble]:
+    blackouts, disabled = around.blackouts, around.disabled_on_github.get(entry.schedule.repo, ())
+    found = list(filter(None, (troubles.disabled(entry, disabled, now), troubles.unplanned(entry, now))))
+    for work, slots in rows.items():
+        bad = troubles.bad_result(slots, blackouts)
+        flapping = troubles.flapping(slots) if work is not None else None
+        of_row = (
+            None if flapping and bad and bad.slot is flapping.slot else bad,
+            flapping,
+            troubles.overdue(entry, slots, now),
+            troubles.stuck(entry, slots, recent, now),
+            troubles.held_up(entry, slots, recent, blackouts, now),
+            troubles.skipped_again(slots),
+            troubles.crowded_out(slots, blackouts),
+        )
+        found += [replace(trouble, work=work) for trouble in of_row if trouble]
+    return sorted(found, key=lambda trouble: RANK[trouble.condition])
 
 
 def _doubled(slots: Sequence[Slot], now: datetime) -> list[Slot]:

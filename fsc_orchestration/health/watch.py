@@ -15,7 +15,7 @@ from fsc_orchestration.health.downtime import VIGIL, keep_vigil
 from fsc_orchestration.health.findings import Finding, pause_findings, rival_findings, schedule_findings
 from fsc_orchestration.health.heartbeat import Heartbeat
 from fsc_orchestration.health.lifecycle import reconcile
-from fsc_orchestration.health.recording import record
+from fsc_orchestration.health.recording import record, redacted
 from fsc_orchestration.health.report import is_backed_up
 from fsc_orchestration.health.sensors import Sensor, read_sensors
 from fsc_orchestration.health.sinks import all_sinks
@@ -41,6 +41,7 @@ class Watch:
         self._ledger, self._config, self._clock = ledger, config, clock
         pool = pool or ThreadPoolExecutor(len(all_sinks(config)) + 1, "alerts")
         self._survey = Survey()
+        self._redacted: dict[Finding, Finding] = {}
         self._courier = Courier(ledger, config, clock, pool)
         self._heartbeat = Heartbeat(config, pool)
 
@@ -66,6 +67,9 @@ class Watch:
         findings = self._findings(db, sensors, now - vigil.awake_since, now) + (
             [downtime] if downtime else []
         )
+        # Redacting takes a look at every variable, so it is done only for a finding that is new.
+        self._redacted = {each: self._redacted.get(each) or redacted(each, self._config) for each in findings}
+        findings = list(self._redacted.values())
         changes = reconcile(
             incidents.still_open(db), findings, verdicts, self._config.alerts.remind_every, now
         )

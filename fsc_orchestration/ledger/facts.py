@@ -49,6 +49,9 @@ def cursor(reader: str) -> Fact[int]:
 PROBLEMS: Fact[dict[str, tuple[Problem, ...]]] = Fact("problems", dict[str, tuple[Problem, ...]], {})
 """What is wrong with each repo's CSV."""
 
+UNREACHABLE = "GitHub"
+"""Stands for the file in a problem that is GitHub's, not the CSV's."""
+
 MANIFEST_PROBLEMS: Fact[tuple[Problem, ...]] = Fact("manifest problems", tuple[Problem, ...], ())
 
 CATALOG_VERSION: Fact[int] = Fact("catalog version", int, 0)

@@ -6,10 +6,9 @@ import pytest
 
 from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.dispatch.planning import MOST_ROWS_AT_ONCE
-from fsc_orchestration.dispatch.remote import UNREACHABLE
 from fsc_orchestration.health.conditions import Condition
 from fsc_orchestration.ledger import facts
-from fsc_orchestration.ledger.facts import Beat
+from fsc_orchestration.ledger.facts import UNREACHABLE, Beat
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.testing.github import Fault, Outcome
 from tests.simulation.rig import REPO
@@ -256,3 +255,28 @@ def test_downtime_that_is_recorded_in_pieces_is_still_one_message(rig, hook):
     rig.run_for(seconds=30)
 
     assert hook.titles == [f"The scheduler was down, and missed {MOST_ROWS_AT_ONCE + 198:,} slots"]
+
+
+def test_status_names_all_of_todays_csv_errors_and_no_mended_one(rig, hook):
+    rig.schedule("mended,61 * * * *", "good,0 0 * * *")
+    rig.run_for(seconds=15)
+    rig.schedule("mended,1 * * * *", *(f"bad_{n},0 {30 + n} * * *" for n in range(7)))
+
+    [problem] = rig.report().problems
+    assert "have 7 errors" in problem
+    assert all(f"0 {30 + n} * * *" in problem for n in range(7))
+    assert "61" not in problem.replace(str(rig.folder), "")
+
+    rig.schedule("mended,1 * * * *")
+    assert not rig.report().problems
+
+
+def test_an_open_incident_keeps_its_text_current_without_a_new_alert(rig, hook):
+    rig.schedule("ingest,0 0 * * *")
+    rig.set(facts.FAILED_JOBS, {"export": "The warehouse is suspended."})
+    rig.run_for(seconds=15)
+    rig.set(facts.FAILED_JOBS, {"export": "The key has expired."})
+    rig.run_for(seconds=15)
+
+    assert rig.report().problems == ["The Dagster job export failed\nThe key has expired."]
+    assert len(hook.titles) == 1

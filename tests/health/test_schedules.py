@@ -13,6 +13,7 @@ from fsc_orchestration.testing.github import Fault, Outcome
 
 FAILS, PASSES = Outcome("failure"), Outcome()
 FAILED, RECOVERED = "acme/models/ingest failed", "acme/models/ingest has recovered"
+FLAPPING = "acme/models/ingest is flapping"
 
 
 def in_turn(*outcomes):
@@ -247,3 +248,37 @@ def test_a_muted_failure_does_not_hide_a_run_that_hangs(rig, hook):
     rig.run_until("10:06", every=30)
 
     assert hook.titles == ["acme/models/ingest is past its timeout"]
+
+
+def by_letters(pattern):
+    """Each x is a failed run and each + a good one. The last goes on for ever."""
+    return in_turn(*(FAILS if letter == "x" else PASSES for letter in pattern))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "alert_after", "titles"),
+    [
+        pytest.param("x+" * 12, 1, [FAILED, RECOVERED] * 2 + [FLAPPING, RECOVERED], id="every other run"),
+        pytest.param("x+" * 12, 2, [FLAPPING, RECOVERED], id="never twice in a row"),
+        pytest.param("xxx+++" * 4, 4, [FLAPPING, RECOVERED], id="as slowly as can be"),
+        pytest.param("x++++" * 4, 2, [], id="four good runs between"),
+        pytest.param("x+x+", 2, [], id="only twice"),
+        pytest.param("x+x+x+xxxx+", 2, [FLAPPING, FAILED, RECOVERED], id="and then for good"),
+    ],
+)
+def test_a_workflow_that_fails_on_and_off_is_one_incident(rig, hook, pattern, alert_after, titles):
+    rig.schedule(f"ingest,* * * * *,{alert_after}", columns="alert_after", script=by_letters(pattern))
+    rig.run_for(minutes=len(pattern) + 5, every=15)
+
+    assert (hook.titles, rig.condition("ingest")) == (titles, Condition.OK)
+
+
+def test_a_flapping_workflow_is_unhealthy_until_four_runs_in_a_row_succeed(rig, hook):
+    rig.schedule("ingest,* * * * *,2", columns="alert_after", script=by_letters("x+x+x+"))
+    rig.run_until("10:07:45", every=15)
+    assert rig.condition("ingest") == "flapping"
+    assert "3 of the last 5 runs" in hook.bodies[0]
+    assert rig.slots()[4].run_url in hook.bodies[0]
+
+    rig.run_until("10:08:45", every=15)
+    assert rig.condition("ingest") is Condition.OK

@@ -117,12 +117,12 @@ def held_up(
         return None
     unsent = list(takewhile(lambda s: s.state in (*_UNSENT, State.SUPERSEDED) and not s.run_id, slots))
     resisted = next((slot for slot in unsent if github_resisted(slot)), None)
-    if entry.schedule.policy.overlap is not Overlap.ALLOW:
-        if not resisted and any(slot.state in UNDER_WAY for slot in of_all_rows):
-            return None
-        free_since = max((s.ended_at for s in of_all_rows if s.ended_at), default=unsent[-1].due_at)
-    else:
-        free_since = unsent[-1].due_at
+    ahead = of_all_rows
+    if entry.schedule.policy.overlap is Overlap.ALLOW:  # Then it waits only for a row that shares its minute.
+        ahead = [other for other in ahead if other.due_at == unsent[-1].due_at]
+    if not resisted and any(other.state in UNDER_WAY for other in ahead):
+        return None
+    free_since = max((other.ended_at for other in ahead if other.ended_at), default=unsent[-1].due_at)
     # A slot that was missed has only been ours to send since we came back.
     starts = [max((s.first_sent_at or now) if s.missed else s.due_at, free_since) for s in unsent]
     late = [start for start in starts if now - start > (HELD_BY_GITHUB_AFTER if resisted else HELD_AFTER)]

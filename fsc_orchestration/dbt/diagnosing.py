@@ -35,4 +35,9 @@ class Diagnoser:
         with self._ledger.write() as db:
             for current in slots.by_ids(db, [slot.id]):
                 if current.attempt == slot.attempt:
-                    slots.change(db, current, diagnosis=diagnosis)
+                    reason = (
+                        f"Its job never started. {diagnosis.error}"
+                        if diagnosis.never_started
+                        else current.reason
+                    )
+                    slots.change(db, current, diagnosis=diagnosis, reason=reason)

@@ -14,13 +14,18 @@ from fsc_orchestration.dbt.relations import RelationKey
 from fsc_orchestration.dbt.results import consequences
 from fsc_orchestration.dbt.run_logs import RunLogs, has_failed, read_logs
 from fsc_orchestration.github.client import GitHub
+from fsc_orchestration.github.refusals import is_about_billing
 from fsc_orchestration.github.replies import GitHubError, Job
 from fsc_orchestration.github.standing import RESERVE
 from fsc_orchestration.ledger.database import LedgerError, open_ledger
 from fsc_orchestration.ledger.records import Diagnosis, Slot
 from fsc_orchestration.text import hide_secrets
 
-_SECONDS, _LONGEST_NAME = 20, 200
+_SECONDS, _LONGEST_NAME, _LONGEST_CAUSE = 20, 200, 500
+_CAUSE_UNKNOWN = (
+    "Most often a payment has failed or a spending limit is reached. The run's page has the cause;"
+    " with read access to Checks, we would quote it here."
+)
 
 
 def diagnose(config: Config, github: GitHub, slot: Slot) -> Diagnosis:
@@ -29,22 +34,35 @@ def diagnose(config: Config, github: GitHub, slot: Slot) -> Diagnosis:
     logs = RunLogs([], is_whole=False)
     repo, session = config.repo(slot.repo), github.session
     with suppress(GitHubError):
-        if slot.run_id and session.standing.share_left(session.clock()) >= RESERVE:
-            jobs = sorted(github.jobs(slot.repo, slot.run_id), key=lambda job: not has_failed(job))
+        if slot.run_id and session.status(slot.repo).share_left(session.clock()) >= RESERVE:
+            jobs = github.jobs(slot.repo, slot.run_id)
+            jobs = sorted(jobs, key=lambda job: (not has_failed(job), not job.has_started))
             target = repo.dbt_target if repo else None
             logs = read_logs(github, slot.repo, jobs, target=target, seconds=_SECONDS)
     found = _consequences(config, slot, logs)
     culprit = next((job for job in jobs if has_failed(job) or job.conclusion == "cancelled"), None)
     if culprit is None:
         return found
+    found = replace(found, job=hide_secrets(culprit.name, config.env)[:_LONGEST_NAME])
+    if has_failed(culprit) and not culprit.has_started:
+        cause = _why_not_started(github, slot.repo, culprit)
+        why = hide_secrets(cause, config.env)[:_LONGEST_CAUSE] if cause else _CAUSE_UNKNOWN
+        # Billing is by far the commonest cause, so one that cannot be read is counted with it.
+        return replace(found, error=why, never_started=True, billing=not cause or is_about_billing(cause))
     steps = (step.name for step in culprit.steps if step.conclusion in {"failure", "timed_out", "cancelled"})
     error = logs.texts[0].error(config.env) if logs.texts and has_failed(culprit) else None
     return replace(
         found,
-        job=hide_secrets(culprit.name, config.env)[:_LONGEST_NAME],
         step=hide_secrets(next(steps, ""), config.env)[:_LONGEST_NAME] or None,
         error=error,
     )
+
+
+def _why_not_started(github: GitHub, repo: str, job: Job) -> str | None:
+    try:
+        return " ".join(github.failure_annotations(repo, job.id))
+    except GitHubError:
+        return None
 
 
 def _consequences(config: Config, slot: Slot, logs: RunLogs) -> Diagnosis:

@@ -90,6 +90,7 @@ def _as_run(slot: Slot, seen: Sighting) -> Run:
         conclusion=seen.stage if has_ended else None,
         created_at=seen.created_at,
         run_started_at=seen.started_at,
+        started_at=seen.started_at,
         updated_at=seen.ended_at,
         html_url=f"/runs/{seen.run_id}",
     )

@@ -15,7 +15,7 @@ from fsc_orchestration.dbt.manifest import ManifestError
 from fsc_orchestration.dbt.nodes import Index
 from fsc_orchestration.dbt.results import Result, Status
 from fsc_orchestration.dbt.run_logs import read_logs
-from fsc_orchestration.dispatch.standing import share_standing
+from fsc_orchestration.dispatch.standing import share_api_statuses
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError, NotSentError
 from fsc_orchestration.ledger import facts, slots
@@ -45,16 +45,20 @@ class LogRecorder:
         with self._ledger.turn("dbt-logs") as is_ours:
             with self._ledger.read() as db:
                 changed = slots.changed_since(db, CURSOR.get(db), _BATCH) if is_ours else []
-            reached = None
+            reached, is_held = None, False
             try:
                 for slot in changed:
                     if time.monotonic() > deadline:
                         break
                     if found := self._wanted(slot):
-                        if not (self._can_spare_requests() and self._read(slot, *found)):
+                        # The cursor stays at a run that must wait, but other credentials' runs go ahead.
+                        if not self._can_spare_requests(slot.repo):
+                            is_held = True
+                        elif self._read(slot, *found):
+                            count += 1
+                        else:
                             break
-                        count += 1
-                    reached = slot.revision
+                    reached = reached if is_held else slot.revision
             finally:
                 if reached:
                     with self._ledger.write() as db:
@@ -76,10 +80,10 @@ class LogRecorder:
                 return repo, index
         return None
 
-    def _can_spare_requests(self) -> bool:
+    def _can_spare_requests(self, repo: str) -> bool:
         with self._ledger.write() as db:
-            standing = share_standing(db, self._github.session)
-        return standing.share_left(self._now()) >= SPARE_SHARE and self._now() >= standing.serial_until
+            share_api_statuses(db, self._github.session)
+        return self._github.session.status(repo).can_spare(SPARE_SHARE, self._now())
 
     def _read(self, slot: Slot, repo: Repo, index: Index) -> bool:
         """False: GitHub cannot be read just now, so the run keeps its place."""
@@ -88,6 +92,8 @@ class LogRecorder:
         try:
             jobs = self._github.jobs(slot.repo, slot.run_id)
             logs = read_logs(self._github, slot.repo, jobs, target=repo.dbt_target, seconds=_SECONDS_A_RUN)
+            if logs.error:
+                raise logs.error
         except NotSentError:
             return False
         except GitHubError as error:

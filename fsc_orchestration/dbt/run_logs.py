@@ -11,12 +11,13 @@ from fsc_orchestration.github.replies import GitHubError, Job
 
 MOST_JOBS = 20
 MAX_LOG_BYTES = 500_000_000
-_GONE = {404, 410}
 
 
 class RunLogs(NamedTuple):
     texts: list[LogText]
     is_whole: bool
+    error: GitHubError | None = None
+    """Why a log that exists could not be read."""
 
     @property
     def results(self) -> list[Result]:
@@ -30,10 +31,11 @@ def has_failed(job: Job) -> bool:
 def read_logs(
     github: GitHub, repo: str, jobs: Sequence[Job], *, target: str | None, seconds: float
 ) -> RunLogs:
-    """Read the jobs that ran, in the order given, until the time is up. Raises GitHubError."""
+    """Read the jobs that ran, in the order given, until the time is up. One bad log costs no other."""
     deadline = time.monotonic() + seconds
-    ran = [job for job in jobs if job.conclusion != "skipped"]
+    ran = [job for job in jobs if job.has_started]
     texts, is_whole = [], len(ran) <= MOST_JOBS
+    failure = None
     for job in ran[:MOST_JOBS]:
         texts.append(text := LogText(target))
         size = 0
@@ -42,10 +44,11 @@ def read_logs(
                 text.feed(chunk)
                 size += len(chunk)
                 if size > MAX_LOG_BYTES or time.monotonic() > deadline:
-                    return RunLogs(texts, is_whole=False)
+                    return RunLogs(texts, is_whole=False, error=failure)
         except GitHubError as error:
-            if error.status not in _GONE:
-                raise
             is_whole = False
+            failure = failure or (None if error.is_gone else error)
         text.end()
-    return RunLogs(texts, is_whole)
+        if time.monotonic() > deadline:
+            return RunLogs(texts, is_whole and job is ran[-1], failure)
+    return RunLogs(texts, is_whole, failure)

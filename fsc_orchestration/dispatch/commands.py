@@ -8,7 +8,7 @@ from fsc_orchestration.config import Overlap
 from fsc_orchestration.dispatch.progress import LONGEST_BACK_OFF
 from fsc_orchestration.dispatch.rules import REPLACED, pause_on
 from fsc_orchestration.github.client import GitHub
-from fsc_orchestration.github.replies import GitHubError, NotSentError
+from fsc_orchestration.github.replies import GitHubError, NotCancellableYetError, NotSentError
 from fsc_orchestration.ledger import catalog, pauses, slots
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.database import Ledger
@@ -17,6 +17,7 @@ from fsc_orchestration.times import format_duration
 
 # Long enough to see the effect of the last request before making another.
 ASK_AGAIN_AFTER = timedelta(seconds=90)
+_SOONEST_CANCEL_AGAIN = timedelta(seconds=5)
 
 
 def is_time(slot: Slot, now: datetime) -> bool:
@@ -82,6 +83,13 @@ def send_command(ledger: Ledger, github: GitHub, slot: Slot) -> None:
     except NotSentError:
         with ledger.write() as db:
             slots.change(db, claimed, not_before=now)
+    except NotCancellableYetError as error:
+        # It is mostly queued within seconds, but some runs never are.
+        age = now - slot.active_since
+        wait = min(max(age / 4, _SOONEST_CANCEL_AGAIN), ASK_AGAIN_AFTER)
+        outlook = "It could not be cancelled." if age > ASK_AGAIN_AFTER else "Waiting to cancel it."
+        with ledger.write() as db:
+            slots.change(db, claimed, not_before=now + wait, reason=f"{outlook} {error}")
     except GitHubError as error:
         if error.status and error.status < 500:
             with ledger.write() as db:

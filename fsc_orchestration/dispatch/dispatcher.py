@@ -13,10 +13,12 @@ from fsc_orchestration.dispatch.line import PACE_WINDOW, Line, allowance
 from fsc_orchestration.dispatch.planning import record_due
 from fsc_orchestration.dispatch.review import review
 from fsc_orchestration.dispatch.sending import SEND_WITHIN, claim, record_answer
-from fsc_orchestration.dispatch.standing import share_standing
+from fsc_orchestration.dispatch.standing import note_denial, share_api_statuses
 from fsc_orchestration.dispatch.warming import warm
 from fsc_orchestration.github.client import GitHub
-from fsc_orchestration.github.replies import Answer, Unknown
+from fsc_orchestration.github.refusals import blocks_owner
+from fsc_orchestration.github.replies import Answer, Refused, Unknown
+from fsc_orchestration.github.standing import ApiStatus
 from fsc_orchestration.github.transport import TIMEOUT_SECONDS
 from fsc_orchestration.ledger import catalog, pauses, slots
 from fsc_orchestration.ledger.catalog import Entry
@@ -103,6 +105,8 @@ class Dispatcher:
 
     def _record(self, db: Connection, slot: Slot, answer: Answer, now: datetime) -> None:
         record_answer(db, slot, answer, now)
+        if isinstance(answer, Refused) and blocks_owner(answer.reason):
+            note_denial(db, slot.repo, answer.reason, now)
         was_slow = now - slot.active_since > _SLOW_ANSWER
         (self._slow_repos.add if was_slow else self._slow_repos.discard)(slot.repo)
 
@@ -117,7 +121,8 @@ class Dispatcher:
         if planned or is_idle or self._review_is_stale(db, now):
             ready = review(db, now, self._only)
             claimed = [won for slot in ready if slot.is_native and (won := claim(db, slot, now))]
-            self._line = Line(slot for slot in ready if not slot.is_native)
+            last_sent = slots.last_dispatch_of_waiting(db) if len(ready) > 1 else {}
+            self._line = Line((slot for slot in ready if not slot.is_native), last_sent)
             self._reviewed = now, pauses.last_change(db)
         return claimed + self._claim_in_turn(db, now)
 
@@ -125,30 +130,40 @@ class Dispatcher:
         if self._reviewed is None:
             return True
         at, last_pause_change = self._reviewed
-        return now - at >= _REVIEW_EVERY or last_pause_change != pauses.last_change(db)
+        return abs(now - at) >= _REVIEW_EVERY or last_pause_change != pauses.last_change(db)
 
     def _claim_in_turn(self, db: Connection, now: datetime) -> list[Slot]:
-        standing = share_standing(db, self._github.session)
+        statuses = share_api_statuses(db, self._github.session)
         self._room_at = None
         if not self._line:
             return []
+        credential_of, most_in_flight = self._github.session.credential, self._settings.max_in_flight
         # Counted from the ledger, so that the limits hold across processes.
-        timed_out = now - timedelta(seconds=TIMEOUT_SECONDS)
-        busy = Counter(slots.repos_sending(db, since=timed_out))
-        is_paced = self._settings.dispatches_per_minute or now < standing.serial_until
-        sent = slots.sent_since(db, now - PACE_WINDOW) if is_paced else []
-        room, room_at = allowance(self._settings, standing, in_flight=busy.total(), sent=sent, now=now)
+        busy = Counter(slots.repos_sending(db, since=now - timedelta(seconds=TIMEOUT_SECONDS)))
+        room, room_at = {}, {}
+        for credential in set(map(credential_of, self._line.repos)):
+            room[credential], room_at[credential] = allowance(
+                self._settings,
+                statuses.get(credential, ApiStatus()),
+                in_flight=sum(count for repo, count in busy.items() if credential_of(repo) == credential),
+                sent=slots.sent_within(db, credential, PACE_WINDOW, now),
+                now=now,
+            )
         claimed: list[Slot] = []
-        while len(claimed) < room and (
-            slot := self._line.pop(busy, self._slow_repos, self._settings.max_in_flight)
+        while busy.total() < most_in_flight and (
+            slot := self._line.pop(
+                busy, self._slow_repos, most_in_flight, lambda r: room[credential_of(r)] > 0
+            )
         ):
             if won := claim(db, slot, now):
                 claimed.append(won)
                 busy[slot.repo] += 1
-        if claimed and is_paced:
-            slots.count_as_sent(db, len(claimed), now, forget_before=now - PACE_WINDOW)
-        if self._line:
-            self._room_at = room_at or now + _LONGEST_NAP
+                room[credential_of(slot.repo)] -= 1
+        if claimed:
+            slots.count_as_sent(db, [credential_of(slot.repo) for slot in claimed], PACE_WINDOW, now)
+        self._room_at = min(
+            (room_at[credential_of(repo)] or now + _LONGEST_NAP for repo in self._line.repos), default=None
+        )
         return claimed
 
     def _send(self, slot: Slot, by: datetime) -> Answer:

@@ -12,7 +12,7 @@ from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.dispatch.commands import wants_command
 from fsc_orchestration.dispatch.following import Following
 from fsc_orchestration.dispatch.settling import mark_abandoned
-from fsc_orchestration.dispatch.standing import share_standing
+from fsc_orchestration.dispatch.standing import read_denials, share_api_statuses
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.github.standing import LONG_AGO, RESERVE
@@ -65,49 +65,60 @@ class Follower:
         with self._ledger.write() as db:
             now = self._session.clock()
             mark_abandoned(db, now)
-            standing = share_standing(db, self._session)
+            share_api_statuses(db, self._session)
             # A burst has every connection to itself.
             next_due = catalog.next_due_at(db)
             gives_way = (next_due and abs(next_due - now) < _BURST) or any(
                 now - slot.due_at < _BURST for slot in slots.in_states(db, [State.SENDING])
             )
-        is_held = gives_way or now < standing.blocked_until
-        repos = [] if is_held else self._whose_turn(standing.share_left(now), now)
-        if now < standing.serial_until:
-            repos = [] if self._looking else repos
-            started = [self._pool.submit(self._look_at, repos)] if repos else []
-            self._looking |= {repo: future for future in started for repo in repos}
-        else:
-            started = [self._pool.submit(self._look_at, [repo]) for repo in repos]
-            self._looking |= zip(repos, started, strict=True)
+        repos = [] if gives_way else self._whose_turn(now)
+        started = []
+        for batch in self._batches(repos, now):
+            started.append(self._pool.submit(self._look_at, batch))
+            self._looking |= dict.fromkeys(batch, started[-1])
         wait(started, _WAIT_SECONDS)
         done = [self._looking.pop(repo) for repo, future in list(self._looking.items()) if future.done()]
         for future in done:
             future.result()
         return len(repos)
 
-    def _whose_turn(self, share_left: float, now: datetime) -> list[str]:
+    def _batches(self, repos: Sequence[str], now: datetime) -> list[list[str]]:
+        """Each repo gets a thread, but those of a credential that has just met a limit share one."""
+        serial: dict[str, list[str]] = defaultdict(list)
+        parallel = []
+        for repo in repos:
+            if now < self._session.status(repo).serial_until:
+                serial[self._session.credential(repo)].append(repo)
+            else:
+                parallel.append([repo])
+        in_use = set(map(self._session.credential, self._looking))
+        return parallel + [batch for credential, batch in serial.items() if credential not in in_use]
+
+    def _whose_turn(self, now: datetime) -> list[str]:
         by_repo: dict[str, list[Slot]] = defaultdict(list)
         with self._ledger.read() as db:
             for slot in slots.in_states(db):
                 if not slot.is_native:
                     by_repo[slot.repo].append(slot)
+            denied = read_denials(db)
         self._open = by_repo
         repos = []
         for repo in sorted((self._open.keys() | self._active_repos(now)) - self._looking.keys()):
             visits, open_slots = self._visits[repo], self._open.get(repo, [])
             if open_slots:
                 visits.last_busy = now
-            lately_busy = now - visits.last_busy < _LATELY
-            if now - visits.last >= spacing(
-                open_slots, share_left=share_left, lately_busy=lately_busy, now=now
-            ):
+            status, lately_busy = self._session.status(repo), now - visits.last_busy < _LATELY
+            gap = spacing(open_slots, share_left=status.share_left(now), lately_busy=lately_busy, now=now)
+            if repo in denied:  # A 403 has no ETag, so each one is counted against the budget.
+                gap = max(gap, _WHEN_LATELY_BUSY if open_slots else _THOROUGH_EVERY)
+            # Either way, since the clock may have been set back.
+            if now >= status.blocked_until and abs(now - visits.last) >= gap:
                 repos.append(repo)
         return sorted(repos, key=lambda repo: (self._visits[repo].was_slow, repo not in self._open))
 
     def _active_repos(self, now: datetime) -> set[str]:
         """Repos with a schedule that is on. GitHub hears nothing about the others."""
-        if now - self._active[0] > _WHEN_LATELY_BUSY:
+        if abs(now - self._active[0]) > _WHEN_LATELY_BUSY:
             with self._ledger.read() as db:
                 known_pauses = pauses.read(db)
                 on = (e for key, e in catalog.entries(db).items() if known_pauses.position(key, now).is_on)
@@ -123,13 +134,13 @@ class Follower:
             open_slots = self._open.get(repo, [])
             visits.last = began
             # The last of the budget goes to dispatches, and to what they wait for.
-            if is_short := self._session.standing.share_left(began) < RESERVE:
+            if is_short := self._session.status(repo).share_left(began) < RESERVE:
                 awaited = {slot.key for slot in open_slots if slot.state is State.WAITING}
                 if not any(slot.key in awaited and slot.run_id for slot in open_slots):
                     self._following.settle(open_slots)
                     continue
-            if thorough := not is_short and began - visits.last_thorough >= _THOROUGH_EVERY:
+            if thorough := not is_short and abs(began - visits.last_thorough) >= _THOROUGH_EVERY:
                 visits.last_thorough = began
-            with suppress(GitHubError):  # Not seeing a run is not its failure. Our standing tells health.
+            with suppress(GitHubError):  # Not seeing a run is not its failure. The API status tells health.
                 self._following.look(repo, open_slots, thorough=thorough)
             visits.was_slow = self._session.clock() - began > _SLOW

@@ -1,10 +1,12 @@
-"""One look at one repo: settle its unclear slots, read its runs, and send their cancels and retries."""
+"""Polling one repo: settle its unclear slots, read its runs, and send their cancels and retries."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from fsc_orchestration.dispatch.commands import is_time, send_command, wants_command
@@ -13,8 +15,10 @@ from fsc_orchestration.dispatch.review import last_look
 from fsc_orchestration.dispatch.rivals import RIVALS_SHOW_WITHIN, note_rivals
 from fsc_orchestration.dispatch.rules import NEW_RUNS_SHOW_WITHIN
 from fsc_orchestration.dispatch.settling import is_worth_a_look, settle
+from fsc_orchestration.dispatch.standing import clear_denial, note_denial
 from fsc_orchestration.github.client import GitHub
-from fsc_orchestration.github.replies import GitHubError, NotSentError, Run
+from fsc_orchestration.github.refusals import advice
+from fsc_orchestration.github.replies import GitHubError, Job, NotSentError, Run
 from fsc_orchestration.github.standing import LONG_AGO
 from fsc_orchestration.ledger import catalog, facts, slots
 from fsc_orchestration.ledger.database import Ledger
@@ -24,6 +28,9 @@ from fsc_orchestration.schedules.model import Key
 LOST_AFTER = timedelta(hours=6)
 _LOOK_FOR_UNSEEN_EVERY = timedelta(minutes=5)
 _RERUNS_ALLOWED_FOR, _RERUNS_LIKELY_FOR = timedelta(days=30), timedelta(days=1)
+# A run's start takes one request, which is left out when the budget or the time is short.
+_JOBS_NEED_SHARE, _JOBS_TIME_LIMIT = 0.4, timedelta(seconds=5)
+_MAY_NOT_READ = "Give the token or App read access to Actions in this repo."
 _BAD_ENDS = (State.FAILED, State.CANCELLED)
 
 
@@ -63,9 +70,11 @@ class Following:
         dealt_with = self._dealt_with.get(repo, {})
         runs = {run.id: run for run in listed if run.id in watched or dealt_with.get(run.id) != run}
         runs |= {run_id: run for run_id, run in fresh.items() if run}
+        runs |= self._with_start_times(repo, runs)
         unread = {slot.key for slot in wanted if slot.run_id not in fresh}
         with self._ledger.write() as db:
             now, skew = self.clock(), self._github.session.skew
+            clear_denial(db, repo)
             ours = {slot.run_id: slot for slot in slots.by_runs(db, repo, runs) if slot.run_id}
             seen = [observe(db, slot, runs[run_id], now, listed, skew) for run_id, slot in ours.items()]
             for slot in wanted:
@@ -92,7 +101,31 @@ class Following:
         except GitHubError as error:
             if error.is_gone:
                 return []  # The repo is gone or hidden, which its runs will show.
+            if error.is_forbidden:
+                with self._ledger.write() as db:
+                    note_denial(db, repo, f"{error} {advice(str(error), _MAY_NOT_READ)}", self.clock())
             raise
+
+    def _with_start_times(self, repo: str, runs: Mapping[int, Run]) -> dict[int, Run]:
+        """Give the runs of ours that have left the queue since the last poll, each with its `started_at`."""
+        begun = {run.id: run for run in runs.values() if run.status in {"in_progress", "completed"}}
+        if not begun:
+            return {}
+        with self._ledger.read() as db:
+            ours = {slot.run_id: slot for slot in slots.by_runs(db, repo, begun)}
+        found, deadline = {}, self.clock() + _JOBS_TIME_LIMIT
+        for run in begun.values():
+            slot = ours.get(run.id)
+            if slot and (slot.state in {State.QUEUED, State.LOST} or run.run_attempt > slot.attempt):
+                found[run.id] = _with_start_time(run, self._jobs_if_affordable(repo, run, deadline))
+        return found
+
+    def _jobs_if_affordable(self, repo: str, run: Run, deadline: datetime) -> list[Job] | None:
+        now = self.clock()
+        with suppress(GitHubError):
+            if now < deadline and self._github.session.status(repo).share_left(now) > _JOBS_NEED_SHARE:
+                return self._github.jobs(repo, run.id)
+        return None
 
     def _read_runs(self, wanted: Sequence[Slot]) -> dict[int, Run | None]:
         """None stands for a run that is gone. Those that could not be asked for are left out."""
@@ -138,6 +171,21 @@ class Following:
             known = facts.DISABLED_WORKFLOWS.get(db)
             if known.get(repo, ()) != disabled:
                 facts.DISABLED_WORKFLOWS.set(db, known | {repo: disabled})
+
+
+def _with_start_time(run: Run, jobs: Sequence[Job] | None) -> Run:
+    is_going = run.status == "in_progress"
+    if jobs is None:
+        # A run that is going was last updated at about its start. Of one that has ended, we cannot say.
+        return replace(run, started_at=run.updated_at if is_going else None)
+    # A re-run lists the jobs that it did not repeat, with their old times.
+    asked_at = run.run_started_at if run.run_attempt > 1 and run.run_started_at else LONG_AGO
+    starts = [
+        job.started_at for job in jobs if job.has_started and job.started_at and job.started_at >= asked_at
+    ]
+    if is_going and not starts:
+        return replace(run, status="queued")
+    return replace(run, started_at=min(starts, default=None))
 
 
 def _note_unseen(db: Connection, slot: Slot, now: datetime) -> None:

@@ -5,13 +5,11 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from fsc_orchestration.dispatch.matching import PATIENCE
+from fsc_orchestration.dispatch.matching import LONGEST_LAG, PATIENCE
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError, NotSentError, Run
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.records import Slot
-
-LONGEST_LAG = timedelta(hours=1)
 
 
 def witnesses(db: Connection, slot: Slot) -> list[Slot]:

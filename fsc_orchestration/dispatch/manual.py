@@ -28,7 +28,7 @@ def ask_to_cancel(ledger: Ledger, ids: Collection[int], *, by: str) -> list[Slot
                 reason = f"Cancelled by {by} before it ran."
                 asked.append(slots.change(db, slot, state=State.CANCELLED, cancelled_by=by, reason=reason))
             elif slot.is_open:
-                asked.append(slots.change(db, slot, cancelled_by=by, not_before=None))
+                asked.append(slots.change(db, slot, cancelled_by=by, not_before=None, reason=""))
         return [slot for slot in asked if slot]
 
 
@@ -74,5 +74,5 @@ def escort(
         nap = min(nap * 1.5, _LONGEST_NAP_SECONDS)
         with suppress(LedgerError):
             dispatcher.run()
-            if github.session.standing.share_left(following.clock()) >= RESERVE:
-                look_once(ledger, following, current)
+            now, status = following.clock(), github.session.status
+            look_once(ledger, following, [s for s in current if status(s.repo).share_left(now) >= RESERVE])

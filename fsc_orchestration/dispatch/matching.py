@@ -10,12 +10,20 @@ from fsc_orchestration.ledger.records import Slot
 # that keeps failing is also likely to be slow.
 PATIENCE = timedelta(seconds=90)
 _MOST_DOUBLINGS = 4
+# How long we go on looking for the run of a dispatch that GitHub accepted.
+LONGEST_LAG = timedelta(hours=1)
+# A run created this soon after a request is that request's. A workflow's requests are kept this far apart.
+_PROMPTLY = timedelta(seconds=10)
 # GitHub's times have whole seconds.
 ROUNDING = timedelta(seconds=1)
 
 
 def patience(slot: Slot) -> timedelta:
     return PATIENCE * (1 << min(max(slot.unclear_replies - 1, 0), _MOST_DOUBLINGS))
+
+
+def was_accepted(slot: Slot) -> bool:
+    return slot.http_status is not None and slot.http_status < 300
 
 
 def first_asked(slot: Slot) -> datetime:
@@ -38,13 +46,23 @@ def match_runs(
     free = [
         r for r in runs if r.event == "workflow_dispatch" and r.id not in taken and _is_us(r.actor, logins)
     ]
-    # The latest request chooses first: an earlier one's window takes in its run too.
     asks = [(at, slot) for slot in unclear for at in {slot.active_since, first_asked(slot)}]
+    latest_first = sorted(asks, key=lambda ask: ask[0], reverse=True)
+    windows = [
+        *((slot, at, at + _PROMPTLY) for at, slot in latest_first),
+        # Each accepted dispatch is owed a run, and a GitHub that is behind makes them in the order asked.
+        *(
+            (slot, at, at + LONGEST_LAG)
+            for at, slot in reversed(latest_first)
+            if was_accepted(slot) and at == slot.active_since
+        ),
+        # The rest may have none. The latest chooses first: an earlier one's window takes in its run too.
+        *((slot, at, slot.active_since + patience(slot)) for at, slot in latest_first),
+    ]
     found: dict[int, Run] = {}
-    for asked_at, slot in sorted(asks, key=lambda ask: ask[0], reverse=True):
+    for slot, start, end in windows:
         branch = refs[slot.id].removeprefix("refs/heads/").removeprefix("refs/tags/")
-        earliest = (asked_at + skew).replace(microsecond=0) - ROUNDING
-        latest = slot.active_since + skew + patience(slot)
+        earliest, latest = (start + skew).replace(microsecond=0) - ROUNDING, end + skew
         possible = [r for r in free if earliest <= r.created_at <= latest and r.head_branch in {None, branch}]
         if possible and slot.id not in found:
             found[slot.id] = min(possible, key=lambda run: run.id)

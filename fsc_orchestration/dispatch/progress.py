@@ -50,10 +50,11 @@ def observe(
     if is_new_attempt:
         slot = _begin_attempt(db, slot, run) or slot
     values: dict[str, object] = {"unseen_since": None, "run_url": run.html_url or slot.run_url}
+    started_at = slot.started_at if slot.state is State.RUNNING else run.started_at
     if run.status != "completed":
         is_running = run.status == "in_progress" or slot.state is State.RUNNING
         values["state"] = State.RUNNING if is_running else State.QUEUED
-        values["started_at"] = (run.run_started_at or run.created_at) if is_running else slot.started_at
+        values["started_at"] = started_at if is_running else slot.started_at
         return slots.change(db, slot, **values) or slot
 
     # The run that displaced a cancelled one may be missing from the list, and known only to the ledger.
@@ -68,7 +69,7 @@ def observe(
             values["not_before"] = now + min(
                 FIRST_BACK_OFF * (1 << min(slot.retries_used, 8)), LONGEST_BACK_OFF
             )
-    values |= {"started_at": run.run_started_at or run.created_at, "ended_at": run.updated_at or now}
+    values |= {"started_at": started_at, "ended_at": run.updated_at or now}
     ended = slots.change(db, slot, state=state, reason=reason, conclusion=run.conclusion, **values)
     if ended and state is State.SUCCEEDED:
         record_followers(db, ended, now)

@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from fsc_orchestration.config import Config, Repo
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.files import GitHubFiles
+from fsc_orchestration.github.refusals import advice
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.github.standing import RESERVE
 from fsc_orchestration.ledger.facts import UNREACHABLE
@@ -23,11 +24,10 @@ class RemoteReader:
 
     def read(self) -> dict[str, LoadedCsv]:
         """Give the readings that are ready. A slow repo's comes with a later call."""
-        now, standing = self._session.clock(), self._session.standing
-        if now >= standing.serial_until and standing.share_left(now) >= RESERVE:
-            for repo, files in self._repos:
-                if repo.name not in self._reading:
-                    self._reading[repo.name] = self._pool.submit(_read, repo, files)
+        now = self._session.clock()
+        for repo, files in self._repos:
+            if repo.name not in self._reading and self._session.status(repo.name).can_spare(RESERVE, now):
+                self._reading[repo.name] = self._pool.submit(_read, repo, files)
         wait(self._reading.values(), _WAIT_SECONDS)
         ready = [name for name, future in self._reading.items() if future.done()]
         return {name: self._reading.pop(name).result() for name in ready}
@@ -38,7 +38,7 @@ def _read(repo: Repo, files: GitHubFiles) -> LoadedCsv:
         reading = read_repo(repo, files)
     except GitHubError as error:
         what = f"The schedules of {repo.name} could not be read. {error}"
-        fix = "The last good version keeps running."
+        fix = f"{advice(str(error), '')} The last good version keeps running.".strip()
         problem = Problem(file=UNREACHABLE, line=0, what=what, fix=fix, repo=repo.name)
         return LoadedCsv(problems=(problem,), complete=False)
     if not reading.complete:

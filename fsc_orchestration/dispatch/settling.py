@@ -5,8 +5,15 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from fsc_orchestration.dispatch.lag import LONGEST_LAG, soonest_listed, witnesses
-from fsc_orchestration.dispatch.matching import ROUNDING, first_asked, match_runs, patience
+from fsc_orchestration.dispatch.lag import soonest_listed, witnesses
+from fsc_orchestration.dispatch.matching import (
+    LONGEST_LAG,
+    ROUNDING,
+    first_asked,
+    match_runs,
+    patience,
+    was_accepted,
+)
 from fsc_orchestration.dispatch.sending import ABANDONED_AFTER, in_doubt
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.replies import GitHubError, NotSentError, Run
@@ -30,7 +37,7 @@ def mark_abandoned(db: Connection, now: datetime) -> None:
 def is_worth_a_look(slot: Slot, last_look: datetime, now: datetime) -> bool:
     """Look eagerly at first and when patience ends. In between, spare a GitHub that is in trouble."""
     has_ripened = last_look < _trusted_from(slot) <= now
-    return has_ripened or now - last_look >= min((now - slot.active_since) / 2, _LONGEST_GAP)
+    return has_ripened or abs(now - last_look) >= min((now - slot.active_since) / 2, _LONGEST_GAP)
 
 
 def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
@@ -44,7 +51,7 @@ def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
         return
     for slot in without_a_run:
         waited = asked_at - slot.active_since
-        if slot.http_status and slot.http_status < 300:
+        if was_accepted(slot):
             # GitHub said yes, so it is never sent again.
             if waited > LONGEST_LAG:
                 _change(ledger, slot, state=State.LOST, reason="GitHub accepted it, but no run has appeared.")

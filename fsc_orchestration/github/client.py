@@ -17,6 +17,7 @@ from fsc_orchestration.github.replies import (
     Deferred,
     GitHubError,
     Job,
+    NotCancellableYetError,
     NotSentError,
     Reply,
     Run,
@@ -42,6 +43,11 @@ class _Runs(Struct):
 
 class _Jobs(Struct):
     jobs: list[Job]
+
+
+class _Annotation(Struct):
+    annotation_level: str | None = None
+    message: str | None = None
 
 
 class _Workflows(Struct):
@@ -120,6 +126,11 @@ class GitHub:
     def jobs(self, repo: str, run_id: int) -> list[Job]:
         return self.session.get(repo, f"/repos/{repo}/actions/runs/{run_id}/jobs?per_page=100", _Jobs).jobs
 
+    def failure_annotations(self, repo: str, job_id: int) -> list[str]:
+        """Give GitHub's own notes on why a job failed. This takes read access to Checks."""
+        notes = self.session.get(repo, f"/repos/{repo}/check-runs/{job_id}/annotations", list[_Annotation])
+        return [note.message for note in notes if note.message and note.annotation_level == "failure"]
+
     def workflows(self, repo: str) -> list[Workflow]:
         found: list[Workflow] = []
         for page in range(1, _MOST_PAGES):
@@ -137,20 +148,24 @@ class GitHub:
         try:
             link = reply.headers["location"]
             with requests.get(link, stream=True, timeout=TIMEOUT_SECONDS, verify=self._verify) as response:
-                response.raise_for_status()
+                if not response.ok:
+                    status = response.status_code
+                    raise GitHubError(f"The log could not be fetched (status {status}).", status)
                 yield from response.iter_content(1 << 18)
         except requests.RequestException as error:
             raise GitHubError(f"The log could not be fetched ({type(error).__name__}).") from None
 
     def cancel(self, repo: str, run_id: int) -> None:
-        self._post(repo, f"/repos/{repo}/actions/runs/{run_id}/cancel", fine={202, 409})  # 409: it has ended.
+        """Ask for a run to be cancelled. That it has ended already is no error."""
+        reply = self.session.request("POST", repo, f"/repos/{repo}/actions/runs/{run_id}/cancel")
+        if reply.status not in {202, 409}:
+            raise GitHubError(reply.message, reply.status)
+        if reply.status == 409 and self.run(repo, run_id).status != "completed":
+            raise NotCancellableYetError(reply.message, reply.status)
 
     def rerun_failed_jobs(self, repo: str, run_id: int) -> None:
-        self._post(repo, f"/repos/{repo}/actions/runs/{run_id}/rerun-failed-jobs", fine={201})
-
-    def _post(self, repo: str, path: str, fine: set[int]) -> None:
-        reply = self.session.request("POST", repo, path)
-        if reply.status not in fine:
+        reply = self.session.request("POST", repo, f"/repos/{repo}/actions/runs/{run_id}/rerun-failed-jobs")
+        if reply.status != 201:
             raise GitHubError(reply.message, reply.status)
 
     def _names(self, repo: str, workflow: str, file: str | None) -> list[str]:

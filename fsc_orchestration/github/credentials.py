@@ -1,6 +1,7 @@
 """A token, or a GitHub App whose tokens are renewed before they run out."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -14,6 +15,7 @@ from msgspec import Struct
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import ANY_BOT, GitHubError, NotSentError, Reply
+from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, owner_scope
 
 Send = Callable[[str, str, str], Reply]
 """Takes a method, a path and a bearer token."""
@@ -46,6 +48,10 @@ class Token:
     def __init__(self, token: str) -> None:
         self._token = token
 
+    def name(self, repo: str) -> str:
+        """Name the credential that serves a repo. GitHub keeps its limits apart from any other's."""
+        return DEFAULT_CREDENTIAL
+
     def token(self, repo: str, send: Send, now: datetime) -> str:
         return self._token
 
@@ -66,7 +72,8 @@ class App:
         self._auth = AppAuth(app_id, private_key)
         self._installation = installation
         self._grants: dict[str, tuple[str, datetime]] = {}
-        self._lock = threading.Lock()  # A burst must mint one token, not one for each thread.
+        # A burst must mint one token for each installation, not one for each thread.
+        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         try:
             self._auth.create_jwt()
         except (PyJWTError, ValueError, TypeError, AttributeError):
@@ -74,23 +81,27 @@ class App:
                 "The GitHub App's private key is not a PEM key. Use the file from GitHub."
             ) from None
 
+    def name(self, repo: str) -> str:
+        return DEFAULT_CREDENTIAL if self._installation else owner_scope(repo)
+
     def token(self, repo: str, send: Send, now: datetime) -> str:
-        owner = repo.partition("/")[0]
-        if not self._lock.acquire(timeout=_WAIT_FOR_MINT_SECONDS):
+        name = self.name(repo)
+        lock = self._locks[name]
+        if not lock.acquire(timeout=_WAIT_FOR_MINT_SECONDS):
             raise NotSentError("GitHub is slow to renew the App's token.")
         try:
-            if owner not in self._grants or self._grants[owner][1] <= now:
-                self._grants[owner] = self._mint(repo, send, now)
-            return self._grants[owner][0]
+            if name not in self._grants or self._grants[name][1] <= now:
+                self._grants[name] = self._mint(repo, send, now)
+            return self._grants[name][0]
         finally:
-            self._lock.release()
+            lock.release()
 
     def forget(self, repo: str, token: str) -> bool:
-        """Drop a token that GitHub has rejected. True: another can be had."""
-        owner = repo.partition("/")[0]
-        with self._lock:
-            if self._grants.get(owner, ("",))[0] == token:
-                del self._grants[owner]
+        """Drop a token that GitHub has rejected. Returns True if another can be had."""
+        name = self.name(repo)
+        with self._locks[name]:
+            if self._grants.get(name, ("",))[0] == token:
+                del self._grants[name]
         return True
 
     def login(self, send: Send) -> str | None:
@@ -112,6 +123,9 @@ class Missing:
 
     def __init__(self, why: str) -> None:
         self.why = why
+
+    def name(self, repo: str) -> str:
+        return DEFAULT_CREDENTIAL
 
     def token(self, repo: str, send: Send, now: datetime) -> str:
         raise GitHubError(self.why, 401)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from fsc_orchestration.config import Overlap, Repo
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.files import GitHubFiles
-from fsc_orchestration.github.refusals import explain
+from fsc_orchestration.github.refusals import ACTIONS_DISABLED, advice, explain
 from fsc_orchestration.github.replies import GitHubError, Refused, Run, Workflow
 from fsc_orchestration.schedules.lint import shortest_gap
 from fsc_orchestration.schedules.model import LoadedCsv, Mistake, Problem, Schedule, quoted
@@ -39,7 +39,9 @@ def unreachable(repo: Repo, file: str, error: GitHubError) -> Problem:
         403: "Give the token or App read access to Contents and write access to Actions.",
         404: "Check the repo's name, and that the token or App may see it.",
     }.get(error.status or 0, "Check GITHUB_API_URL, or try again later.")
-    return Mistake(f"{repo.name} could not be read on GitHub. {error}", fix).at(file, repo.name)
+    return Mistake(f"{repo.name} could not be read on GitHub. {error}", advice(str(error), fix)).at(
+        file, repo.name
+    )
 
 
 def _check(
@@ -84,12 +86,15 @@ def _listed_as(schedule: Schedule, listed: list[Workflow]) -> Workflow | None:
 
 
 def _rights(github: GitHub, repo: Repo, workflow: Workflow) -> Iterator[Mistake]:
-    """Reading proves nothing about writing, so ask for a run that cannot be: 422 is the answer of a yes."""
+    """Reading proves nothing about writing, so dispatch to a ref that cannot exist, and expect a 422."""
     file, by = _file(workflow), github.session.clock() + _PROBE_WITHIN
     answer = github.dispatch(repo.name, file, file=file, ref=_IMPOSSIBLE_REF, inputs={}, by=by)
     if isinstance(answer, Refused) and answer.status in {401, 403, 404}:
         what = f"These credentials may not start workflows in {repo.name}: GitHub answered {answer.status}."
-        yield Mistake(what, explain(403, "").strip())
+        yield Mistake(what, advice(answer.reason, explain(403, "").strip()))
+    elif isinstance(answer, Refused) and ACTIONS_DISABLED in answer.reason.lower():
+        what = f"GitHub Actions is disabled for {repo.name}, so every slot would be refused."
+        yield Mistake(what, advice(answer.reason, ""))
     elif not isinstance(answer, Refused):
         what = f"It is not known whether these credentials may start workflows in {repo.name}."
         yield Mistake(what, "GitHub gave no clear answer. Try again later.")

@@ -1,6 +1,14 @@
 """What to do about each of GitHub's refusals. Its wording is no contract, so the status has the last word."""
 
+ACTIONS_DISABLED = "actions has been disabled"
+# These shut us out of all of an owner's repos, for reading too, whatever the credential's permissions.
+_OWNER_WIDE = {
+    "saml enforcement": "Authorize the token for the organization: Configure SSO, on the token's page.",
+    "ip allow list": "Add this machine's address to the allow list, in the organization's security settings.",
+}
 _BY_WORDING = {
+    **_OWNER_WIDE,
+    ACTIONS_DISABLED: "Allow Actions in the repo's or its owner's Settings > Actions, or ask GitHub Support.",
     "disabled workflow": "Enable the workflow on GitHub, or set enabled to false in its row.",
     "'workflow_dispatch' trigger": "Add workflow_dispatch under `on:` in the workflow file.",
     "no ref found": "Name a branch or tag that exists in the row's ref column.",
@@ -14,8 +22,21 @@ _BY_STATUS = {
     404: "Check that the workflow file is on the default branch, and that the token can see the repo.",
 }
 _OTHERWISE = "`fsc check --github` may tell more."
+_BILLING = ("payment", "spending limit", "billing", "budget")
+
+
+def advice(message: str, otherwise: str) -> str:
+    return next((fix for wording, fix in _BY_WORDING.items() if wording in message.lower()), otherwise)
 
 
 def explain(status: int, message: str) -> str:
-    fixes = (fix for wording, fix in _BY_WORDING.items() if wording in message.lower())
-    return f"{message} {next(fixes, _BY_STATUS.get(status, _OTHERWISE))}"
+    return f"{message} {advice(message, _BY_STATUS.get(status, _OTHERWISE))}"
+
+
+def blocks_owner(message: str) -> bool:
+    """Whether GitHub's message is one of single sign-on or an IP allow list."""
+    return any(wording in message.lower() for wording in _OWNER_WIDE)
+
+
+def is_about_billing(annotation: str) -> bool:
+    return any(wording in annotation.lower() for wording in _BILLING)

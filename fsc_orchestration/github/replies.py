@@ -50,12 +50,20 @@ class GitHubError(UserError):
 
     @property
     def is_gone(self) -> bool:
-        """What was asked for is deleted, or hidden from us. A rate limit's 403 says neither."""
-        return self.status in {403, 404} and not isinstance(self, NotSentError)
+        """What was asked for is deleted, or hidden from us. A 403 says only that we may not look just now."""
+        return self.status in {404, 410}
+
+    @property
+    def is_forbidden(self) -> bool:
+        return self.status == 403 and not isinstance(self, NotSentError)
 
 
 class NotSentError(GitHubError):
     """The request certainly had no effect, and may work later: no connection, or a rate limit."""
+
+
+class NotCancellableYetError(GitHubError):
+    """The run has not ended, but GitHub will not cancel it before it is queued."""
 
 
 class Actor(Struct, frozen=True):
@@ -74,6 +82,9 @@ class Run(Struct, frozen=True, kw_only=True):
     run_attempt: int = 1
     actor: Actor | None = None
     run_started_at: datetime | None = None
+    """When the attempt was asked for, despite its name."""
+    started_at: datetime | None = None
+    """When its first job got a runner. GitHub says so only in the jobs, from which the poller fills it in."""
     updated_at: datetime | None = None
     html_url: str | None = None
 
@@ -92,6 +103,13 @@ class Job(Struct, frozen=True):
     name: str
     conclusion: str | None = None
     steps: tuple[Step, ...] = ()
+    runner_id: int | None = None
+    started_at: datetime | None = None
+
+    @property
+    def has_started(self) -> bool:
+        """Whether it got a runner. `started_at` does not tell: GitHub sets it for a queued job too."""
+        return bool(self.runner_id or self.steps)
 
 
 class Workflow(Struct, frozen=True):

@@ -12,7 +12,7 @@ import msgspec
 
 from fsc_orchestration.github.credentials import Credentials
 from fsc_orchestration.github.replies import GitHubError, NotSentError, Reply
-from fsc_orchestration.github.standing import Standing, is_rate_limit
+from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, ApiStatus, is_rate_limit
 from fsc_orchestration.github.transport import Transport
 from fsc_orchestration.times import format_instant
 
@@ -30,7 +30,7 @@ class Session:
     ) -> None:
         self._base_url, self._transport, self._credentials = base_url, transport, credentials
         self.clock = clock
-        self.standing = Standing()
+        self._statuses: dict[str, ApiStatus] = {}
         self._least_skew: timedelta | None = None
         self._login: list[str | None] = []
         self._renamed: dict[str, str] = {}
@@ -48,6 +48,21 @@ class Session:
             self._login.append(self._credentials.login(self._send))
         return self._login[0]
 
+    def credential(self, repo: str) -> str:
+        return self._credentials.name(repo)
+
+    def status(self, repo: str) -> ApiStatus:
+        """Give the limits and failures of the credential that serves `repo`."""
+        return self._status_of(self.credential(repo))
+
+    def learn(self, others: Mapping[str, ApiStatus]) -> dict[str, ApiStatus]:
+        """Take in what other processes have heard, and return every credential's status."""
+        with self._lock:
+            for name in self._statuses.keys() | others.keys():
+                other = others.get(name, ApiStatus()).rewound(self.clock())
+                self._statuses[name] = self._status_of(name).merged(other)
+            return dict(self._statuses)
+
     def request(
         self,
         method: str,
@@ -64,10 +79,12 @@ class Session:
         """
         if old := _REPO.match(path):
             path = self._renamed.get(old[0], old[0]) + path[old.end() :]
+        credential = self.credential(repo)
+        self._obey_limit(credential)  # Before a token is minted for nothing.
         token = self._token(repo)
-        reply = self._send(method, path, token, body, headers, by)
+        reply = self._send(method, path, token, body, headers, by, credential)
         if reply.status == 401 and self._credentials.forget(repo, token):
-            reply = self._send(method, path, self._token(repo), body, headers, by)
+            reply = self._send(method, path, self._token(repo), body, headers, by, credential)
         return reply
 
     def get(self, repo: str, path: str, shape: type[T]) -> T:
@@ -89,10 +106,12 @@ class Session:
                 self._remembered.popitem(last=False)
         return value  # type: ignore[no-any-return]
 
-    def learn(self, other: Standing) -> Standing:
-        with self._lock:
-            self.standing = self.standing.merged(other)
-            return self.standing
+    def _status_of(self, credential: str) -> ApiStatus:
+        return self._statuses.get(credential, ApiStatus()).rewound(self.clock())
+
+    def _obey_limit(self, credential: str) -> None:
+        if self.clock() < (until := self._status_of(credential).blocked_until):
+            raise NotSentError(f"GitHub's rate limit holds until {format_instant(until)}.")
 
     def _token(self, repo: str) -> str:
         try:
@@ -101,7 +120,7 @@ class Session:
             if error.status is None:  # Whatever became of the mint, the request itself was never made.
                 raise NotSentError(str(error)) from None
             if error.status == 401:
-                self._note_failure(str(error), rejected=True)
+                self._note_failure(DEFAULT_CREDENTIAL, str(error), rejected=True)
             raise
 
     def _send(
@@ -112,45 +131,53 @@ class Session:
         body: Any = None,
         headers: Mapping[str, str] | None = None,
         by: datetime | None = None,
+        credential: str = DEFAULT_CREDENTIAL,
     ) -> Reply:
         headers = {
             "Authorization": f"Bearer {token}",
             "Accept": "application/vnd.github+json",
             **(headers or {}),
         }
-        reply = self._send_once(method, path, headers, body, by)
+        reply = self._send_once(credential, method, path, headers, body, by)
         if reply.status in _REDIRECTS and (moved := self._own_path(reply.headers.get("location", ""))):
             # Remembered, because each redirect would be counted against the hourly budget.
             if (old := _REPO.match(path)) and (new := _REPO.match(moved)):
                 self._renamed[old[0]] = new[0]
-            reply = self._send_once(method, moved, headers, body, by)
+            reply = self._send_once(credential, method, moved, headers, body, by)
         return reply
 
     def _send_once(
-        self, method: str, path: str, headers: Mapping[str, str], body: Any, by: datetime | None
+        self,
+        credential: str,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        body: Any,
+        by: datetime | None,
     ) -> Reply:
-        asked_at, blocked_until = self.clock(), self.standing.blocked_until
-        if asked_at < blocked_until:
-            raise NotSentError(f"GitHub's rate limit holds until {format_instant(blocked_until)}.")
+        self._obey_limit(credential)
+        asked_at = self.clock()
         if by and asked_at > by:
             raise NotSentError("The claim ran out before the request could be sent.")
         try:
             reply = self._transport(method, path, headers, body)
         except GitHubError as error:
-            self._note_failure(str(error))
+            self._note_failure(credential, str(error))
             raise
         now = self.clock()
         with self._lock:
-            self.standing = self.standing.after_reply(reply, now)
+            self._statuses[credential] = self._status_of(credential).after_reply(reply, now)
             if date := reply.date:
                 self._narrow_skew(least=date - now, most=date + _SECOND - asked_at)
         if is_rate_limit(reply):
             raise NotSentError(reply.message, reply.status)
         return reply
 
-    def _note_failure(self, message: str, *, rejected: bool = False) -> None:
+    def _note_failure(self, credential: str, message: str, *, rejected: bool = False) -> None:
         with self._lock:
-            self.standing = self.standing.after_failure(message, self.clock(), rejected=rejected)
+            self._statuses[credential] = self._status_of(credential).after_failure(
+                message, self.clock(), rejected=rejected
+            )
 
     def _narrow_skew(self, *, least: timedelta, most: timedelta) -> None:
         """A slow reply says little about GitHub's clock, so the best bound stands until contradicted."""

@@ -1,9 +1,9 @@
-"""How we stand with GitHub: its rate limits, and whether it has been answering."""
+"""What GitHub has last said to one credential: its rate limits, and whether its requests are answered."""
 
 from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from fsc_orchestration.github.replies import Reply
 
@@ -11,9 +11,19 @@ LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 SERIAL_FOR = timedelta(minutes=2)
 # Below this share of the hourly budget, only dispatches and what settles them are sent.
 RESERVE = 0.1
+_CLOCKS_DIFFER_BY = timedelta(minutes=1)
+# Even an idle repo is polled every five minutes. A longer silence may hide an outage.
+_LONGEST_SILENCE = timedelta(minutes=6)
+
+DEFAULT_CREDENTIAL = "default"
+"""The token, or the App itself. Any other credential is named for the repos that use it, as in "acme/*"."""
 
 
-class Standing(Struct, frozen=True, kw_only=True):
+def owner_scope(repo: str) -> str:
+    return f"{repo.partition('/')[0].lower()}/*"
+
+
+class ApiStatus(Struct, frozen=True, kw_only=True):
     heard_at: datetime = LONG_AGO
     blocked_until: datetime = LONG_AGO
     serial_until: datetime = LONG_AGO
@@ -21,6 +31,7 @@ class Standing(Struct, frozen=True, kw_only=True):
     remaining: int | None = None
     limit: int | None = None
     resets_at: datetime = LONG_AGO
+    working_since: datetime | None = None
     failing_since: datetime | None = None
     failure: str | None = None
     rejected: bool = False
@@ -30,22 +41,44 @@ class Standing(Struct, frozen=True, kw_only=True):
         known = self.remaining is not None and self.limit and now < self.resets_at
         return (self.remaining or 0) / (self.limit or 1) if known else 1.0
 
-    def merged(self, other: "Standing") -> "Standing":
+    def can_spare(self, share: float, now: datetime) -> bool:
+        """Whether there is room for requests that can wait: no recent limit, and this share of the budget."""
+        return now >= self.serial_until and self.share_left(now) >= share
+
+    def merged(self, other: "ApiStatus") -> "ApiStatus":
         """Combine with what another process has heard. A limit that either met binds both."""
         return replace(
-            max(self, other, key=lambda standing: standing.heard_at),
+            max(self, other, key=lambda status: status.heard_at),
             blocked_until=max(self.blocked_until, other.blocked_until),
             serial_until=max(self.serial_until, other.serial_until),
         )
 
-    def after_failure(self, message: str, now: datetime, *, rejected: bool = False) -> "Standing":
-        since = self.failing_since or now
-        return replace(self, heard_at=now, failing_since=since, failure=message, rejected=rejected)
+    def rewound(self, now: datetime) -> "ApiStatus":
+        """Move back what was heard while a clock was ahead, so that a wait is no longer than GitHub asked."""
+        if (ahead := self.heard_at - now) <= _CLOCKS_DIFFER_BY:
+            return self
+        return replace(
+            self, **{name: at - ahead for name, at in asdict(self).items() if isinstance(at, datetime)}
+        )
 
-    def after_reply(self, reply: Reply, now: datetime) -> "Standing":
+    def after_failure(self, message: str, now: datetime, *, rejected: bool = False) -> "ApiStatus":
+        since = self.failing_since or now
+        return replace(
+            self, heard_at=now, working_since=None, failing_since=since, failure=message, rejected=rejected
+        )
+
+    def after_reply(self, reply: Reply, now: datetime) -> "ApiStatus":
         if reply.status == 401 or reply.status >= 500:
             return self.after_failure(reply.message, now, rejected=reply.status == 401)
-        heard = replace(self, heard_at=now, failing_since=None, failure=None, rejected=False)
+        since = self.working_since if now - self.heard_at <= _LONGEST_SILENCE else None
+        heard = replace(
+            self,
+            heard_at=now,
+            working_since=since or now,
+            failing_since=None,
+            failure=None,
+            rejected=False,
+        )
         remaining, limit, reset = (
             _number(reply, f"x-ratelimit-{n}") for n in ("remaining", "limit", "reset")
         )

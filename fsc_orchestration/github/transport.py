@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import requests
 from github import Github
-from urllib3.exceptions import ConnectTimeoutError, MaxRetryError
+from urllib3.exceptions import ConnectTimeoutError, MaxRetryError, ProxyError
 
 from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.github.replies import GitHubError, NotSentError, Reply
@@ -63,5 +63,10 @@ class PyGithubTransport:
 def _never_connected(error: Exception) -> bool:
     cause = error.args[0] if isinstance(error, requests.ConnectionError) and error.args else None
     reason = cause.reason if isinstance(cause, MaxRetryError) else None
+    if isinstance(reason, ProxyError):
+        # urllib3 also blames the proxy for a connection that breaks after the request has gone out.
+        reason = reason.original_error
+        if str(reason).startswith("Tunnel connection failed"):
+            return True
     # urllib3 files refused connections and unknown hosts under its connect timeout.
     return isinstance(reason, ConnectTimeoutError) or "CERTIFICATE_VERIFY_FAILED" in str(reason)

@@ -1,7 +1,7 @@
 """Turning verdicts into findings: the things that are wrong now, each worded for an alert."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct
@@ -57,9 +57,9 @@ class Finding(Struct, frozen=True, kw_only=True):
 
 
 def schedule_findings(
-    verdicts: Iterable[ScheduleHealth], config: Config, *, blind: bool
+    verdicts: Iterable[ScheduleHealth], config: Config, *, is_blind: Callable[[str], bool]
 ) -> Iterator[Finding]:
-    """`blind`: what we know of open runs may be out of date."""
+    """`is_blind`: what we know of a repo's open runs may be out of date."""
     muted = {repo.name for repo in config.repos if repo.mute_failures}
     for verdict in verdicts:
         by_subject = defaultdict(list)
@@ -68,7 +68,9 @@ def schedule_findings(
             by_subject[subject_of(verdict.key, work)].append(trouble)
         key, policy = verdict.key, verdict.entry.schedule.policy
         for subject, troubles in by_subject.items():
-            news = [t for t in troubles if _is_news(t, policy, muted=key.repo in muted, blind=blind)]
+            news = [
+                t for t in troubles if _is_news(t, policy, muted=key.repo in muted, blind=is_blind(key.repo))
+            ]
             trouble = (news or troubles)[0]
             failed = trouble.slot if trouble.condition in {Condition.FAILED, Condition.FLAPPING} else None
             yield Finding(
@@ -145,7 +147,8 @@ def _is_news(trouble: Trouble, policy: Policy, *, muted: bool, blind: bool) -> b
         return False
     if trouble.slot and trouble.condition in {Condition.FAILED, Condition.CANCELLED, Condition.FLAPPING}:
         # A workflow cannot report a run that never started, was cut short, or that Dagster made.
-        reports_itself = trouble.slot.conclusion == "failure" and not trouble.slot.is_native
+        started = not (trouble.slot.diagnosis and trouble.slot.diagnosis.never_started)
+        reports_itself = trouble.slot.conclusion == "failure" and started and not trouble.slot.is_native
         return trouble.failures >= policy.alert_after and not (muted and reports_itself)
     return True
 
@@ -170,7 +173,8 @@ def _diagnosis_lines(diagnosis: Diagnosis) -> Sequence[str]:
         "Job": shorten(diagnosis.job or "", _LONGEST_NAME),
         "Step": shorten(diagnosis.step or "", _LONGEST_NAME),
         "Failed in dbt": listed(diagnosis.failed),
-        "Error": shorten(diagnosis.error or "", _LONGEST_ERROR),
+        # For a job that never started, the slot's reason has said it.
+        "Error": "" if diagnosis.never_started else shorten(diagnosis.error or "", _LONGEST_ERROR),
         "Not built": listed(diagnosis.stale),
         "Read by": listed(diagnosis.readers),
     }

@@ -8,7 +8,8 @@ from math import ceil
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from fsc_orchestration.dispatch.standing import STANDING
+from fsc_orchestration.dispatch.standing import read_api_statuses
+from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, ApiStatus
 from fsc_orchestration.health.conditions import Condition
 from fsc_orchestration.health.report import Report, report
 from fsc_orchestration.health.tallies import lags_since, outcomes_since
@@ -73,14 +74,17 @@ def _traffic(db: Connection, now: datetime) -> Iterator[Gauge]:
 
 
 def _budget(db: Connection, now: datetime) -> Iterator[Gauge]:
-    standing = STANDING.get(db)
-    yield _single(
-        "fsc_github_failing", "1 when GitHub's last answer was an error.", bool(standing.failing_since)
-    )
-    if standing.limit:
-        left = round(standing.share_left(now) * standing.limit)
-        yield _single("fsc_github_budget_limit", "Requests that GitHub allows in an hour.", standing.limit)
-        yield _single("fsc_github_budget_remaining", "Requests left in this hour.", left)
+    failing, limit, left = [], [], []
+    for name, status in sorted(({DEFAULT_CREDENTIAL: ApiStatus()} | read_api_statuses(db)).items()):
+        labels = {} if name == DEFAULT_CREDENTIAL else {"credential": name}
+        failing.append(Sample(labels, float(bool(status.failing_since))))
+        if status.limit:
+            limit.append(Sample(labels, float(status.limit)))
+            left.append(Sample(labels, float(round(status.share_left(now) * status.limit))))
+    yield Gauge("fsc_github_failing", "1 when GitHub's last answer was an error.", failing)
+    if limit:
+        yield Gauge("fsc_github_budget_limit", "Requests that GitHub allows in an hour.", limit)
+        yield Gauge("fsc_github_budget_remaining", "Requests left in this hour.", left)
 
 
 def _single(name: str, about: str, value: float) -> Gauge:

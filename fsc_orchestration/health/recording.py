@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.health.blackouts import DISPATCH_SENSOR, GITHUB, PERMISSION, SEEN_WITHIN
+from fsc_orchestration.health.blackouts import ACCESS, DISPATCH_SENSOR, GITHUB, PERMISSION, SEEN_WITHIN
 from fsc_orchestration.health.evidence import settled_at
 from fsc_orchestration.health.findings import Finding, name_of, run_line, subject_of
 from fsc_orchestration.health.lifecycle import (
@@ -133,7 +133,7 @@ def _ending(
 
 
 def _slots_lost(db: Connection, incident: Incident) -> str:
-    if incident.subject not in {GITHUB, DISPATCH_SENSOR, PERMISSION}:
+    if incident.subject not in {GITHUB, ACCESS, DISPATCH_SENSOR, PERMISSION}:
         return ""
     outcomes = outcomes_since(db, incident.began_at - SEEN_WITHIN)
     lost = sum(outcomes[state] for state in (State.REFUSED, State.TOO_LATE, State.SUPERSEDED))

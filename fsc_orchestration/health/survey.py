@@ -91,7 +91,8 @@ class Survey:
         known_pauses = (
             known.known_pauses if known and last_pause_change == self._last_pause_change else pauses.read(db)
         )
-        self._last_pause_change, self.blackouts = last_pause_change, read_blackouts(db, now)
+        self._last_pause_change = last_pause_change
+        self.blackouts = read_blackouts(db, {key.repo for key in self._entries}, now)
         return Surroundings(known_pauses, facts.DISABLED_WORKFLOWS.get(db), self.blackouts)
 
 

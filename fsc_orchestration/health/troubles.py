@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from itertools import groupby, takewhile
 
 from fsc_orchestration.config import Overlap
-from fsc_orchestration.health.blackouts import GITHUB, PERMISSION, Blackouts
+from fsc_orchestration.health.blackouts import ACCESS, GITHUB, PERMISSION, Blackouts
 from fsc_orchestration.health.conditions import Condition, Trouble
 from fsc_orchestration.health.evidence import FLAPPING_WINDOW, STEADY, is_result, settled_at
 from fsc_orchestration.ledger.catalog import Entry
@@ -26,7 +26,7 @@ _ENDINGS = {
     State.TOO_LATE: Condition.MISSED,
     State.LOST: Condition.LOST,
 }
-_REFUSED_FOR = {401: GITHUB, 403: PERMISSION}
+_REFUSED_FOR = {401: [GITHUB], 403: [PERMISSION, ACCESS]}
 _CROWDED_OUT = (State.OVERLAPPED, State.SUPERSEDED)
 _ENDS_OF_A_RUN = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 _UNSENT = (State.WAITING, *IN_DOUBT)
@@ -172,8 +172,9 @@ def _passed_over(streak: Sequence[Slot]) -> Trouble:
 def _has_shared_cause(slot: Slot, blackouts: Blackouts) -> bool:
     match slot.state:
         case State.REFUSED:
-            subject = _REFUSED_FOR.get(slot.http_status or 0)
-            return subject is not None and blackouts.cover(slot.active_since, [subject])
+            return blackouts.cover(slot.active_since, _REFUSED_FOR.get(slot.http_status or 0, []))
+        case State.FAILED:
+            return slot.diagnosis is not None and slot.diagnosis.billing
         case State.TOO_LATE:
             return slot.missed or blackouts.cover(slot.due_at)
         case State.LOST:

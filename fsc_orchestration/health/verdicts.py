@@ -146,7 +146,8 @@ def _troubles(
     around: Surroundings,
     now: datetime,
 ) -> list[Trouble]:
-    blackouts, disabled = around.blackouts, around.disabled_on_github.get(entry.schedule.repo, ())
+    blackouts = around.blackouts.of(entry.schedule.repo)
+    disabled = around.disabled_on_github.get(entry.schedule.repo, ())
     found = list(filter(None, (troubles.disabled(entry, disabled, now), troubles.unplanned(entry, now))))
     for work, slots in rows.items():
         bad = troubles.bad_result(slots, blackouts)

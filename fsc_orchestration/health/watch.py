@@ -7,12 +7,13 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.dispatch.standing import STANDING
+from fsc_orchestration.dispatch.standing import read_api_statuses, read_denials
 from fsc_orchestration.health import causes
-from fsc_orchestration.health.blackouts import CATCHING_UP, GITHUB
+from fsc_orchestration.health.blackouts import ACCESS, CATCHING_UP, GITHUB
 from fsc_orchestration.health.delivery import Courier
 from fsc_orchestration.health.downtime import VIGIL, keep_vigil
 from fsc_orchestration.health.findings import Finding, pause_findings, rival_findings, schedule_findings
+from fsc_orchestration.health.github_checks import GitHubChecks
 from fsc_orchestration.health.heartbeat import Heartbeat
 from fsc_orchestration.health.lifecycle import reconcile
 from fsc_orchestration.health.recording import record, redacted
@@ -82,19 +83,25 @@ class Watch:
     def _findings(
         self, db: Connection, sensors: Sequence[Sensor], awake_for: timedelta, now: datetime
     ) -> list[Finding]:
-        verdicts, standing = self._survey.verdicts.values(), STANDING.get(db)
-        github = causes.github_finding(standing, verdicts, now)
-        github_is_out = bool(github or standing.failing_since)
-        blind = github_is_out or self._survey.blackouts.cover(now) or awake_for < CATCHING_UP
+        verdicts, blackouts, problems = (
+            self._survey.verdicts.values(),
+            self._survey.blackouts,
+            facts.PROBLEMS.get(db),
+        )
+        unread = [each for found in problems.values() for each in found if each.file == facts.UNREACHABLE]
+        github = GitHubChecks(verdicts, read_api_statuses(db), read_denials(db), unread, blackouts, now)
+
+        def is_blind(repo: str) -> bool:
+            return github.is_out(repo) or blackouts.of(repo).cover(now) or awake_for < CATCHING_UP
+
         return [
-            *([github] if github else []),
-            *causes.permission_findings(verdicts),
+            *github.findings(),
             *causes.sensor_findings(sensors, awake_for, now),
-            *causes.csv_findings(facts.PROBLEMS.get(db), now, github_is_out=github_is_out),
+            *causes.csv_findings(problems, now, github_is_out=github.is_out),
             *causes.manifest_findings(facts.MANIFEST_PROBLEMS.get(db), now),
             *causes.job_findings(facts.FAILED_JOBS.get(db), now),
             *rival_findings(verdicts),
-            *schedule_findings(verdicts, self._config, blind=blind),
+            *schedule_findings(verdicts, self._config, is_blind=is_blind),
             *pause_findings(verdicts, now),
         ]
 
@@ -102,4 +109,6 @@ class Watch:
 def _is_working(sensors: Sequence[Sensor], findings: Sequence[Finding]) -> bool:
     vital = (sensor for sensor in sensors if sensor.name in {"dispatch", "follow"})
     is_beating = not any(sensor.is_quiet or sensor.beat.error for sensor in vital)
-    return is_beating and not any(finding.subject == GITHUB for finding in findings)
+    return is_beating and not any(
+        finding.subject.partition(" ")[0] in {GITHUB, ACCESS} for finding in findings
+    )

@@ -82,6 +82,10 @@ class Diagnosis(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The models that were not built as a result."""
     readers: tuple[str, ...] = ()
     """Other repos that read those models."""
+    never_started: bool = False
+    """The job failed without getting a runner."""
+    billing: bool = False
+    """It never started because of the owner's billing, as far as can be told."""
 
 
 class Slot(Struct, frozen=True, kw_only=True):

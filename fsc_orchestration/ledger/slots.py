@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -55,6 +55,26 @@ _LAST_SENT = (
     _SENT.where(slots.c.repo.concat("") == bindparam("repo")),
     _SENT.where(slots.c.repo == bindparam("repo"), slots.c.workflow == bindparam("workflow")),
 )
+_SENT_WITHIN = (
+    select(dispatches.c.sent_at)
+    .where(dispatches.c.credential == bindparam("credential"))
+    .where(dispatches.c.sent_at > bindparam("start"), dispatches.c.sent_at < bindparam("end"))
+    .order_by(dispatches.c.sent_at)
+)
+
+
+def _last_dispatch_of_waiting() -> Executable:
+    waiting, past = slots.alias("waiting"), slots.alias("past")
+    # Bounded, since a workflow that was paused for months has a long history without a dispatch.
+    recent = select(past.c.id, past.c.sent_at).order_by(past.c.due_at.desc()).limit(200)
+    own = recent.where(past.c.repo == waiting.c.repo, past.c.workflow == waiting.c.workflow)
+    newest_first = own.correlate(waiting).subquery()
+    last = select(newest_first.c.id).where(newest_first.c.sent_at.is_not(None)).limit(1).scalar_subquery()
+    ids = select(last).select_from(waiting).where(waiting.c.state == State.WAITING)
+    return select(slots.c.repo, slots.c.workflow, slots.c.sent_at, slots.c.run_id).where(slots.c.id.in_(ids))
+
+
+_LAST_DISPATCH_OF_WAITING = _last_dispatch_of_waiting()
 
 
 def _fetch(db: Connection, query: Executable, **parameters: object) -> list[Slot]:
@@ -205,14 +225,21 @@ def recorded_keys(db: Connection) -> list[Key]:
     return keys[1:]
 
 
-def sent_since(db: Connection, start: datetime) -> list[datetime]:
-    query = select(dispatches.c.sent_at).where(dispatches.c.sent_at > start).order_by(dispatches.c.sent_at)
-    return list(db.scalars(query))
+def last_dispatch_of_waiting(db: Connection) -> dict[Key, tuple[datetime, int]]:
+    """For each workflow with a waiting slot: when it was last sent, and the run that this made."""
+    rows = db.execute(_LAST_DISPATCH_OF_WAITING)
+    return {Key(row.repo, row.workflow): (row.sent_at, row.run_id or 0) for row in rows}
 
 
-def count_as_sent(db: Connection, count: int, now: datetime, *, forget_before: datetime) -> None:
-    db.execute(delete(dispatches).where(dispatches.c.sent_at <= forget_before))
-    db.execute(insert(dispatches), [{"sent_at": now}] * count)
+def sent_within(db: Connection, credential: str, window: timedelta, now: datetime) -> list[datetime]:
+    """Oldest first. Those that were sent while a clock was far ahead do not count."""
+    bounds = {"start": now - window, "end": now + window}
+    return list(db.scalars(_SENT_WITHIN, {"credential": credential, **bounds}))
+
+
+def count_as_sent(db: Connection, credentials: Sequence[str], window: timedelta, now: datetime) -> None:
+    db.execute(delete(dispatches).where(~dispatches.c.sent_at.between(now - window, now + window)))
+    db.execute(insert(dispatches), [{"sent_at": now, "credential": each} for each in credentials])
 
 
 def prune(db: Connection, before: datetime, limit: int) -> int:

@@ -87,12 +87,13 @@ slots = Table(
     Index("fsc_slots_run", "run_id"),
 )
 
-# The last minute's requests, which every dispatcher counts against one pace.
+# The last minute's requests, which every dispatcher counts against the pace of their credential.
 dispatches = Table(
     "fsc_dispatches",
     metadata,
     Column("id", RowId, primary_key=True),
     Column("sent_at", Instant, nullable=False),
+    Column("credential", Text, nullable=False, server_default="default"),
 )
 
 pause_changes = Table(

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from fsc_orchestration.dbt.diagnosis import diagnose
 from fsc_orchestration.defs import runtime
 from fsc_orchestration.defs.dbt.github_runs import fsc_dbt_github_runs
+from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, ApiStatus
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.records import Diagnosis, Request, Slot, State
 from fsc_orchestration.testing.github import FakeGitHub, Fault, Outcome, serve
@@ -103,9 +104,8 @@ def test_a_log_waits_out_an_outage_and_a_deleted_run_holds_nothing_up(github, in
 def test_logs_wait_while_half_the_budget_is_spent(github, instance, remaining, expected):
     finished(github, PASSING)
     session, now = runtime.github().session, utc_now()
-    session.standing = replace(
-        session.standing, heard_at=now, remaining=remaining, limit=5000, resets_at=now + timedelta(hours=1)
-    )
+    status = ApiStatus(heard_at=now, remaining=remaining, limit=5000, resets_at=now + timedelta(hours=1))
+    session.learn({DEFAULT_CREDENTIAL: status})
 
     tick(instance)
 

@@ -29,7 +29,8 @@ def test_a_slot_ends_as_its_run_does(rig, conclusion, state, words):
     rig.run_until("10:00:55")
 
     [slot] = rig.slots()
-    assert (slot.state, slot.lag, slot.duration) == (state, timedelta(0), timedelta(seconds=42))
+    duration = None if conclusion == "startup_failure" else timedelta(seconds=42)
+    assert (slot.state, slot.lag, slot.duration) == (state, timedelta(0), duration)
     assert words in slot.reason
     assert slot.run_url.endswith(f"/actions/runs/{rig.runs()[0].id}")
 

@@ -4,9 +4,12 @@ from datetime import timedelta
 import pytest
 
 from fsc_orchestration.dispatch.line import Line
+from fsc_orchestration.dispatch.planning import record_manual
+from fsc_orchestration.ledger import catalog
 from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.testing.github import Fault, Outcome
-from tests.simulation.rig import START
+from tests.simulation.rig import REPO, START, Rig
 
 
 def rows(count, cron="0 * * * *", name="job"):
@@ -56,6 +59,48 @@ def test_two_dispatchers_together_keep_to_eighty_a_minute_oldest_first(rig):
 
     assert Counter(seconds_sent(rig)) == {0: 80, 60: 80, 120: 10}
     assert [run.file[:3] for run in rig.runs()] == ["job"] * 100 + ["lat"] * 70
+
+
+@pytest.mark.parametrize("overlap", ["allow", "skip", "wait", "replace"])
+@pytest.mark.parametrize(("max_late", "schedulers"), [("", "one"), ("30s", "restarting"), ("", "two")])
+def test_overloaded_workflows_take_turns(tmp_path, overlap, max_late, schedulers):
+    with Rig(tmp_path, dispatches_per_minute=8) as rig:
+        rig.schedule(*rows(30, f"* * * * *,{overlap},{max_late}"), columns="overlap,max_late")
+        others = {"one": [], "restarting": [rig.restart], "two": [rig.new_scheduler().tick]}
+        rig.after_tick += others[schedulers]
+        rig.run_until("10:14:50", every=20)
+
+        assert Counter(run.file for run in rig.runs()) == {f"job{n}.yml": 4 for n in range(30)}
+
+
+def test_a_daily_workflow_is_not_crowded_out_by_an_overload(tmp_path):
+    with Rig(tmp_path, dispatches_per_minute=8) as rig:
+        rig.schedule(*rows(30, "* * * * *,"), "nightly,10 10 * * *,2m", columns="max_late")
+        rig.run_until("10:11", every=20)
+
+        assert [slot.lag for slot in rig.slots("nightly")] == [timedelta(0)]
+
+
+def test_a_limit_and_a_pace_met_while_the_clock_was_a_day_ahead_do_not_last_a_day(tmp_path):
+    with Rig(tmp_path, dispatches_per_minute=2) as rig:
+        rig.schedule(*rows(2, "0 0 1 1 *"))
+        rig.tick()
+        rig.clock.sleep(86_400)
+        rig.stand_in.inject(Fault.LIMIT_429, on="read")
+        run_by_hand(rig, "job0", "job1")
+        rig.run_for(seconds=10)
+        rig.clock.sleep(-86_400)
+        rig.run_for(seconds=5)
+        run_by_hand(rig, "job0")
+        rig.run_for(minutes=2)
+
+        assert len(rig.runs()) == 3
+
+
+def run_by_hand(rig, *workflows):
+    with rig.ledger.write() as db:
+        for workflow in workflows:
+            record_manual(db, catalog.entry(db, Key(REPO, workflow)).schedule, by="tester", now=rig.clock())
 
 
 @pytest.mark.parametrize(

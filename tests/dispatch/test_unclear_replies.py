@@ -187,6 +187,41 @@ def test_an_accepted_dispatch_is_never_resent_even_if_no_run_shows(rig):
     assert len(rig.dispatches()) == 1
 
 
+@pytest.mark.parametrize("lag", ["create_lag", "list_lag"])
+@pytest.mark.parametrize("seconds", [100, 1800])
+def test_an_accepted_run_that_shows_late_is_followed_and_starts_its_after_row(rig, lag, seconds):
+    rig.schedule("ingest,0 10 * * *,", "publish,,ingest", columns="after")
+    rig.stand_in.refuses_run_details = True
+    setattr(rig.stand_in, lag, seconds)
+    rig.run_until(rig.at("10:00:40") + timedelta(seconds=seconds), every=10)
+
+    assert_ran_once(rig)
+    assert [slot.sent_at is not None for slot in rig.slots("publish")] == [True]
+
+
+@pytest.mark.parametrize(
+    ("create_lags", "list_lag"),
+    [
+        pytest.param([100, 100, 100], 0, id="all created late"),
+        pytest.param([200, 200, 200], 100, id="created late and listed later"),
+        pytest.param([0, 0, 0], 100, id="all listed late"),
+        pytest.param([100, 0, 0], 0, id="the first overtaken"),
+        pytest.param([0, 100, 0], 0, id="the second overtaken"),
+        pytest.param([9000, 0, 0], 0, id="the first never created"),
+    ],
+)
+def test_accepted_slots_that_wait_together_each_get_their_own_run(rig, create_lags, list_lag):
+    rig.schedule(*(f"ingest,{n} 10 * * *,n={n}" for n in range(3)), columns="inputs", inputs={"n": {}})
+    rig.stand_in.refuses_run_details, rig.stand_in.list_lag = True, list_lag
+    for minute, rig.stand_in.create_lag in enumerate(create_lags):
+        rig.run_until(f"10:0{minute}:30")
+    rig.run_until("10:09")
+
+    found = {slot.run_id: slot.request.inputs for slot in rig.slots() if slot.run_id}
+    assert found == {run.id: run.inputs for run in rig.runs()}
+    assert [request.status for request in rig.dispatches()].count(204) == 3
+
+
 def test_a_github_that_keeps_failing_is_asked_less_and_less(rig):
     rig.schedule(HOURLY)
     rig.stand_in.inject(Fault.ERROR_BEFORE, times=None)

@@ -114,4 +114,4 @@ def test_unusable_credentials_are_explained_on_the_slot_and_not_quoted(served, e
     assert (slot.state, rig.stand_in.requests) == (State.REFUSED, [])
     assert words in slot.reason
     assert "hunter2" not in slot.reason
-    assert rig.scheduler.github.session.standing.rejected
+    assert rig.scheduler.github.session.status(REPO).rejected

@@ -44,6 +44,15 @@ def test_a_sound_repo_passes_and_no_run_is_started(github, ask):
     [
         pytest.param(lambda github: github.read_only.add(TOKEN), "write access to Actions", id="read only"),
         pytest.param(lambda github: github.revoked.add(TOKEN), "Check GITHUB_TOKEN", id="revoked"),
+        pytest.param(lambda github: github.saml_required.add("acme"), "Configure SSO", id="SAML"),
+        pytest.param(
+            lambda github: github.address_not_allowed.add("acme"), "to the allow list", id="address"
+        ),
+        pytest.param(
+            lambda github: setattr(github.repos_by_name[REPO.name], "actions_enabled", False),
+            "Settings > Actions",
+            id="Actions switched off",
+        ),
         pytest.param(lambda github: github.repos_by_name.clear(), "may see it", id="hidden repo"),
         pytest.param(lambda github: github.inject(Fault.ERROR_BEFORE), "not known whether", id="outage"),
         pytest.param(

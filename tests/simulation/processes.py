@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from fsc_orchestration.ledger.database import LedgerError
 from tests.simulation.parts import MemoryTransport
-from tests.simulation.rig import TICK_SECONDS, Scheduler
+from tests.simulation.rig import REPO, TICK_SECONDS, Scheduler
 
 
 class Crash(BaseException):
@@ -31,8 +31,8 @@ class Process:
         if self._clock() >= self._follow_at:
             self._follow_at = self._clock() + timedelta(seconds=TICK_SECONDS)
             self._attempt("follow", self._scheduler.follower.run)
-        standing = self._scheduler.github.session.standing
-        is_serial = standing.blocked_until <= self._clock() < standing.serial_until
+        status = self._scheduler.github.session.status(REPO)
+        is_serial = status.blocked_until <= self._clock() < status.serial_until
         return not self.is_dead and (is_serial or self._pool.has_answers)
 
     def read(self):

@@ -1,6 +1,5 @@
 """What exists on the fake GitHub, who may ask for it, and the methods by which a test sets both up."""
 
-from bisect import insort
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -111,7 +110,8 @@ class World:
 
     def start_run_later(self, workflow: Workflow, *, actor: str, ref: str, inputs: Mapping[str, Any]) -> None:
         create = partial(self._create_run, workflow, actor, "workflow_dispatch", ref, inputs)
-        insort(self._to_create, (self.now() + timedelta(seconds=self.create_lag), create), key=itemgetter(0))
+        self._to_create.append((self.now() + timedelta(seconds=self.create_lag), create))
+        self._to_create.sort(key=itemgetter(0))
 
     def _create_due_runs(self) -> None:
         while self._to_create and self._to_create[0][0] <= self.now():
@@ -184,6 +184,7 @@ class Access:
         self.login = "scheduler"
         """The user behind every personal token."""
         self.app_slug = "fsc-orchestration"
+        self.app_key_revoked = False
         self.revoked: set[str] = set()
         self.read_only: set[str] = set()
         self.may_read_checks = True
@@ -213,6 +214,8 @@ class Access:
             token in self.minted_tokens and request.now >= self.minted_tokens[token]
         ):
             raise Refusal(401, "Bad credentials")
+        if self.app_key_revoked and token.count(".") == 2:
+            raise Refusal(401, "A JSON web token could not be decoded")
         request.actor = f"{self.app_slug}[bot]" if token.startswith(_INSTALLATION_PREFIX) else self.login
         request.may_write = token not in self.read_only
         request.installed_on = self._token_owners.get(token)

@@ -19,6 +19,7 @@ def upgrade() -> None:
     _upgrade_schedules()
     _upgrade_slots()
     _upgrade_pauses()
+    op.add_column("fsc_dispatches", Column("credential", Text, nullable=False, server_default="default"))
     op.create_table(
         "fsc_removed_rows",
         Column("id", _ID, primary_key=True),

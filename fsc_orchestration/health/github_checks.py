@@ -1,0 +1,254 @@
+"""Trouble with GitHub that many schedules feel at once: outages, limits, credentials, access and billing.
+
+Each cause is one finding. Where it strikes one owner's repos, its subject says so, and it then excuses
+nothing in another owner's.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from fsc_orchestration.dispatch.standing import Denial
+from fsc_orchestration.github.refusals import blocks_owner
+from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, LONG_AGO, RESERVE, ApiStatus, owner_scope
+from fsc_orchestration.health.blackouts import ACCESS, BILLING, GITHUB, PERMISSION, Blackouts, scoped
+from fsc_orchestration.health.conditions import Condition
+from fsc_orchestration.health.evidence import settled_at
+from fsc_orchestration.health.findings import Finding
+from fsc_orchestration.health.troubles import github_resisted
+from fsc_orchestration.health.verdicts import ScheduleHealth
+from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.schedules.model import Problem
+from fsc_orchestration.text import count_of, listed
+from fsc_orchestration.times import format_instant
+
+OUTAGE_AFTER = timedelta(minutes=2)
+# With no run to follow we ask every five minutes, so one bad answer is not corrected any sooner.
+IDLE_OUTAGE_AFTER = timedelta(minutes=11)
+_LONG_LIMIT = timedelta(minutes=5)
+_HELD_TOGETHER = 3
+# One credential must have worked for this long while another failed, before the fault is the other's alone.
+_TELLS_APART = timedelta(minutes=1)
+
+
+class GitHubChecks:
+    def __init__(
+        self,
+        verdicts: Collection[ScheduleHealth],
+        statuses: Mapping[str, ApiStatus],
+        denials: Mapping[str, Denial],
+        unread: Sequence[Problem],
+        blackouts: Blackouts,
+        now: datetime,
+    ) -> None:
+        """`unread` are the CSVs that could not be fetched."""
+        self._blackouts, self._now = blackouts, now
+        self._is_one_owner = len({owner_scope(verdict.key.repo) for verdict in verdicts}) <= 1
+        # GitHub is asked nothing about a schedule that is off, so what we last heard of it says nothing.
+        self._on = [verdict for verdict in verdicts if verdict.is_on]
+        self._by_owner: dict[str, list[ScheduleHealth]] = defaultdict(list)
+        for verdict in self._on:
+            self._by_owner[owner_scope(verdict.key.repo)].append(verdict)
+        self._statuses = {
+            name: status
+            for name, status in statuses.items()
+            if self._served_by(name) and not _is_out_of_use(status, statuses.values())
+        }
+        shut_out = {
+            each.repo: Denial(now, f"{each.what} {each.fix}") for each in unread if blocks_owner(each.what)
+        }
+        repos = {verdict.key.repo for verdict in self._on}
+        self._denials = {repo: denial for repo, denial in {**shut_out, **denials}.items() if repo in repos}
+        self._api_findings = self._check_api()
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._api_findings.values()
+        for owner, verdicts in self._by_owner.items():
+            denials = {repo: each for repo, each in self._denials.items() if owner_scope(repo) == owner}
+            found = (
+                _access_finding(denials),
+                _permission_finding(verdicts, denials, self._now),
+                _billing_finding(verdicts, self._blackouts.of(owner)),
+            )
+            yield from (self._of_owner(finding, owner) for finding in found if finding)
+
+    def is_out(self, repo: str) -> bool:
+        """Whether GitHub is failing us for this repo, so that what we know of it may be out of date."""
+        owner = owner_scope(repo)
+        is_failing = any(
+            self._statuses.get(n, ApiStatus()).failing_since for n in (DEFAULT_CREDENTIAL, owner)
+        )
+        has_finding = GITHUB in self._api_findings or scoped(GITHUB, owner) in self._api_findings
+        return is_failing or has_finding or repo in self._denials
+
+    def _check_api(self) -> dict[str, Finding]:
+        """Bad credentials, an outage and a spent budget share a subject: one often turns into another."""
+        found: dict[str, Finding] = {}
+        # Credentials that are missing or malformed never reach GitHub, and show only in the slots.
+        refusals = _standing_refusals(self._on, 401, by_repo=False)
+        heard_at = max((status.heard_at for status in self._statuses.values()), default=LONG_AGO)
+        if refusals and refusals[0].active_since > heard_at:
+            found[GITHUB] = _rejected(refusals[0].reason, refusals[-1].due_at)
+        for name, status in sorted(self._statuses.items(), key=lambda item: item[0] != DEFAULT_CREDENTIAL):
+            is_own = name != DEFAULT_CREDENTIAL
+            if finding := _failure_finding(status, self._served_by(name), self._now):
+                is_own = is_own and any(_worked_during(other, status) for other in self._statuses.values())
+            elif not (finding := _limit_finding(status, self._now)):
+                continue
+            finding = self._of_owner(finding, name) if is_own else finding
+            found.setdefault(finding.subject, finding)
+        if GITHUB not in found and (finding := self._failing_dispatches(found.keys())):
+            found[finding.subject] = finding
+        return found
+
+    def _failing_dispatches(self, explained: Collection[str]) -> Finding | None:
+        """An outage of dispatches alone does not show in the API status, since reads keep succeeding."""
+        held = [
+            (trouble.since, trouble.slot)
+            for owner, verdicts in self._by_owner.items()
+            if scoped(GITHUB, owner) not in explained
+            for trouble in (trouble for verdict in verdicts for trouble in verdict.troubles)
+            if trouble.condition is Condition.HELD_UP and trouble.slot and github_resisted(trouble.slot)
+        ]
+        if len(held) < _HELD_TOGETHER:
+            return None
+        since, owners = min(since for since, _ in held), {owner_scope(slot.repo) for _, slot in held}
+        why = f"Dispatches of {count_of(len(held), 'schedule')} keep failing. {held[0][1].reason}"
+        others = (s for each in self._on if owner_scope(each.key.repo) not in owners for s in each.recent)
+        if len(owners) == 1 and any(slot.run_id and slot.due_at > since for slot in others):
+            return self._of_owner(_outage(why, since), owners.pop())
+        return _outage(why, since)
+
+    def _served_by(self, credential: str) -> Sequence[ScheduleHealth]:
+        return self._on if credential == DEFAULT_CREDENTIAL else self._by_owner.get(credential, [])
+
+    def _of_owner(self, finding: Finding, owner: str) -> Finding:
+        if self._is_one_owner:
+            return finding
+        title = f"{finding.title} for {owner.removesuffix('/*')}"
+        return replace(finding, subject=scoped(finding.subject, owner), title=title)
+
+
+def _is_out_of_use(status: ApiStatus, others: Collection[ApiStatus]) -> bool:
+    """A failure that is not being repeated, while other credentials go on being used, is history."""
+    newest = max(other.heard_at for other in others if other.working_since or other is status)
+    return status.failing_since is not None and newest - status.heard_at > IDLE_OUTAGE_AFTER
+
+
+def _worked_during(other: ApiStatus, failing: ApiStatus) -> bool:
+    if not (other.working_since and failing.failing_since):
+        return False
+    start, end = max(other.working_since, failing.failing_since), min(other.heard_at, failing.heard_at)
+    return end - start >= _TELLS_APART
+
+
+def _failure_finding(status: ApiStatus, verdicts: Sequence[ScheduleHealth], now: datetime) -> Finding | None:
+    if not (since := status.failing_since):
+        return None
+    if status.rejected:
+        return _rejected(f"{status.failure} Replace GITHUB_TOKEN, or the App's key.", since)
+    open_slots = (slot for verdict in verdicts for slot in verdict.recent if slot.is_open)
+    is_felt = now - since >= OUTAGE_AFTER and any(now - slot.due_at >= OUTAGE_AFTER for slot in open_slots)
+    return _outage(status.failure or "", since) if is_felt or now - since >= IDLE_OUTAGE_AFTER else None
+
+
+def _limit_finding(status: ApiStatus, now: datetime) -> Finding | None:
+    is_blocked = now < status.blocked_until
+    until = status.blocked_until if is_blocked else status.resets_at
+    if not (is_blocked or status.share_left(now) < RESERVE) or until - status.heard_at <= _LONG_LIMIT:
+        return None
+    detail = f"Until {format_instant(until)} runs are not followed, and slots may have to wait."
+    title = "GitHub's rate limit is used up"
+    return Finding(subject=GITHUB, kind="rate limit", since=now, title=title, detail=detail)
+
+
+def _rejected(why: str, since: datetime) -> Finding:
+    title, detail = "GitHub does not accept our credentials", f"{why}\nNo workflow starts until then."
+    return Finding(subject=GITHUB, kind="credentials", since=since, title=title, detail=detail)
+
+
+def _outage(why: str, since: datetime) -> Finding:
+    detail = f"{why}\nSince {format_instant(since)}. Slots wait, and are sent when it is back."
+    return Finding(subject=GITHUB, kind="outage", since=since, title="GitHub is not answering", detail=detail)
+
+
+def _access_finding(denials: Mapping[str, Denial]) -> Finding | None:
+    """Single sign-on, or an IP allow list."""
+    blocked = [denial for denial in denials.values() if blocks_owner(denial.message)]
+    if not blocked:
+        return None
+    return Finding(
+        subject=ACCESS,
+        kind="access",
+        since=min(denial.since for denial in blocked),
+        title="GitHub denies us access",
+        detail=f"{blocked[0].message}\nUntil then no workflow starts, and open runs cannot be followed.",
+    )
+
+
+def _permission_finding(
+    verdicts: Sequence[ScheduleHealth], denials: Mapping[str, Denial], now: datetime
+) -> Finding | None:
+    refused = [s for s in _standing_refusals(verdicts, 403, by_repo=True) if not blocks_owner(s.reason)]
+    unreadable = {
+        repo: denial
+        for repo, denial in denials.items()
+        if not blocks_owner(denial.message) and now - denial.since >= IDLE_OUTAGE_AFTER
+    }
+    if refused:
+        what, why, since = "start workflows", refused[0].reason, refused[-1].due_at
+    elif unreadable:
+        first = min(unreadable.values(), key=lambda denial: denial.since)
+        what, why, since = "read runs", first.message, first.since
+    else:
+        return None
+    repos = sorted({slot.repo for slot in refused} | unreadable.keys())
+    title, detail = f"GitHub does not let us {what}", f"{why}\nRepos: {listed(repos)}"
+    return Finding(subject=PERMISSION, kind="permission", since=since, title=title, detail=detail)
+
+
+def _billing_finding(verdicts: Sequence[ScheduleHealth], blackouts: Blackouts) -> Finding | None:
+    last_resolved = max(
+        (s.closed_at for s in blackouts.spans if s.subject == BILLING and s.closed_at), default=LONG_AGO
+    )
+    stopped = [
+        (slot, slot.diagnosis.error)
+        for verdict in verdicts
+        for slot in verdict.recent
+        if slot.diagnosis and slot.diagnosis.billing and settled_at(slot) > last_resolved
+    ]
+    if not stopped:
+        return None
+    latest, cause = max(stopped, key=lambda each: settled_at(each[0]))
+    keys = {slot.key for slot, _ in stopped}
+    # Self-hosted runners go on through a billing stop, so only a workflow that was stopped shows its end.
+    later = (slot for verdict in verdicts if verdict.key in keys for slot in verdict.recent)
+    if any(s.started_at and s.started_at > settled_at(latest) and s.state is not State.QUEUED for s in later):
+        return None
+    return Finding(
+        subject=BILLING,
+        kind="billing",
+        since=min(settled_at(slot) for slot, _ in stopped),
+        title="GitHub is not starting jobs",
+        detail=f"Runs fail with a job that never started. {cause}\nRun: {latest.run_url}"
+        f"\nSchedules: {listed(sorted(map(str, keys)))}",
+    )
+
+
+def _standing_refusals(verdicts: Collection[ScheduleHealth], status: int, *, by_repo: bool) -> list[Slot]:
+    """Refusals with no accepted dispatch after them, in their repo or anywhere. Newest first."""
+    troubled = (slot for verdict in verdicts if verdict.troubles for slot in verdict.recent)
+    refused = [slot for slot in troubled if slot.state is State.REFUSED and slot.http_status == status]
+    if not refused:
+        return []
+    accepted: dict[str, datetime] = {}
+    for verdict in verdicts:
+        if sent_at := next((slot.sent_at for slot in verdict.recent if slot.run_id), None):
+            scope = verdict.key.repo if by_repo else ""
+            accepted[scope] = max(sent_at, accepted.get(scope, sent_at))
+    standing = (
+        s for s in refused if s.active_since >= accepted.get(s.repo if by_repo else "", s.active_since)
+    )
+    return sorted(standing, key=lambda slot: slot.active_since, reverse=True)

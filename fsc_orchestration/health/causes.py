@@ -11,7 +11,7 @@ from fsc_orchestration.ledger.facts import UNREACHABLE
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.text import count_of, listed, shorten
 
-KEEPS_RUNNING = "What worked before keeps running as it was."
+_KEEPS_RUNNING = "What worked before keeps running as it was."
 _LONGEST_ERROR = 500
 
 
@@ -43,8 +43,8 @@ def csv_findings(
             subject=f"csv {repo}",
             kind="csv",
             since=now,
-            title=csv_title(repo, errors),
-            detail=f"{_lines(errors)}\n{KEEPS_RUNNING}",
+            title=_csv_title(repo, errors),
+            detail=f"{_lines(errors)}\n{_KEEPS_RUNNING}",
             repo=repo,
             is_news=not out_of_reach,  # A file that cannot be fetched is not known to be bad, or mended.
         )
@@ -60,16 +60,17 @@ def csv_findings(
         )
 
 
-def csv_errors(problems: Mapping[str, Sequence[Problem]]) -> dict[str, list[Problem]]:
-    """Give each repo's errors. That a CSV cannot be fetched is a finding of its own, and is left out."""
-    by_repo = {
-        repo: [each for each in found if each.severity == "error" and each.file != UNREACHABLE]
-        for repo, found in problems.items()
-    }
-    return {repo: errors for repo, errors in by_repo.items() if errors}
+def is_unfetched(problems: Sequence[Problem]) -> bool:
+    return any(problem.file == UNREACHABLE for problem in problems)
 
 
-def csv_title(repo: str, errors: Sequence[Problem]) -> str:
+def describe_csv_errors(repo: str, problems: Sequence[Problem]) -> str | None:
+    """List every error, where an alert lists the first few."""
+    errors = [problem for problem in problems if problem.severity == "error"]
+    return "\n".join([_csv_title(repo, errors), *map(str, errors), _KEEPS_RUNNING]) if errors else None
+
+
+def _csv_title(repo: str, errors: Sequence[Problem]) -> str:
     return f"The schedules of {repo} have {count_of(len(errors), 'error')}"
 
 

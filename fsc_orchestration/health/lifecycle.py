@@ -59,8 +59,11 @@ def reconcile(
                 changes.closed.append(incident)
         elif finding.is_news and finding.kind in _WORTH_A_NEW_ALERT and finding.kind != incident.kind:
             worsened.append((incident, finding))
-        elif finding.is_news and incident.kind != Event.NOTICE:
-            ongoing.append((incident, finding))
+        elif finding.is_news:
+            if (incident.title, incident.detail) != (finding.title, finding.detail):
+                changes.reworded.append((incident, finding))
+            if incident.kind != Event.NOTICE:
+                ongoing.append((incident, finding))
     changes.opened.extend(finding for _, finding in sorted(found.items()) if finding.is_news)
     changes.told.extend(_gathered(untold, now, more_are_coming=bool(changes.opened)))
     changes.told.extend(
@@ -69,11 +72,6 @@ def reconcile(
         if not finding.undiagnosed_since or now - finding.undiagnosed_since >= 2 * GATHER_FOR
     )
     changes.reminded.extend(_due_a_reminder(ongoing, remind_every, now))
-    changes.reworded.extend(
-        (incident, finding)
-        for incident, finding in ongoing
-        if (incident.title, incident.detail) != (finding.title, finding.detail)
-    )
     return changes
 
 

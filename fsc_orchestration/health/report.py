@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from fsc_orchestration.health.causes import KEEPS_RUNNING, csv_errors, csv_title
+from fsc_orchestration.health.causes import describe_csv_errors, is_unfetched
 from fsc_orchestration.health.conditions import RANK
 from fsc_orchestration.health.sensors import Sensor, read_sensors
 from fsc_orchestration.health.survey import Survey
@@ -28,8 +28,8 @@ class Report(Struct, frozen=True, kw_only=True):
     sensors: list[Sensor]
     incidents: list[Incident]
     backlog: Backlog
-    csv_errors: dict[str, list[Problem]]
-    """By repo, as last read. An incident lists only the first few, and lags behind."""
+    csv_problems: dict[str, tuple[Problem, ...]]
+    """By repo, as last read."""
 
     @property
     def problems(self) -> list[str]:
@@ -41,13 +41,15 @@ class Report(Struct, frozen=True, kw_only=True):
             found = [f"The scheduler {state}. Start it with `fsc serve` or `fsc dev`."]
         else:
             found = [sensor.complaint for sensor in quiet]
-        # Sensors and CSVs are shown as they are now, in place of their incidents.
-        wide = (each for each in self.incidents if not each.workflow and each.kind != "sensor")
-        found += [f"{each.title}\n{each.detail}" for each in wide if not (each.kind == "csv" and each.repo)]
-        found += [
-            "\n".join([csv_title(repo, errors), *map(str, errors), KEEPS_RUNNING])
-            for repo, errors in self.csv_errors.items()
-        ]
+        # Sensors and CSVs are shown as they are now, in place of their incidents, which lag behind.
+        unfetched = {repo for repo, problems in self.csv_problems.items() if is_unfetched(problems)}
+        for repo, problems in self.csv_problems.items():
+            if repo not in unfetched and (errors := describe_csv_errors(repo, problems)):
+                found.append(errors)
+        for each in self.incidents:
+            is_read_csv = each.kind == "csv" and each.repo and each.repo not in unfetched
+            if not (each.workflow or each.kind == "sensor" or is_read_csv):
+                found.append(f"{each.title}\n{each.detail}")
         if self.backlog.oldest and is_backed_up(self.backlog, self.at):
             found.append(
                 f"Alerts have been waiting for a sink since {format_instant(self.backlog.oldest)}"
@@ -74,7 +76,7 @@ def report(db: Connection, now: datetime) -> Report:
         sensors=read_sensors(db, now),
         incidents=[each for each in incidents.still_open(db) if each.told_at and each.kind != Event.NOTICE],
         backlog=outbox.backlog(db),
-        csv_errors=csv_errors(facts.PROBLEMS.get(db)),
+        csv_problems=facts.PROBLEMS.get(db),
     )
 
 

@@ -271,6 +271,15 @@ def test_status_names_all_of_todays_csv_errors_and_no_mended_one(rig, hook):
     assert not rig.report().problems
 
 
+def test_a_csv_error_stays_in_status_while_the_file_cannot_be_fetched(rig):
+    rig.schedule("bad,61 * * * *")
+    rig.run_for(seconds=15)
+    rig.set(facts.PROBLEMS, {REPO: (UNREAD,)})
+    rig.run_for(seconds=15)
+
+    assert ["61 * * * *" in problem for problem in rig.report().problems] == [True]
+
+
 def test_an_open_incident_keeps_its_text_current_without_a_new_alert(rig, hook):
     rig.schedule("ingest,0 0 * * *")
     rig.set(facts.FAILED_JOBS, {"export": "The warehouse is suspended."})

@@ -4,6 +4,7 @@ import argparse
 import time
 from datetime import timedelta
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -14,7 +15,7 @@ from fsc_orchestration.config import load_config
 from fsc_orchestration.dispatch.reloading import read_folders, reload
 from fsc_orchestration.ledger import catalog, slots
 from fsc_orchestration.ledger.database import open_ledger
-from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.ledger.records import Request, Slot, State
 from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.times import utc_now
 from tests.product.harness import Product
@@ -38,12 +39,15 @@ def write_history(config, days):
 def _past_slots(schedules, start, days):
     """Day by day, so that a workflow's rows lie scattered through the file as they would in use."""
     for day in (start + timedelta(days=number) for number in range(days)):
-        due = ((at, s.key) for s in schedules for at, _ in slots_between(s, day, day + timedelta(days=1)))
-        for due_at, key in sorted(due):
+        due = (
+            (at, s.key, row) for s in schedules for at, row in slots_between(s, day, day + timedelta(days=1))
+        )
+        for due_at, key, row in sorted(due, key=itemgetter(0, 1)):
             run_id = int(due_at.timestamp()) * 10_000 + hash(key) % 10_000
             yield Slot(
                 **key._asdict(),
                 due_at=due_at,
+                request=Request(ref=row.ref, inputs=row.inputs, dbt=row.dbt),
                 state=State.SUCCEEDED,
                 sent_at=due_at,
                 started_at=due_at,

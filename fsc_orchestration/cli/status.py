@@ -89,6 +89,15 @@ def _as_json(verdict: ScheduleHealth) -> dict[str, object]:
         "condition": verdict.condition,
         "detail": verdict.detail,
         "run_url": _link(verdict),
+        "troubles": [
+            {
+                "row": verdict.row_name(trouble.work),
+                "condition": trouble.condition,
+                "detail": trouble.why,
+                "run_url": trouble.slot and trouble.slot.run_url,
+            }
+            for trouble in verdict.troubles
+        ],
         "is_on": verdict.is_on,
         "pause": verdict.switch if verdict.condition is Condition.PAUSED else None,
         "last_slots": verdict.strip,

@@ -57,6 +57,8 @@ def bad_result(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
 
 def flapping(slots: Sequence[Slot]) -> Trouble | None:
     """Find runs that have gone from success to failure three times, with no steady stretch since."""
+    if all(slot.state is State.SUCCEEDED for slot in slots):
+        return None
     runs = [slot for slot in _results(slots) if slot.state in _ENDS_OF_A_RUN][:FLAPPING_WINDOW]
     streaks = (list(streak) for _, streak in groupby(runs, key=lambda slot: slot.state is State.SUCCEEDED))
     unsteady = list(takewhile(lambda streak: len(streak) < STEADY, streaks))

@@ -16,7 +16,7 @@ from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.pauses import Pauses, Switch
 from fsc_orchestration.ledger.records import Cause, Slot, State
 from fsc_orchestration.schedules.model import Key
-from fsc_orchestration.text import shorten
+from fsc_orchestration.text import listed, shorten
 
 # GitHub's own cron can double a slot hours after it was due.
 RIVAL_GONE_AFTER = timedelta(hours=2)
@@ -50,11 +50,10 @@ class ScheduleHealth(Struct, frozen=True, kw_only=True):
     @property
     def detail(self) -> str:
         if self.trouble:
-            worst_of_rows = {trouble.work: trouble for trouble in reversed(self.troubles)}
-            others = [each for each in self.troubles[1:] if each is worst_of_rows[each.work]]
             row = self.row_name(self.trouble.work)
-            also = (f"Row {name}: {each.condition}." for each in others if (name := self.row_name(each.work)))
-            return " ".join([f"Row {row}: {self.trouble.why}" if row else self.trouble.why, *also])
+            rows = list(dict.fromkeys(filter(None, (self.row_name(each.work) for each in self.troubles))))
+            several = f"{len(rows)} rows are unhealthy: {listed(rows, '; ')}. " if len(rows) > 1 else ""
+            return several + (f"Row {row}: " if row else "") + self.trouble.why
         if self.condition is Condition.DISABLED:
             return "Its row has enabled set to false."
         return "" if self.is_on else str(self.switch)
@@ -97,7 +96,8 @@ def judge(entry: Entry, recent: Sequence[Slot], around: Surroundings, now: datet
         condition = Condition.OFF if switch.scope is None else Condition.PAUSED
     else:
         since_pause = partial(_since_last_pause, key, switch=switch, known_pauses=around.known_pauses)
-        counted, rows = since_pause(recent), {work: since_pause(own) for work, own in _rows(entry, recent)}
+        counted = since_pause(recent)
+        rows = {work: counted if own is recent else since_pause(own) for work, own in _rows(entry, recent)}
         found = _troubles(entry, rows, recent, around, now)
         condition = Condition.OK if any(map(is_result, counted)) else Condition.NEW
         doubled = _doubled(counted, now)
@@ -129,8 +129,9 @@ def _since_last_pause(key: Key, recent: Sequence[Slot], switch: Switch, known_pa
 def _rows(entry: Entry, recent: Sequence[Slot]) -> list[tuple[str | None, Sequence[Slot]]]:
     """Give each row's work with its slots, and under None the slots that belong to no row."""
     grouped, works = by_work(recent), works_of(entry.schedule)
-    if len(works) == 1 and not any(map(is_result, grouped[works[0]])):
-        return [(works[0], recent)]  # An only row that was edited answers for its past until it has run.
+    # An only row that was edited answers for its past until it has run.
+    if len(works) == 1 and (list(grouped) == works or not any(map(is_result, grouped[works[0]]))):
+        return [(works[0], recent)]
     rows: list[tuple[str | None, Sequence[Slot]]] = [(work, grouped.pop(work, [])) for work in works]
     # What a row did before it was edited or removed is past mending, and counts no longer.
     strays = {s.id for others in grouped.values() for s in others if s.is_open or s.cause is Cause.MANUAL}

@@ -59,7 +59,9 @@ def test_status_puts_the_worst_first_with_its_strip_link_and_the_pause_note(fail
 def test_status_of_one_workflow_goes_by_that_one_alone(failing, name, code):
     result = fsc(failing, "status", name, "--json")
 
-    assert [each["workflow"] for each in json.loads(result.stdout)["schedules"]] == [name]
+    [schedule] = json.loads(result.stdout)["schedules"]
+    assert schedule["workflow"] == name
+    assert [trouble["condition"] for trouble in schedule["troubles"]] == ["failed"] * code
     assert result.returncode == code
 
 

@@ -68,6 +68,7 @@ def test_an_open_incident_of_one_row_does_not_hide_anothers_failure_or_share_its
     rig.run_until("10:01:45", every=15)
     outcomes["inc"] = Outcome("failure")
     rig.run_until("10:02:45", every=15)
+    assert rig.report().schedules[0].detail.startswith("2 rows are unhealthy: mode=inc; mode=full. ")
     del outcomes["inc"]
     rig.run_until("10:04", every=15)
 

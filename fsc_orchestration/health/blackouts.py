@@ -1,4 +1,4 @@
-"""The times when GitHub, or the scheduler itself, was out. What went wrong in one has that one cause."""
+"""When GitHub or the scheduler was down. Slots that went wrong then send no alerts of their own."""
 
 from collections.abc import Collection, Container
 from datetime import datetime, timedelta

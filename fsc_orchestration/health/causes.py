@@ -1,4 +1,4 @@
-"""Causes that reach beyond one schedule. Each is one finding, however many schedules feel it."""
+"""Checks for problems that affect many schedules. Each gives one finding for all of them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence

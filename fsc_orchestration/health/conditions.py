@@ -35,10 +35,10 @@ RANK = {condition: rank for rank, condition in enumerate(Condition)}
 RESULTS = frozenset(
     {Condition.FAILED, Condition.CANCELLED, Condition.REFUSED, Condition.MISSED, Condition.LOST}
 )
-"""How a slot ended. Only a later success mends these."""
+"""The conditions that come from how a slot ended. They last until a later run succeeds."""
 
 SYMPTOMS = frozenset({Condition.OVERDUE, Condition.STUCK, Condition.HELD_UP, Condition.SKIPPED})
-"""These also appear, falsely, while we cannot see GitHub."""
+"""The conditions that stale data can fake, so they send no alert while GitHub is unreachable."""
 
 
 class Trouble(Struct, frozen=True, kw_only=True):
@@ -51,6 +51,6 @@ class Trouble(Struct, frozen=True, kw_only=True):
     failures: int = 1
     """What `alert_after` is compared with: how many came in a row or, when flapping, how many lately."""
     work: str | None = None
-    """That of the row which it is about. None: it is about the workflow, or a run that no row asks for."""
+    """Which row is affected. None: the whole workflow, or a run that matches no row."""
     is_shared: bool = False
-    """Its cause is one that many schedules have in common, and that has an incident of its own."""
+    """It comes from a wider problem, such as an outage, which has its own incident."""

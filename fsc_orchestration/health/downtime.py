@@ -24,14 +24,14 @@ class Vigil(Struct, frozen=True):
     awake_since: datetime = LONG_AGO
     noted_at: datetime = LONG_AGO
     revision: int = 0
-    """Every missed slot up to this revision has been told."""
+    """Missed slots up to this revision have already been reported."""
 
 
 VIGIL: Fact[Vigil] = Fact("vigil", Vigil, Vigil())
 
 
 def keep_vigil(db: Connection, last: Vigil, survey: Survey, now: datetime) -> tuple[Vigil, Finding | None]:
-    """Give the vigil to store, which is mostly `last`, and the finding for any newly missed slots."""
+    """Give the updated record of our uptime, and a notice if slots were missed since the last one."""
     awake_since = now if now - last.noted_at > _ASLEEP_AFTER else last.awake_since
     revision, missed = last.revision, None
     # Long downtime is recorded in pieces. Waiting for the last of them makes it one message.

@@ -46,12 +46,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     repo: str | None = None
     workflow: str | None = None
     work: str | None = None
-    """That of the row which it is about."""
+    """Which row is affected, if it is about one."""
     owner: str | None = None
     is_news: bool = True
     """False: it opens no incident and sends no reminder, but keeps an open one from recovering."""
     patience: timedelta = timedelta(0)
-    """How long it must last before it is told."""
+    """How long it must last before an alert is sent."""
     undiagnosed_since: datetime | None = None
     """When the failed run ended, while its log has yet to be read."""
 
@@ -59,7 +59,7 @@ class Finding(Struct, frozen=True, kw_only=True):
 def schedule_findings(
     verdicts: Iterable[ScheduleHealth], config: Config, *, is_blind: Callable[[str], bool]
 ) -> Iterator[Finding]:
-    """`is_blind`: what we know of a repo's open runs may be out of date."""
+    """Give a finding for each unhealthy row. `is_blind` says if our view of a repo's runs may be stale."""
     muted = {repo.name for repo in config.repos if repo.mute_failures}
     for verdict in verdicts:
         by_subject = defaultdict(list)

@@ -1,4 +1,4 @@
-"""An incident's life: opened, told, reminded of, closed. This decides, and `recording` acts."""
+"""Deciding, from today's findings, which incidents to open, alert on, remind of and close."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -30,7 +30,7 @@ class Changes(Struct, frozen=True):
     """The stored text is out of date. It is replaced, and nobody is alerted."""
     closed: list[Incident] = []
     dropped: list[Incident] = []
-    """These passed before anybody was told."""
+    """These cleared up before their first alert, and are deleted."""
 
     def __bool__(self) -> bool:
         return bool(self.opened or self.told or self.reminded or self.reworded or self.closed or self.dropped)
@@ -99,7 +99,7 @@ def success_since(incident: Incident, verdict: ScheduleHealth) -> Slot | None:
 def _carried_over(
     found: dict[str, Finding], known: Sequence[Incident], verdicts: Mapping[Key, ScheduleHealth]
 ) -> dict[str, Finding]:
-    """A row's subject changes when it gains its first sibling or loses its last. Its incident goes on."""
+    """Keep a row's open incident when adding or removing another row has changed its subject."""
     found, taken = dict(found), {incident.subject for incident in known}
     for incident in known:
         if incident.subject in found or not (verdict := verdict_of(incident, verdicts)):
@@ -117,7 +117,7 @@ def _carried_over(
 
 
 def _awaits_success(incident: Incident, verdicts: Mapping[Key, ScheduleHealth]) -> bool:
-    """A failure vanishes from its slot as soon as somebody re-runs it, but that is no recovery yet."""
+    """Whether to keep an incident open without a finding: a re-run clears the failure before it ends."""
     verdict = verdict_of(incident, verdicts)
     if verdict is None or not verdict.is_on or incident.kind not in RESULTS:
         return False
@@ -138,7 +138,7 @@ def _gathered(untold: Sequence[Pair], now: datetime, *, more_are_coming: bool) -
 
 
 def _due_a_reminder(ongoing: Sequence[Pair], every: timedelta, now: datetime) -> Sequence[Pair]:
-    """When one is due, those that are halfway there join it. Many incidents then share one reminder."""
+    """Pick the incidents to remind of. Those that are half due join in, so that one digest serves."""
     silences = [now - (incident.told_at or now) for incident, _ in ongoing]
     if not every or not any(silence >= every for silence in silences):
         return []

@@ -94,7 +94,7 @@ def redacted(finding: Finding, config: Config) -> Finding:
 
 
 def _updated(incident: Incident, finding: Finding) -> Incident:
-    """Its route stays, so that whoever heard of it also hears of its end."""
+    """Take over the finding's text. The route stays, so that the same people hear of the recovery."""
     return replace(incident, kind=finding.kind, title=finding.title, detail=finding.detail)
 
 

@@ -97,7 +97,7 @@ class Survey:
 
 
 def _review_at(verdict: ScheduleHealth, now: datetime) -> datetime | None:
-    """When the mere passing of time may change a verdict."""
+    """Give the time at which to judge a schedule again, even if nothing in the ledger changes."""
     if verdict.is_on and (verdict.doubled or any(slot.is_open for slot in verdict.recent)):
         return now
     return min(filter(None, (verdict.switch.until, verdict.next_due_at)), default=None)

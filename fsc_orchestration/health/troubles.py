@@ -137,7 +137,7 @@ def held_up(
 
 
 def github_resisted(slot: Slot) -> bool:
-    """GitHub failed to answer its dispatch, or put it off."""
+    """Whether GitHub gave no clear answer to the slot's dispatch, or told us to wait."""
     return bool(slot.unclear_replies or slot.not_before)
 
 
@@ -162,7 +162,7 @@ def crowded_out(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
 
 
 def _results(slots: Sequence[Slot]) -> list[Slot]:
-    """The last to end comes first, since runs that overlap can end in any order."""
+    """Give the slots that have a result, last to end first. Overlapping runs can end in any order."""
     return sorted(filter(is_result, slots), key=settled_at, reverse=True)
 
 

@@ -29,7 +29,7 @@ from fsc_orchestration.times import utc_now
 
 
 class Watch:
-    """Any number of these may share a ledger. All that one keeps in memory can be read from it again."""
+    """Runs the health checks. It only caches the ledger, so several may run at once, or restart."""
 
     def __init__(
         self,

@@ -42,7 +42,7 @@ class Incident(Struct, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        """What its alerts, and a pager, know it by."""
+        """The key that all of its alerts carry, and that a pager opens and closes it under."""
         digest = hashlib.sha256(f"{self.subject} {self.opened_at.timestamp()}".encode()).hexdigest()
         return f"fsc-{digest[:24]}"
 

@@ -38,7 +38,7 @@ class Alert(Struct, frozen=True, kw_only=True):
     sent_to: frozenset[str] = frozenset()
     """The fingerprints of the sinks that have it."""
     subject: str = ""
-    """That of its incident, which `waiting` looks up. A relapse is a new incident with the same subject."""
+    """Its incident's subject, filled in by `waiting`. A relapse is a new incident with the same one."""
 
 
 class Backlog(Struct, frozen=True):

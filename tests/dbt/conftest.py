@@ -8,7 +8,7 @@ def serve_config(monkeypatch):
     """Point the code location at a config, as FSC_CONFIG does in a code server."""
 
     def forget():
-        for cached in (runtime.config, runtime.ledger, runtime.github):
+        for cached in (runtime.settings, runtime.config, runtime.ledger, runtime.github):
             cached.cache_clear()
 
     def use(config):

@@ -1,4 +1,4 @@
-"""Finding out whether GitHub's lists are behind. A list that lacks a run we know of proves nothing."""
+"""Detecting that GitHub's run lists lag: if they lack a run that we know of, they may lack others."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta

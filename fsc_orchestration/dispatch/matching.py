@@ -1,4 +1,4 @@
-"""Telling which run, if any, a dispatch made when GitHub did not say."""
+"""Matching runs to the dispatches whose reply named no run."""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta

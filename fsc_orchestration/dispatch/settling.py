@@ -35,7 +35,7 @@ def mark_abandoned(db: Connection, now: datetime) -> None:
 
 
 def is_worth_a_look(slot: Slot, last_look: datetime, now: datetime) -> bool:
-    """Look eagerly at first and when patience ends. In between, spare a GitHub that is in trouble."""
+    """Poll often just after the dispatch and when its wait ends, and at most every 20 s in between."""
     has_ripened = last_look < _trusted_from(slot) <= now
     return has_ripened or abs(now - last_look) >= min((now - slot.active_since) / 2, _LONGEST_GAP)
 

@@ -34,7 +34,7 @@ def answer_to(reply: Reply) -> Answer:
 
 
 def without_a_run(error: GitHubError) -> Answer:
-    """Judge a failure that came before the dispatch itself could take effect."""
+    """Classify an error that came before the dispatch was sent: it may be sent again, or is refused."""
     if isinstance(error, NotSentError) or error.status is None or error.status >= 500:
         return Deferred(error.status, str(error))
     return Refused(error.status, explain(error.status, str(error)))

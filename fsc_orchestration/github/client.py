@@ -1,4 +1,4 @@
-"""The things we ask of GitHub."""
+"""The GitHub API client: dispatches, runs, jobs, logs, cancels and re-runs."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -74,7 +74,7 @@ class GitHub:
         inputs: Mapping[str, str],
         by: datetime,
     ) -> Answer:
-        """Ask for one run. Nothing is sent after `by`, when others begin to count the claim as abandoned."""
+        """Send one dispatch, but not after `by`, from when other schedulers treat the claim as abandoned."""
         try:
             branch = ref or self.default_branch(repo)
         except GitHubError as error:

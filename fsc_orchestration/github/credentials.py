@@ -59,7 +59,7 @@ class Token:
         return False
 
     def login(self, send: Send) -> str | None:
-        """Who our runs appear to come from. None: this server does not say."""
+        """Give the login that our runs show as their actor, or None if the server does not say."""
         reply = send("GET", "/user", self._token)
         # The answer is kept, so a proxy's passing 403 must not turn a person's token into a bot's.
         if reply.status == 403 and not self._token.startswith(_PERSONAL_PREFIXES):
@@ -119,7 +119,7 @@ class App:
 
 
 class Missing:
-    """Lets the product start without credentials, and says what is wrong wherever they are needed."""
+    """Absent or unusable credentials. Starting works, and each request fails with the reason."""
 
     def __init__(self, why: str) -> None:
         self.why = why

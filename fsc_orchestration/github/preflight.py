@@ -1,4 +1,4 @@
-"""What only GitHub can tell about a repo's schedules: rights, disabled workflows, refs and run times."""
+"""`fsc check --github`: permissions, disabled Actions or workflows, refs and run times."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta

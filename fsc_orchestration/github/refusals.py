@@ -1,4 +1,4 @@
-"""What to do about each of GitHub's refusals. Its wording is no contract, so the status has the last word."""
+"""The fix for each of GitHub's error messages. Its wording may change, so the status is the fallback."""
 
 ACTIONS_DISABLED = "actions has been disabled"
 # These shut us out of all of an owner's repos, for reading too, whatever the credential's permissions.

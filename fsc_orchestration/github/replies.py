@@ -1,4 +1,4 @@
-"""What comes back from GitHub. Free of PyGithub, so that it is cheap to import."""
+"""Types for GitHub's replies and errors. It does not import PyGithub, which is slow to load."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -23,7 +23,7 @@ class Reply(Struct, frozen=True):
     @property
     def message(self) -> str:
         try:
-            message = msgspec.json.decode(self.text, type=_Complaint).message
+            message = msgspec.json.decode(self.text, type=_ErrorBody).message
         except msgspec.DecodeError:
             message = ""  # A proxy's error page says nothing that the status does not.
         words = "".join(c if c.isprintable() else " " for c in message[:300]).rstrip(". ")
@@ -37,12 +37,12 @@ class Reply(Struct, frozen=True):
             return None
 
 
-class _Complaint(Struct):
+class _ErrorBody(Struct):
     message: str
 
 
 class GitHubError(UserError):
-    """GitHub said no, or said nothing. With no status, the request may or may not have taken effect."""
+    """An error reply, or no reply. With no status, the request may or may not have taken effect."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)

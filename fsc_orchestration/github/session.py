@@ -1,4 +1,4 @@
-"""Authenticated requests that obey rate limits, follow renames, and reuse what has not changed."""
+"""Authenticated requests to GitHub, with rate limits, redirects for renamed repos, and an ETag cache."""
 
 import re
 import threading
@@ -73,7 +73,7 @@ class Session:
         *,
         by: datetime | None = None,
     ) -> Reply:
-        """Ask with the credentials for `repo`, starting no later than `by`.
+        """Send a request with the credential for `repo`, starting no later than `by`.
 
         It is repeated only after a reply that proves it had no effect.
         """
@@ -180,12 +180,12 @@ class Session:
             )
 
     def _narrow_skew(self, *, least: timedelta, most: timedelta) -> None:
-        """A slow reply says little about GitHub's clock, so the best bound stands until contradicted."""
+        """Keep the tightest lower bound on the clock skew, until a reply's Date header contradicts it."""
         if self._least_skew is None or not least <= self._least_skew <= most:
             self._least_skew = least
 
     def _own_path(self, location: str) -> str | None:
-        """A renamed repo redirects within the API. The token follows it nowhere else."""
+        """Give a redirect's path if it stays within the API, so that no token goes to another host."""
         base, target = urlsplit(self._base_url), urlsplit(location)
         if target.netloc not in {"", base.netloc} or not target.path.startswith(f"{base.path}/"):
             return None

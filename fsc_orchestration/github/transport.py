@@ -21,7 +21,7 @@ class Transport(Protocol):
 
 
 class PyGithubTransport:
-    """Lends each request its own client, since PyGithub's are not thread-safe. That also caps requests."""
+    """A pool of PyGithub clients, which are not thread-safe. Its size caps the requests in flight."""
 
     def __init__(self, base_url: str, settings: GitHubSettings) -> None:
         self._base_url, self._settings = base_url, settings

@@ -1,4 +1,4 @@
-"""Trouble with GitHub that many schedules feel at once: outages, limits, credentials, access and billing.
+"""Trouble with GitHub that many schedules feel at once: outages, limits, the pace, access and billing.
 
 Each cause is one finding. Where it strikes one owner's repos, its subject says so, and it then excuses
 nothing in another owner's.
@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from fsc_orchestration.config import Overlap
 from fsc_orchestration.dispatch.standing import Denial
 from fsc_orchestration.github.refusals import blocks_owner
 from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, LONG_AGO, RESERVE, ApiStatus, owner_scope
@@ -29,6 +30,8 @@ OUTAGE_AFTER = timedelta(minutes=2)
 IDLE_OUTAGE_AFTER = timedelta(minutes=11)
 _LONG_LIMIT = timedelta(minutes=5)
 _HELD_TOGETHER = 3
+_OVERLOAD_OVER_AFTER = timedelta(minutes=15)
+_OVERLOAD = "overload"
 # One credential must have worked for this long while another failed, before the fault is the other's alone.
 _TELLS_APART = timedelta(minutes=1)
 
@@ -73,6 +76,8 @@ class GitHubChecks:
                 _billing_finding(verdicts, self._blackouts.of(owner)),
             )
             yield from (self._of_owner(finding, owner) for finding in found if finding)
+        if overload := self._overload():
+            yield overload
 
     def is_out(self, repo: str) -> bool:
         """Whether GitHub is failing us for this repo, so that what we know of it may be out of date."""
@@ -121,6 +126,34 @@ class GitHubChecks:
             return self._of_owner(_outage(why, since), owners.pop())
         return _outage(why, since)
 
+    def _overload(self) -> Finding | None:
+        """Workflows take turns, so each of them looks healthy while most of its slots never run."""
+        dropped = [
+            slot
+            for verdict in self._on
+            for slot in verdict.recent
+            if slot.state is State.SUPERSEDED and self._now - slot.due_at < _OVERLOAD_OVER_AFTER
+            if _only_lacked_a_turn(slot, verdict) and not self._was_out(slot)
+        ]
+        keys = sorted({str(slot.key) for slot in dropped})
+        if len(keys) < _HELD_TOGETHER:
+            return None
+        return Finding(
+            subject=_OVERLOAD,
+            kind=_OVERLOAD,
+            since=min(slot.due_at for slot in dropped),
+            title="More slots are due than the pace allows",
+            detail=f"{count_of(len(keys), 'schedule')} take turns, and the slots in between do not run."
+            " Schedule them less often, or raise dispatches_per_minute or max_in_flight under [github]."
+            f"\nSchedules: {listed(keys)}",
+        )
+
+    def _was_out(self, slot: Slot) -> bool:
+        """Whether an outage or a rate limit explains the slot's wait."""
+        statuses = (self._statuses.get(name) for name in (DEFAULT_CREDENTIAL, owner_scope(slot.repo)))
+        was_limited = any(status and slot.due_at < status.serial_until for status in statuses)
+        return was_limited or self.is_out(slot.repo) or self._blackouts.of(slot.repo).cover(slot.due_at)
+
     def _served_by(self, credential: str) -> Sequence[ScheduleHealth]:
         return self._on if credential == DEFAULT_CREDENTIAL else self._by_owner.get(credential, [])
 
@@ -129,6 +162,18 @@ class GitHubChecks:
             return finding
         title = f"{finding.title} for {owner.removesuffix('/*')}"
         return replace(finding, subject=scoped(finding.subject, owner), title=title)
+
+
+def _only_lacked_a_turn(slot: Slot, verdict: ScheduleHealth) -> bool:
+    """It was never tried, and no run of its workflow stood in its way."""
+    if slot.first_sent_at or slot.missed or slot.cancelled_by:
+        return False
+    earlier = (other for other in verdict.recent if other.first_sent_at and other.due_at <= slot.due_at)
+    is_behind_another = any(
+        other.is_open or other.unclear_replies or (other.ended_at and other.ended_at > slot.due_at)
+        for other in earlier
+    )
+    return verdict.entry.schedule.policy.overlap is Overlap.ALLOW or not is_behind_another
 
 
 def _is_out_of_use(status: ApiStatus, others: Collection[ApiStatus]) -> bool:

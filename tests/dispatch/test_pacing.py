@@ -9,6 +9,7 @@ from fsc_orchestration.ledger import catalog
 from fsc_orchestration.ledger.records import Slot, State
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.testing.github import Fault, Outcome
+from tests.health.watched import WatchedRig
 from tests.simulation.rig import REPO, START, Rig
 
 
@@ -186,3 +187,24 @@ def test_whose_turn_it_is(in_flight, slow, expected):
         order += slot.repo
 
     assert order == expected
+
+
+@pytest.mark.parametrize("overlap", ["allow", "skip", "wait", "replace"])
+def test_an_overload_is_one_incident_until_it_ends(tmp_path, overlap):
+    with WatchedRig(tmp_path, dispatches_per_minute=4) as rig:
+        rig.schedule(*rows(9, f"0-19 10 * * *,{overlap}"), columns="overlap")
+        rig.run_until("10:19", every=30)
+        assert [each.title for each in rig.open_incidents()] == ["More slots are due than the pace allows"]
+        assert not rig.report().healthy
+
+        rig.run_until("10:45", every=30)
+        assert rig.open_incidents() == []
+
+
+def test_slots_that_yield_to_a_long_run_are_no_overload(tmp_path):
+    with WatchedRig(tmp_path) as rig:
+        rig.schedule(*rows(4, "* * * * *,wait"), columns="overlap", script=Outcome(duration=150))
+        rig.run_until("10:10", every=15)
+
+        assert State.SUPERSEDED in rig.states()
+        assert rig.open_incidents() == []

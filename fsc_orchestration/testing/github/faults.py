@@ -1,4 +1,4 @@
-"""The ways in which GitHub goes wrong, and which request each one strikes."""
+"""Faults that a test can inject: errors, dropped connections, hangs and rate limits."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

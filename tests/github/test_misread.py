@@ -11,8 +11,10 @@ import pytest
 from fsc_orchestration.config import Repo
 from fsc_orchestration.dbt.diagnosing import Diagnoser
 from fsc_orchestration.dispatch.manual import ask_to_cancel
+from fsc_orchestration.dispatch.reloading import reload
+from fsc_orchestration.dispatch.remote import RemoteReader
 from fsc_orchestration.github.client import connect
-from fsc_orchestration.github.replies import Deferred, Unknown
+from fsc_orchestration.github.replies import Deferred, Reply, Unknown
 from fsc_orchestration.github.transport import PyGithubTransport
 from fsc_orchestration.health.conditions import Condition
 from fsc_orchestration.health.metrics import read_gauges
@@ -119,6 +121,34 @@ def test_an_owner_that_shuts_us_out_is_one_incident_and_loses_no_run(
     rig.run_until("16:40", every=60)
     assert rig.states("a") == [State.SUCCEEDED]
     assert (hook.titles[-1], rig.open_incidents()) == ("Resolved: GitHub denies us access", [])
+
+
+def test_a_repo_whose_runs_we_may_not_read_is_one_incident_and_hides_no_other_repos_trouble(rig, hook):
+    for repo in (REPO, "acme/other"):
+        rig.schedule(f"{DAILY},5m", repo=repo, columns="timeout", script=Outcome(duration=math.inf))
+    rig.run_until("10:00:30", every=15)
+    github = rig.transport
+
+    def forbidding(method, path, *rest):
+        return Reply(403, {}, "") if REPO in path else github(method, path, *rest)
+
+    rig.transport = forbidding
+    rig.restart()
+    rig.run_until("10:15", every=30)
+
+    assert hook.titles == ["acme/other/ingest is past its timeout", "GitHub does not let us read runs"]
+    assert rig.slots("ingest")[0].unseen_since is None
+
+
+def test_a_csv_behind_single_sign_on_is_part_of_the_same_incident(rig, hook):
+    rig.schedule("weekly,0 0 * * 0")
+    rig.run_until("09:59:30", every=15)
+    rig.stand_in.saml_required.add("acme")
+    remote = replace(rig.config, repos=(Repo(name=REPO),))
+    reload(rig.ledger, remote, RemoteReader(remote, rig.scheduler.github).read(), rig.clock)
+    rig.run_until("10:08", every=30)
+
+    assert hook.titles == ["GitHub denies us access"]
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ import pytest
 
 from fsc_orchestration.config import Repo
 from fsc_orchestration.dispatch.remote import RemoteReader
+from fsc_orchestration.dispatch.standing import save_api_status
+from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, ApiStatus
 from fsc_orchestration.health.metrics import read_gauges
 from fsc_orchestration.ledger.records import State
 from fsc_orchestration.testing.github import Fault, Outcome
@@ -151,3 +153,17 @@ def test_metrics_give_each_installations_budget(rig):
         [limits] = [each for each in read_gauges(db, rig.clock()) if each.name == "fsc_github_budget_limit"]
     by_credential = {sample.labels.get("credential"): sample.value for sample in limits.samples}
     assert (by_credential["acme/*"], by_credential["globex/*"]) == (5000, 12_500)
+
+
+def test_a_limit_on_the_app_itself_binds_every_installation(rig):
+    for repo in (ACME, GLOBEX):
+        rig.schedule("ingest,0 10 * * *", repo=repo)
+    with rig.ledger.write() as db:
+        save_api_status(
+            db, DEFAULT_CREDENTIAL, ApiStatus(heard_at=rig.clock(), blocked_until=rig.at("10:03"))
+        )
+    rig.run_until("10:02:45", every=15)
+    assert rig.stand_in.requests == []
+
+    rig.run_until("10:04:30", every=15)
+    assert rig.states() == [State.SUCCEEDED] * 2

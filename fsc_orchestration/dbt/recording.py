@@ -29,7 +29,9 @@ SPARE_SHARE = 0.5
 EVERY_RUN_WITHIN = timedelta(hours=1)
 GIVE_UP_AFTER = timedelta(minutes=10)
 _SECONDS_A_TICK, _SECONDS_A_RUN = 15, 20
-_BATCH, _RUNS_REMEMBERED = 2_000, 50
+_BATCH = 2_000
+# More than a workflow has in an hour, since runs that lie past a held cursor are met again.
+_RUNS_REMEMBERED = 100
 _ENDED = (State.SUCCEEDED, State.FAILED, State.CANCELLED, State.RETRYING)
 
 
@@ -45,19 +47,20 @@ class LogRecorder:
         with self._ledger.turn("dbt-logs") as is_ours:
             with self._ledger.read() as db:
                 changed = slots.changed_since(db, CURSOR.get(db), _BATCH) if is_ours else []
+            if changed:
+                with self._ledger.write() as db:
+                    share_api_statuses(db, self._github.session)
             reached, is_held = None, False
             try:
                 for slot in changed:
                     if time.monotonic() > deadline:
                         break
-                    if found := self._wanted(slot):
-                        # The cursor stays at a run that must wait, but other credentials' runs go ahead.
-                        if not self._can_spare_requests(slot.repo):
-                            is_held = True
-                        elif self._read(slot, *found):
-                            count += 1
-                        else:
+                    if not self._github.session.status(slot.repo).can_spare(SPARE_SHARE, self._now()):
+                        is_held = True  # The cursor stays here, but other credentials' runs go ahead.
+                    elif found := self._wanted(slot):
+                        if not self._read(slot, *found):
                             break
+                        count += 1
                     reached = reached if is_held else slot.revision
             finally:
                 if reached:
@@ -79,11 +82,6 @@ class LogRecorder:
             if index := load_index(self._config, repo):
                 return repo, index
         return None
-
-    def _can_spare_requests(self, repo: str) -> bool:
-        with self._ledger.write() as db:
-            share_api_statuses(db, self._github.session)
-        return self._github.session.status(repo).can_spare(SPARE_SHARE, self._now())
 
     def _read(self, slot: Slot, repo: Repo, index: Index) -> bool:
         """False: GitHub cannot be read just now, so the run keeps its place."""

@@ -6,7 +6,9 @@ import dagster as dg
 import pytest
 from msgspec.structs import replace
 
+from fsc_orchestration.config import load_config
 from fsc_orchestration.dbt.diagnosis import diagnose
+from fsc_orchestration.dbt.recording import LogRecorder
 from fsc_orchestration.defs import runtime
 from fsc_orchestration.defs.dbt.github_runs import fsc_dbt_github_runs
 from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, ApiStatus
@@ -34,11 +36,11 @@ def instance():
         yield opened
 
 
-def finished(github, log, conclusion="success", ago=timedelta(0)):
-    github.add_workflow("acme/shop", "core.yml", script=Outcome(conclusion, duration=0, log=log))
-    run_id, at = github.start_run("acme/shop", "core.yml"), utc_now() - ago
+def finished(github, log, conclusion="success", ago=timedelta(0), repo="acme/shop"):
+    github.add_workflow(repo, "core.yml", script=Outcome(conclusion, duration=0, log=log))
+    run_id, at = github.start_run(repo, "core.yml"), utc_now() - ago
     state = State.SUCCEEDED if conclusion == "success" else State.FAILED
-    slot = Slot(repo="acme/shop", workflow="core", due_at=at, ended_at=at, state=state, run_id=run_id)
+    slot = Slot(repo=repo, workflow="core", due_at=at, ended_at=at, state=state, run_id=run_id)
     with runtime.ledger().write() as db:
         slots.add(db, [replace(slot, run_url=f"https://example.com/runs/{run_id}")])
         return slots.at(db, slot.key, at)[0]
@@ -157,3 +159,27 @@ def test_without_github_a_diagnosis_claims_nothing(github, instance):
     github.inject(Fault.ERROR_BEFORE, on="read", times=None)
 
     assert diagnose(runtime.config(), runtime.github(), slot) == Diagnosis()
+
+
+def test_one_owners_spent_budget_holds_only_its_own_logs(tmp_path, serve_config, app):
+    github, read = FakeGitHub(), []
+    file = fleet(tmp_path, **MANIFESTS).file
+    file.write_text(file.read_text().replace("acme/reader", "globex/reader"))
+    with serve(github) as url:
+        serve_config(load_config(file, {"GITHUB_API_URL": url, **app}))
+        for repo in ("globex/reader", "acme/shop"):
+            github.add_repo(repo)
+            finished(github, PASSING, repo=repo)
+        client, now = runtime.github(), utc_now()
+        recorder = LogRecorder(
+            runtime.config(), runtime.ledger(), client, lambda slot, _: read.append(slot.repo)
+        )
+        spent = ApiStatus(heard_at=now, remaining=0, limit=5000, resets_at=now + timedelta(hours=1))
+
+        client.session.learn({"globex/*": spent})
+        recorder.run()
+        assert read == ["acme/shop"]
+
+        client.session.learn({"globex/*": ApiStatus(heard_at=now + timedelta(seconds=1))})
+        recorder.run()
+        assert read == ["acme/shop", "globex/reader"]

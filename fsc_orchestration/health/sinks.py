@@ -141,6 +141,8 @@ def _close_by_alias(plugin: Any, message: Message) -> bool:
 
 def _fitted(plugin: Any, message: Message) -> tuple[str, str]:
     """Give the title and body. Apprise knows each limit, but would either ignore it or cut the link off."""
+    if plugin.overflow_mode in {"split", "attach"}:  # The URL asks Apprise to deliver all of it.
+        return defused(message.title), _laid_out(plugin, message.body)
     title, link = defused(message.title), _laid_out(plugin, message.body_within(0))
     while len(title) > 1 and not _fits(plugin, title, link):
         title = cut(title, len(title) * 19 // 20)

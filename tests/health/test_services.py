@@ -50,6 +50,13 @@ def test_any_text_fits(tmp_path, services, service, filler):
     assert [LINK in text and "It failed" in text for text in services.texts] == [True]
 
 
+def test_a_url_that_asks_for_long_messages_to_be_split_loses_nothing(tmp_path, services):
+    config = config_for(f"{URLS['Pushover']}?overflow=split", tmp_path)
+
+    assert send_directly(config, Event.OPENED, "fsc-1", "It failed", "word " * 300)
+    assert "".join(services.texts).count("word") == 300
+
+
 @pytest.mark.parametrize("service", ["Discord", "Pushover"])
 @pytest.mark.parametrize("failures", [4, 60])
 def test_a_digest_fits_and_accounts_for_every_failure(rig, services, service, failures):

@@ -12,6 +12,8 @@ vars:
     UPDATE_UDFS_AND_SPS: true
 
 models:
+  fsc_views:
+    +enabled: true
   analytics:
     transfers:
       +tags: transfers

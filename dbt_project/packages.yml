@@ -1,2 +1,3 @@
 packages:
   - local: fsc_utils
+  - local: fsc_views

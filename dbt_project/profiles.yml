@@ -11,8 +11,11 @@ analytics:
       type: snowflake
       account: "{{ env_var('SNOWFLAKE_ACCOUNT') }}"
       user: "{{ env_var('SNOWFLAKE_USER') }}"
-      password: "{{ env_var('SNOWFLAKE_PASSWORD', '') }}"
+      # Snowflake blocks sign-in with a password alone, so give a key, as a file or as text.
       private_key_path: "{{ env_var('SNOWFLAKE_PRIVATE_KEY_PATH', '') }}"
+      private_key: "{{ env_var('SNOWFLAKE_PRIVATE_KEY', '') }}"
+      private_key_passphrase: "{{ env_var('SNOWFLAKE_PRIVATE_KEY_PASSPHRASE', '') }}"
+      password: "{{ env_var('SNOWFLAKE_PASSWORD', '') }}"
       role: "{{ env_var('SNOWFLAKE_ROLE', 'transformer') }}"
       warehouse: "{{ env_var('SNOWFLAKE_WAREHOUSE', 'transforming') }}"
       database: "{{ env_var('SNOWFLAKE_DATABASE', 'analytics') }}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import pandas as pd
@@ -10,11 +10,11 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection
 
 from fsc_orchestration.health.report import report
-from fsc_orchestration.ledger import catalog, facts, slots
+from fsc_orchestration.ledger import catalog, facts, node_results, slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.records import Slot
 from fsc_orchestration.schedules.model import Trigger
-from fsc_orchestration.warehouse.tables import SCHEDULES, SLOTS, Table
+from fsc_orchestration.warehouse.tables import MODEL_RESULTS, SCHEDULES, SLOTS, TABLES, Table
 from fsc_orchestration.warehouse.writer import Writer
 
 BATCH_SIZE = 50_000
@@ -27,6 +27,7 @@ class Exported(NamedTuple):
     slots: int
     """New or changed since the last export."""
     schedules: int
+    models: int
 
 
 def export(
@@ -37,12 +38,13 @@ def export(
         if not ours:
             return None
         with warehouse as writer:
-            writer.create(SLOTS, SCHEDULES)
+            writer.create_missing(TABLES)
             changed = _export_slots(ledger, writer, batch_size)
             with ledger.read() as db:
-                schedules = schedules_frame(db, now)
+                schedules, models = schedules_frame(db, now), model_results_frame(db, now)
             writer.replace(SCHEDULES, schedules)
-    return Exported(changed, len(schedules))
+            writer.replace(MODEL_RESULTS, models)
+    return Exported(changed, len(schedules), len(models))
 
 
 def _export_slots(ledger: Ledger, writer: Writer, batch_size: int) -> int:
@@ -86,8 +88,16 @@ def schedules_frame(db: Connection, now: datetime) -> pd.DataFrame:
     return _frame(SCHEDULES, rows)
 
 
+def model_results_frame(db: Connection, now: datetime) -> pd.DataFrame:
+    models = (result for result in node_results.read(db) if not result.is_test)
+    rows = [asdict(model) | {"relation": model.name, "exported_at": now} for model in models]
+    return _frame(MODEL_RESULTS, rows)
+
+
 def _slot_row(slot: Slot) -> dict[str, object]:
     return asdict(slot) | {
+        # Views and dashboards join on the due time, so slots that share one are set a microsecond apart.
+        "due_at": slot.due_at + timedelta(microseconds=slot.sequence),
         "is_open": slot.is_open,
         "lag_seconds": None if slot.lag is None else slot.lag.total_seconds(),
         "duration_seconds": None if slot.duration is None else slot.duration.total_seconds(),

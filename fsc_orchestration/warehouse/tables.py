@@ -21,7 +21,7 @@ class Table(NamedTuple):
         return ", ".join(f"{column} {kind}" for column, kind in self.columns.items())
 
 
-# The bundled dbt project declares these as sources, column for column.
+# The fsc_views dbt package declares these as sources, column for column.
 SLOTS = Table(
     "fsc_slots",
     {
@@ -61,6 +61,23 @@ SCHEDULES = Table(
         "exported_at": "datetime",
     },
 )
+
+MODEL_RESULTS = Table(
+    "fsc_model_results",
+    {
+        "repo": "varchar",
+        "relation": "varchar",
+        "status": "varchar",
+        "seconds": "double",
+        "finished_at": "datetime",
+        "last_built_at": "datetime",
+        "workflow": "varchar",
+        "run_url": "varchar",
+        "exported_at": "datetime",
+    },
+)
+
+TABLES = (SLOTS, SCHEDULES, MODEL_RESULTS)
 
 
 class Destination(NamedTuple):

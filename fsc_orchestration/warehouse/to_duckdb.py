@@ -10,7 +10,7 @@ import pandas as pd
 from fsc_orchestration.config import Config
 from fsc_orchestration.dbt.duckdb_lock import duckdb_turn
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.warehouse.tables import Table, duckdb_file, quoted
+from fsc_orchestration.warehouse.tables import Table, duckdb_file
 from fsc_orchestration.warehouse.writer import Writer
 
 
@@ -31,7 +31,7 @@ def duckdb_writer(config: Config) -> Iterator[Writer]:
 
             # DuckDB names the database after the file, with exceptions, so ask it.
             [(database,)] = execute("select current_database()")
-            yield Writer(f"{quoted(database)}.{quoted(config.warehouse.schema)}", execute, stage)
+            yield Writer(database, config.warehouse.schema, execute, stage)
     except (duckdb.IOException, OSError) as error:
         raise UserError(
             f"{file} cannot be written: {error}\n"

@@ -25,8 +25,8 @@ _SECRETS = ("password", "private_key", "private_key_path")
 @contextmanager
 def snowflake_writer(config: Config, connect: Connect) -> Iterator[Writer]:
     destination = export_destination(config)
-    database = quoted(check_identifier(destination.database, "SNOWFLAKE_DATABASE").upper())
-    schema = quoted(check_identifier(destination.schema, "[warehouse] schema").upper())
+    database = check_identifier(destination.database, "SNOWFLAKE_DATABASE").upper()
+    schema = check_identifier(destination.schema, "[warehouse] schema").upper()
     try:
         with _log_in(connect, _resource_fields(config)) as connection:
 
@@ -37,14 +37,14 @@ def snowflake_writer(config: Config, connect: Connect) -> Iterator[Writer]:
 
             def stage(table: Table, frame: pd.DataFrame) -> str:
                 name = f"{table.name}_staged"
-                execute(f"use schema {database}.{schema}")
+                execute(f"use schema {quoted(database)}.{quoted(schema)}")
                 execute(f"create or replace temporary table {name} ({table.definition})")
                 insert = f"insert into {name} values ({', '.join(['%s'] * len(table.columns))})"
                 for start in range(0, len(frame), ROWS_PER_INSERT):
                     connection.cursor().executemany(insert, _rows(frame[start : start + ROWS_PER_INSERT]))
                 return name
 
-            yield Writer(f"{database}.{schema}", execute, stage)
+            yield Writer(database, schema, execute, stage)
     except Error as error:
         raise UserError(
             f"The export to Snowflake failed: {error.msg}\n"
@@ -92,7 +92,7 @@ def _resource_fields(config: Config) -> dict[str, Any]:
             )
     if len(given(*_SECRETS)) != 1:
         raise UserError(
-            "Set exactly one of SNOWFLAKE_PASSWORD, SNOWFLAKE_PRIVATE_KEY and SNOWFLAKE_PRIVATE_KEY_PATH."
+            "Set exactly one of SNOWFLAKE_PRIVATE_KEY_PATH, SNOWFLAKE_PRIVATE_KEY and SNOWFLAKE_PASSWORD."
         )
     if not given("port").get("port", "443").isdecimal():
         raise UserError("SNOWFLAKE_PORT is not a number. Write one, or unset it.")

@@ -1,28 +1,33 @@
 """The SQL that fills the exported tables, on either warehouse."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from fsc_orchestration.warehouse.tables import Table
+from fsc_orchestration.warehouse.tables import Table, quoted
 
 
 @dataclass(frozen=True)
 class Writer:
+    database: str
     schema: str
-    """Quoted, with its database."""
+    """Both as the warehouse stores them, without quotes."""
     execute: Callable[[str], list[Any]]
     """Run one statement and give its rows."""
     stage: Callable[[Table, pd.DataFrame], str]
     """Load a frame into a temporary table, and return that table's name."""
 
-    def create(self, *tables: Table) -> None:
-        self.execute(f"create schema if not exists {self.schema}")
+    def create_missing(self, tables: Iterable[Table]) -> None:
+        """Look before creating: on Snowflake, `if not exists` needs the privilege to create all the same."""
+        if not self._list("schema_name", "schemata", "catalog_name", "schema_name"):
+            self.execute(f"create schema if not exists {self._schema}")
+        existing = self._list("table_name", "tables", "table_catalog", "table_schema")
         for table in tables:
-            self.execute(f"create table if not exists {self._name(table)} ({table.definition})")
+            if table.name not in existing:
+                self.execute(f"create table if not exists {self._name(table)} ({table.definition})")
 
     def max_value(self, table: Table, column: str) -> int:
         return int(self.execute(f"select max({column}) from {self._name(table)}")[0][0] or 0)
@@ -58,5 +63,22 @@ class Writer:
             raise
         self.execute("commit")
 
+    def _list(self, column: str, view: str, database_column: str, schema_column: str) -> set[str]:
+        """Return, in lower case, the names that a view of information_schema has for our schema."""
+        rows = self.execute(
+            f"select lower({column}) from information_schema.{view}"
+            f" where {database_column} = {_literal(self.database)}"
+            f" and lower({schema_column}) = lower({_literal(self.schema)})"
+        )
+        return {name for (name,) in rows}
+
+    @property
+    def _schema(self) -> str:
+        return f"{quoted(self.database)}.{quoted(self.schema)}"
+
     def _name(self, table: Table) -> str:
-        return f"{self.schema}.{table.name}"
+        return f"{self._schema}.{table.name}"
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

@@ -8,13 +8,35 @@ import sys
 from pathlib import Path
 
 import duckdb
+import pytest
 
 BUNDLED = Path(__file__).parents[2] / "dbt_project"
+PROGRAMS = {"newest": Path(sys.executable).parent, "oldest": BUNDLED.parent / ".venv/oldest-dbt/bin"}
+
+
+def publish(package, folder):
+    """Commit a package to a new git repo, and return the entry of packages.yml that installs it."""
+    subdirectory = f"dbt_project/{package}"
+    shutil.copytree(BUNDLED / package, folder / subdirectory)
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    steps = ["init", "add .", "commit -m release", "tag v0.1.0", "rm -r dbt_project", "commit -m later"]
+    for step in steps:
+        subprocess.run([*git, *step.split()], check=True, capture_output=True)
+    return {"git": folder.as_uri(), "subdirectory": subdirectory, "revision": "v0.1.0"}
+
+
+def copy_of_bundled(folder, **env):
+    leftovers = shutil.ignore_patterns("target", "dbt_packages", "logs", "*.duckdb", "package-lock.yml")
+    shutil.copytree(BUNDLED, folder, ignore=leftovers, dirs_exist_ok=True)
+    shutil.copytree(BUNDLED / "fsc_views", folder / "dbt_packages/fsc_views")
+    return Project(folder, **env).install_package()
 
 
 class Project:
-    def __init__(self, folder, **env):
-        self.folder = folder
+    def __init__(self, folder, version="newest", **env):
+        if not (PROGRAMS[version] / "dbt").exists():
+            pytest.skip("dbt 1.7 is not installed. Run `make oldest-dbt`.")
+        self.folder, self.version = folder, version
         self.env = {
             name: value
             for name, value in os.environ.items()
@@ -29,11 +51,11 @@ class Project:
 
     def start(self, name):
         """Lay out an empty project with the bundled one's targets."""
+        # dbt 1.7 does not read this variable by itself.
+        target = """target: "{{ env_var('DBT_TARGET', 'duckdb') }}\""""
+        profiles = (BUNDLED / "profiles.yml").read_text().replace("target: duckdb", target)
         return self.write(
-            {
-                "dbt_project.yml": f"name: {name}\nprofile: analytics\n",
-                "profiles.yml": (BUNDLED / "profiles.yml").read_text(),
-            }
+            {"dbt_project.yml": f"name: {name}\nprofile: analytics\n", "profiles.yml": profiles}
         )
 
     def install_package(self):
@@ -42,7 +64,7 @@ class Project:
         return self.write({"macros/merge.sql": (BUNDLED / "macros/merge.sql").read_text()})
 
     def run(self, program, *arguments, status=0):
-        command = [Path(sys.executable).with_name(program), *arguments]
+        command = [PROGRAMS[self.version] / program, *arguments]
         done = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True)
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout + done.stderr

@@ -29,6 +29,7 @@ _PYTHON_FUNCTION = re.compile(
     r".*?returns (?P<returns>\w+).*language python.*handler = '(?P<handler>\w+)'.*?\$\$(?P<code>.*)\$\$",
     re.I | re.S,
 )
+MAX_QUERY_TAG = 2000
 _numbers = count()
 
 
@@ -39,6 +40,8 @@ class Snowflake:
         """By the function's name and its number of parameters."""
         self.answers = {}
         """The start of a statement that fakesnow cannot run, and the query to answer it with."""
+        self.refused = None
+        """A pattern for the statements that the role has no privilege for, `if not exists` or not."""
         self._macros = {}
         self._login = {"account": "test", "user": "test", "password": "test", "host": "127.0.0.1"}
         self._login |= {"port": port, "protocol": "http", "database": f"db_{next(_numbers)}", "schema": "dev"}
@@ -75,6 +78,12 @@ class Snowflake:
     def _runnable(self, sql):
         statement = re.sub(r"/\* \{\"app\".*?\*/", "", sql).strip().rstrip(";").strip()
         self.statements.append(statement)
+        if self.refused and re.search(self.refused, statement, re.I):
+            raise duckdb.Error("SQL access control error:\nInsufficient privileges to operate on it.")
+        if statement.startswith("alter session set query_tag"):
+            if len(sqlglot.tokenize(statement, "snowflake")[-1].text) > MAX_QUERY_TAG:
+                raise duckdb.Error("invalid value for parameter 'QUERY_TAG'")
+            return "select 1"
         if function := _PYTHON_FUNCTION.match(statement):
             self._install(function)
         if _UNSUPPORTED.match(statement):

@@ -1,14 +1,13 @@
 """The bundled examples, built in a copy."""
 
 import re
-import shutil
 from datetime import date
 from decimal import Decimal
 
 import pytest
 import sqlglot
 
-from tests.dbt_package.projects import BUNDLED, Project
+from tests.dbt_package.projects import copy_of_bundled
 from tests.dbt_package.snowflake_stand_in import snowflake_stand_in
 
 LARGEST = "115792089237316195423570985008687907853269984665640564039457.584007913129639935"
@@ -18,12 +17,6 @@ CASH_IN_DOLLARS = [
     (date(2026, 2, 28), date(2026, 2, 27), Decimal("149055.07")),
     (date(2026, 3, 31), date(2026, 3, 31), Decimal("171140.38")),
 ]
-
-
-def copy_of_bundled(folder, **env):
-    leftovers = shutil.ignore_patterns("target", "dbt_packages", "logs", "*.duckdb", "package-lock.yml")
-    shutil.copytree(BUNDLED, folder, ignore=leftovers, dirs_exist_ok=True)
-    return Project(folder, **env).install_package()
 
 
 def assert_examples_are_right(query):

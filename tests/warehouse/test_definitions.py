@@ -25,7 +25,11 @@ def test_the_job_exports_and_says_how_much(duck):
     assert {
         made.asset_key.to_user_string(): [entry.value for entry in made.metadata.values()]
         for made in result.asset_materializations_for_node("export_ledger")
-    } == {"analytics/github_actions/fsc_slots": [2], "analytics/github_actions/fsc_schedules": [1]}
+    } == {
+        "analytics/github_actions/fsc_slots": [2],
+        "analytics/github_actions/fsc_schedules": [1],
+        "analytics/github_actions/fsc_model_results": [0],
+    }
     assert duck.exported("run_id") == [(1,), (2,)]
 
 

@@ -17,11 +17,11 @@ from fsc_orchestration.warehouse.export import export
 from fsc_orchestration.warehouse.tables import SCHEDULES
 from fsc_orchestration.warehouse.to_snowflake import ROWS_PER_INSERT
 from tests.servers import postgres
-from tests.warehouse.warehouses import NOW, hour, plain, run, schedule, slot
+from tests.warehouse.warehouses import NOW, hour, model_result, plain, run, schedule, slot
 
 
 def test_only_new_and_changed_slots_are_sent_again(warehouse):
-    assert warehouse.export() == (0, 0)
+    assert warehouse.export() == (0, 0, 0)
     warehouse.record(run(1), run(2), slot(3, State.RUNNING))
     assert warehouse.export(batch_size=2).slots == 3
     assert warehouse.export().slots == 0
@@ -51,7 +51,7 @@ def test_values_arrive_unchanged(warehouse):
 
 def test_a_removed_schedule_goes_and_pruned_history_stays(warehouse):
     warehouse.record(run(1), run(2), schedules=[schedule()])
-    assert warehouse.export() == (2, 1)
+    assert warehouse.export() == (2, 1, 0)
     with warehouse.ledger.write() as db:
         catalog.remove(db, [schedule().key])
         assert slots.prune(db, NOW, limit=10) == 1
@@ -59,6 +59,41 @@ def test_a_removed_schedule_goes_and_pruned_history_stays(warehouse):
     warehouse.export()
 
     assert warehouse.query("select * from github_actions.fsc_schedules") == []
+    assert warehouse.exported("run_id") == [(1,), (2,)]
+
+
+def test_slots_that_share_a_due_time_stay_apart_and_each_keeps_its_row(warehouse):
+    warehouse.record(run(1), run(1, State.RUNNING, sequence=1, run_id=2))
+    warehouse.export()
+    with warehouse.ledger.write() as db:
+        slots.change(db, *slots.in_states(db), state=State.FAILED)
+
+    warehouse.export()
+
+    assert warehouse.exported("due_at, state") == [
+        (plain(hour(1)), "succeeded"),
+        (plain(hour(1)) + timedelta(microseconds=1), "failed"),
+    ]
+
+
+def test_a_role_creates_only_what_is_missing(snow):
+    snow.query("create schema github_actions")
+    snow.record(run(1))
+    snow.server.refused = "create schema"
+    assert snow.export().slots == 1
+
+    snow.record(run(2))
+    snow.server.refused = "create (schema|table)"
+    assert snow.export().slots == 1
+
+
+def test_a_warehouse_of_the_first_release_gains_a_table_and_keeps_its_rows(warehouse):
+    warehouse.record(run(1))
+    warehouse.export()
+    warehouse.query("drop table github_actions.fsc_model_results")
+    warehouse.record(run(2), results=[model_result(2), model_result(2, "passed", is_test=True)])
+
+    assert warehouse.export() == (1, 0, 1)
     assert warehouse.exported("run_id") == [(1,), (2,)]
 
 
@@ -134,7 +169,7 @@ def test_a_ledger_on_postgresql_is_exported(duck):
         config = replace(duck.config, env={"FSC_DATABASE_URL": server.new_database()})
         with closing(open_ledger(config)) as duck.ledger:
             duck.record(run(1), schedules=[schedule()])
-            assert [duck.export(), duck.export()] == [(1, 1), (0, 1)]
+            assert [duck.export(), duck.export()] == [(1, 1, 0), (0, 1, 0)]
 
     assert duck.exported("due_at") == [(plain(hour(1)),)]
 

@@ -1,4 +1,3 @@
-import shutil
 from datetime import timedelta
 
 import pytest
@@ -9,9 +8,9 @@ from fsc_orchestration.defs.dbt.warehouse import warehouse_definitions
 from fsc_orchestration.ledger import pauses
 from fsc_orchestration.ledger.records import Cause, State
 from fsc_orchestration.schedules.model import Key, Trigger
-from fsc_orchestration.warehouse.tables import SCHEDULES, SLOTS
-from tests.dbt_package.projects import BUNDLED, Project
-from tests.warehouse.warehouses import REPO, hour, plain, run, schedule, slot, warehouse_of
+from fsc_orchestration.warehouse.tables import TABLES
+from tests.dbt_package.projects import BUNDLED, copy_of_bundled
+from tests.warehouse.warehouses import REPO, hour, model_result, plain, run, schedule, slot, warehouse_of
 
 OTHER_REPO = "acme/other"
 TASK_STATES = {
@@ -48,6 +47,7 @@ def fill(warehouse):
             schedule("resting"),
             schedule("new", paris, Trigger(after=Key(REPO, "core"))),
         ],
+        results=[model_result(10), model_result(11, "failed", seconds=1.5, run_url=run(11).run_url)],
     )
     with warehouse.ledger.write() as db:
         pauses.pause(db, f"{REPO}/resting", by="a test", now=hour(11))
@@ -57,14 +57,11 @@ def fill(warehouse):
 def built(request, tmp_path_factory):
     """Views that were built before any export, and then had one."""
     with warehouse_of(request.param, tmp_path_factory.mktemp("views")) as warehouse:
-        leftovers = shutil.ignore_patterns("target", "dbt_packages", "logs", "*.duckdb")
-        folder = shutil.copytree(BUNDLED, warehouse.folder / "project", ignore=leftovers)
-        warehouse.project = Project(folder, **warehouse.config.env)
-        (folder / "dbt_packages").mkdir()
-        (folder / "dbt_packages" / "fsc_utils").symlink_to(folder / "fsc_utils")
-        warehouse.project.dbt("build", "--select", "source:fsc_ledger+")
+        warehouse.project = copy_of_bundled(warehouse.folder / "project", **warehouse.config.env)
+        warehouse.first_log = warehouse.project.dbt("build", "--select", "source:fsc_ledger+")
         fill(warehouse)
         warehouse.export()
+        warehouse.pretend_just_exported()
         yield warehouse
 
 
@@ -73,11 +70,11 @@ def view(built, name, columns, where="true"):
 
 
 def test_the_views_build_again_and_their_tests_pass_on_real_rows(built):
-    built.project.dbt("build", "--select", "source:fsc_ledger+")
+    log = built.project.dbt("build", "--select", "source:fsc_ledger+")
 
-    statuses = [result["status"] for result in built.project.results().values()]
-    assert statuses.count("success") == 5
-    assert set(statuses) == {"success", "pass"}
+    statuses = [each["status"] for name, each in built.project.results().items() if "__" in name]
+    assert sorted(statuses) == ["pass"] * 3 + ["success"] * 6
+    assert ("views are empty" in built.first_log, "views are empty" in log) == (True, False)
 
 
 def test_tasks(built):
@@ -144,6 +141,25 @@ def test_only_the_failing_pipeline_is_not_active(built):
     ]
 
 
+@pytest.mark.parametrize(("minutes", "expected"), [(119, (True, "ok")), (121, (False, "unknown"))])
+def test_health_is_unknown_once_the_export_has_stopped(built, minutes, expected):
+    built.pretend_just_exported(ago=timedelta(minutes=minutes))
+    found = view(
+        built, "current_task_status", "pipeline_active, health", f"repo = '{REPO}' and successes = 2"
+    )
+    built.pretend_just_exported()
+
+    assert found == [expected]
+
+
+def test_a_failed_model_shows_its_run_and_when_it_was_last_built(built):
+    columns = "relation_name, status, finished_at, last_built_at, duration_seconds, workflow_name, run_url"
+
+    assert view(built, "model_results", columns) == [
+        ("analytics.silver.blocks", "failed", plain(hour(11)), plain(hour(10)), 1.5, "core", run(11).run_url)
+    ]
+
+
 def test_the_sources_are_the_exported_assets(built):
     sources = built.project.artifact("manifest")["sources"].values()
     assets = warehouse_definitions(built.config).resolve_all_asset_keys()
@@ -156,9 +172,9 @@ def test_the_sources_are_the_exported_assets(built):
 
 
 def test_the_sources_declare_the_exported_columns():
-    [source] = yaml.safe_load((BUNDLED / "models/github_actions/_sources.yml").read_text())["sources"]
+    [source] = yaml.safe_load((BUNDLED / "fsc_views/models/_sources.yml").read_text())["sources"]
 
     assert {
         table["name"]: {column["name"]: column["data_type"] for column in table["columns"]}
         for table in source["tables"]
-    } == {table.name: table.columns for table in (SLOTS, SCHEDULES)}
+    } == {table.name: table.columns for table in TABLES}

@@ -7,8 +7,9 @@ import duckdb
 
 from fsc_orchestration.config import load_config
 from fsc_orchestration.defs.dbt.warehouse import open_warehouse
-from fsc_orchestration.ledger import catalog, pauses, slots
+from fsc_orchestration.ledger import catalog, node_results, pauses, slots
 from fsc_orchestration.ledger.database import open_ledger
+from fsc_orchestration.ledger.node_results import NodeResult
 from fsc_orchestration.ledger.records import Slot, State
 from fsc_orchestration.schedules.model import Schedule, Trigger
 from fsc_orchestration.warehouse.export import export
@@ -49,21 +50,41 @@ def schedule(workflow="core", *triggers, repo=REPO):
     return Schedule(repo=repo, workflow=workflow, triggers=triggers or (Trigger(cron="0 * * * *"),))
 
 
+def model_result(number, status="built", **fields):
+    facts = {
+        "repo": REPO,
+        "is_test": False,
+        "name": "analytics.silver.blocks",
+        "finished_at": hour(number),
+        "last_built_at": hour(number) if status == "built" else None,
+        "workflow": "core",
+    }
+    return NodeResult(status=status, **facts | fields)
+
+
 class Warehouse:
-    def __init__(self, folder, settings, env, query=None):
+    def __init__(self, folder, settings, env, server=None):
         (folder / "fsc.toml").write_text(f"[warehouse]\n{settings}\n")
         self.folder, self.config = folder, load_config(folder / "fsc.toml", env)
         self.ledger = open_ledger(self.config)
-        self.query = query or self._query_file
+        self.server, self.query = server, server.query if server else self._query_file
 
-    def record(self, *new, schedules=()):
+    def record(self, *new, schedules=(), results=()):
         with self.ledger.write() as db:
             pauses.record_start_variable(db, True, hour(0))
             catalog.add(db, schedules)
             slots.add(db, new)
+            for result in results:
+                node_results.save(db, result.repo, [result])
 
     def export(self, **options):
         return export(self.ledger, open_warehouse(self.config), NOW, **options)
+
+    def pretend_just_exported(self, ago=timedelta()):
+        """The views judge an export's age by the warehouse's own clock."""
+        self.query(
+            f"update github_actions.fsc_schedules set exported_at = '{plain(datetime.now(UTC) - ago)}'"
+        )
 
     def exported(self, columns):
         return self.query(f"select {columns} from github_actions.fsc_slots order by due_at")
@@ -84,6 +105,6 @@ def warehouse_of(kind, folder):
     else:
         with (
             snowflake_stand_in() as server,
-            closing(Warehouse(folder, 'kind = "snowflake"', server.env, server.query)) as warehouse,
+            closing(Warehouse(folder, 'kind = "snowflake"', server.env, server)) as warehouse,
         ):
             yield warehouse

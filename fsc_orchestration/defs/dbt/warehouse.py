@@ -25,7 +25,7 @@ from fsc_orchestration.defs.runtime import OURS
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.times import utc_now
-from fsc_orchestration.warehouse.tables import SCHEDULES, SLOTS, Table, export_destination
+from fsc_orchestration.warehouse.tables import MODEL_RESULTS, SCHEDULES, SLOTS, Table, export_destination
 
 if TYPE_CHECKING:
     from fsc_orchestration.warehouse.writer import Writer
@@ -38,8 +38,9 @@ MAX_RUNTIME_SECONDS = 3600
 def warehouse_definitions(config: Config) -> Definitions:
     slots = _spec(config, SLOTS, "Every slot in the ledger, and what became of it.")
     schedules = _spec(config, SCHEDULES, "Every schedule, with its health at the time of the export.")
+    models = _spec(config, MODEL_RESULTS, "dbt's latest result for every model.")
 
-    @multi_asset(specs=[slots, schedules])
+    @multi_asset(specs=[slots, schedules, models])
     def export_ledger(context: AssetExecutionContext) -> Iterator[MaterializeResult[None]]:
         from fsc_orchestration.warehouse.export import export
 
@@ -53,6 +54,7 @@ def warehouse_definitions(config: Config) -> Definitions:
             return
         yield MaterializeResult(asset_key=slots.key, metadata={"new or changed rows": exported.slots})
         yield MaterializeResult(asset_key=schedules.key, metadata={"dagster/row_count": exported.schedules})
+        yield MaterializeResult(asset_key=models.key, metadata={"dagster/row_count": exported.models})
 
     job = define_asset_job(
         "warehouse_export",

@@ -3,6 +3,7 @@ version: 2
 sources:
   - name: fsc_ledger
     description: What the warehouse_export job writes. Every time is UTC.
+    database: "{{ var('fsc_export_database', target.database) }}"
     schema: "{{ var('fsc_export_schema', 'github_actions') }}"
     tables:
       - name: fsc_slots
@@ -36,4 +37,16 @@ sources:
           - {name: is_on, data_type: boolean}
           - {name: healthy, data_type: boolean}
           - {name: health, data_type: varchar}
+          - {name: exported_at, data_type: datetime}
+      - name: fsc_model_results
+        description: One row for each model, seed or snapshot that a run has come to, with dbt's latest result.
+        columns:
+          - {name: repo, data_type: varchar}
+          - {name: relation, data_type: varchar}
+          - {name: status, data_type: varchar}
+          - {name: seconds, data_type: double}
+          - {name: finished_at, data_type: datetime}
+          - {name: last_built_at, data_type: datetime}
+          - {name: workflow, data_type: varchar}
+          - {name: run_url, data_type: varchar}
           - {name: exported_at, data_type: datetime}

@@ -1,0 +1,1 @@
+{{ fsc_views.gha_task_current_status_view() }}

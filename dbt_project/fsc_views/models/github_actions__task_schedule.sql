@@ -1,0 +1,1 @@
+{{ fsc_views.gha_task_schedule_view() }}

@@ -1,0 +1,1 @@
+{{ fsc_views.gha_tasks_view() }}

@@ -12,7 +12,9 @@ from fsc_orchestration.model_generator.generate import Change, Request, check_mo
 
 
 def generate_model(
-    file: Annotated[Path | None, Argument(help="A JSON Lines file. Leave it out to read --table.")] = None,
+    file: Annotated[
+        Path | None, Argument(help="A JSON or JSON Lines file. Without it, --table is read.")
+    ] = None,
     table: Annotated[str | None, Option(help="schema.table or database.schema.table.")] = None,
     column: Annotated[str | None, Option(help="The table's JSON column.")] = None,
     name: Annotated[str | None, Option(help="The model's name.", show_default="stg_<table>")] = None,

@@ -133,6 +133,7 @@ class JsonInput:
     """The name of that column, where the table has one beside the JSON."""
     file: str | None = None
     """The path of a file that DuckDB reads instead of the table."""
+    file_is_list: bool = False
 
     def as_text(self, column: str) -> str:
         if self.is_parsed:

@@ -26,11 +26,12 @@ from fsc_orchestration.model_generator.infer import (
     name_columns,
     snake_case,
 )
-from fsc_orchestration.model_generator.read_file import is_gzipped, read_file
+from fsc_orchestration.model_generator.read_file import holds_list, is_gzipped, read_file
 from fsc_orchestration.model_generator.render import (
     RecordedColumn,
     find_or_declare_source,
     model_folders,
+    reads_a_list,
     recorded_columns,
     render_model,
     render_yaml,
@@ -55,7 +56,7 @@ class Request:
         if self.table:
             return parse_table(self.table)
         if not self.file:
-            raise UserError("Name a JSON Lines file, or a table with --table.")
+            raise UserError("Name a JSON file, or a table with --table.")
         unzipped = self.file.with_suffix("") if is_gzipped(self.file) else self.file
         return Table(None, "raw", snake_case(unzipped.stem))
 
@@ -116,6 +117,11 @@ def check_model(request: Request) -> list[Change]:
             "Give the --name and --out that generated it."
         )
     json_input, columns, names = _infer(request, recorded)
+    if json_input.file and reads_a_list(yaml_file) not in (None, json_input.file_is_list):
+        form = "now a list" if json_input.file_is_list else "no longer a list"
+        raise UserError(
+            f"{request.file} is {form}, so the model misreads it. Generate it again with --force."
+        )
     return _find_changes(recorded, columns, names, json_input.dialect)
 
 
@@ -154,7 +160,9 @@ def _file_input(request: Request, file: Path) -> JsonInput:
         return JsonInput(dialect, request.source_table, dialect.fold_case(request.column or "record"))
     path, project = file.parent.resolve() / file.name, request.project.resolve()
     path = path.relative_to(project) if path.is_relative_to(project) else path
-    return JsonInput(dialect, request.source_table, "json", file=path.as_posix())
+    return JsonInput(
+        dialect, request.source_table, "json", file=path.as_posix(), file_is_list=holds_list(file)
+    )
 
 
 def _find_changes(

@@ -1,6 +1,8 @@
 """Infers the columns of JSON records: what each key holds, its type and its name."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -23,6 +25,9 @@ _DIGITS_TO_NINES = bytes.maketrans(b"012345678", b"999999999")
 _DATE_OR_TIME = re.compile(rb"9999-99-99(?:(?P<time>[T ]99:99:99(?:\.9{1,6})?)(?P<zone>Z|[+-]99(?::?99)?)?)?")
 _NUMBER = re.compile(rb"-?0*(\d*)\.?(\d*)(?:[eE](.+))?")
 _MAX_BYTES = 120  # Redshift allows 127, which leaves room for a number.
+_SIGN = re.compile(r"(?<!\w)[+\-\u2212](?=\.?\d)")
+_SYMBOL = re.compile(r"[^\w\s.,:;/\\'\"()\[\]{}-]|-(?!\w)|(?<!\w)-")
+_SYMBOL_WORDS = {"+": "plus", "-": "minus", "<": "lt", ">": "gt", "=": "eq", "#": "hash", "@": "at"}
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
@@ -176,9 +181,9 @@ def snake_case(text: str) -> str:
 
 def name_columns(paths: Iterable[KeyPath], earlier: Mapping[KeyPath, str]) -> dict[KeyPath, str]:
     """Give each path a unique snake_case name. Paths in `earlier` keep theirs, since models use them."""
-    wanted = {
-        path: snake_case("_".join(path)).encode()[:_MAX_BYTES].decode(errors="ignore") for path in paths
-    }
+    wanted = {path: _column_name(path, _SIGN) for path in paths}
+    uses = Counter(wanted.values())
+    wanted |= {path: _column_name(path, _SYMBOL) for path, name in wanted.items() if uses[name] > 1}
     names = {path: earlier[path] for path in wanted if path in earlier}
     taken = {*earlier.values(), *wanted.values()}
     claimed = set(earlier.values())
@@ -190,3 +195,14 @@ def name_columns(paths: Iterable[KeyPath], earlier: Mapping[KeyPath, str]) -> di
         claimed.add(name)
         taken.add(name)
     return names
+
+
+def _column_name(path: KeyPath, spelt_out: re.Pattern[str]) -> str:
+    """Return the path in snake_case, with a word for each character that `spelt_out` matches."""
+
+    def word(symbol: re.Match[str]) -> str:
+        known = _SYMBOL_WORDS.get(symbol[0])
+        return f" {known or unicodedata.name(symbol[0], '').lower().removesuffix(' sign')} "
+
+    text = "_".join(spelt_out.sub(word, key).strip() for key in path)
+    return snake_case(text).encode()[:_MAX_BYTES].decode(errors="ignore")

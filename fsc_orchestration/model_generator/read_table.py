@@ -49,7 +49,8 @@ def read_table(
                         f"{table} has over {DEFAULT_ROW_LIMIT:,} rows. Say how many to read with --rows."
                     )
             cursor.execute(f"select {json_input.as_text(raw)} {filled}")
-        yield json_input, decode_rows(_texts(cursor, table), f"{table}, column {json_input.column}, row ")
+        texts = enumerate(_texts(cursor, table), start=1)
+        yield json_input, decode_rows(texts, f"{table}, column {json_input.column}, row ")
 
 
 def _find_json_column(dialect: Dialect, table: Table, asked: str | None, types: dict[str, str]) -> JsonInput:

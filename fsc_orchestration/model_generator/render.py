@@ -22,6 +22,7 @@ from fsc_orchestration.model_generator.dialects import (
 )
 from fsc_orchestration.model_generator.infer import EXTRACT_TIMESTAMP, Column, KeyPath
 
+_LIST_FORMAT = "format = 'array'"
 _MARK = "~fsc-number~"
 # Strings are matched only to step over the digits inside them.
 _STRING_OR_NUMBER = r'("([^"\\]|\\.)*")|(-?[0-9][0-9.eE+-]*)'
@@ -195,8 +196,9 @@ def _is_same_table(source: dict[str, Any], entry: dict[str, Any], table: Table) 
 
 def _file_reader(json_input: JsonInput, file: str) -> str:
     path = json_input.dialect.literal(glob.escape(file))
+    layout = _LIST_FORMAT if json_input.file_is_list else "format = 'unstructured'"
     # Or a folder named like key=value would become a column.
-    call = f"read_json_objects({path}, format = 'unstructured', hive_partitioning = false)"
+    call = f"read_json_objects({path}, {layout}, hive_partitioning = false)"
     # The text goes through Jinja, and then through str.format.
     return escape_jinja(call.replace("{", "{{").replace("}", "}}"))
 
@@ -241,3 +243,9 @@ def recorded_columns(file: Path, model: str) -> dict[KeyPath, RecordedColumn]:
                     f"""{file}: {column["name"]} has a broken json_path. Write it like '["user", "id"]'."""
                 ) from None
     return recorded
+
+
+def reads_a_list(yaml_file: Path) -> bool | None:
+    """Return whether the source in a model's YAML reads its file as a list, or None if it reads no file."""
+    text = yaml_file.read_text(encoding="utf-8")
+    return _LIST_FORMAT in text if "read_json_objects(" in text else None

@@ -58,6 +58,24 @@ def test_every_key_gets_a_name_of_its_own(tmp_path):
     assert len(generate(tmp_path, [AWKWARD]).columns) == len(AWKWARD_KEYS)
 
 
+@pytest.mark.parametrize(
+    ("record", "names"),
+    [
+        pytest.param({"votes": {"+1": 7, "-1": 5}}, ["votes_plus_1", "votes_minus_1"], id="signs"),
+        pytest.param({"-1": 5}, ["minus_1"], id="a sign alone"),
+        pytest.param({"utf-8": 1, "@type": 1}, ["utf_8", "type"], id="symbols that tell nothing apart"),
+        pytest.param({"<5": 1, ">5": 1, "5": 1}, ["lt_5", "gt_5", "_5"], id="comparisons"),
+        pytest.param({"C": 1, "C++": 1, "C#": 1}, ["c", "c_plus_plus", "c_hash"], id="endings"),
+        pytest.param({"A+": 1, "A-": 1}, ["a_plus", "a_minus"], id="grades"),
+        pytest.param({"fee $": 1, "fee %": 1}, ["fee_dollar", "fee_percent"], id="units"),
+        pytest.param({"👍": 1, "👎": 1}, ["thumbs_up", "thumbs_down"], id="emoji"),
+        pytest.param({"a_b": 1, "a-b": 1}, ["a_b", "a_b_2"], id="separators"),
+    ],
+)
+def test_a_symbol_that_tells_keys_apart_becomes_a_word(tmp_path, record, names):
+    assert list(generate(tmp_path, [json.dumps(record)]).columns) == names
+
+
 def test_a_new_key_does_not_take_over_a_name_in_use(tmp_path):
     generate(tmp_path, ['{"userId": 1}'])
 

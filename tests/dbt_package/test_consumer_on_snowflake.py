@@ -2,6 +2,8 @@
 
 import json
 import re
+from functools import cache
+from uuid import UUID
 
 import pytest
 import sqlglot
@@ -10,29 +12,48 @@ from sqlglot import exp
 from tests.dbt_package.consumers import AWKWARD_PARAMS, consumer
 from tests.dbt_package.snowflake_stand_in import snowflake_stand_in
 
+TOP_LEVEL_VARS = {
+    "config": {},
+    "API_INTEGRATION": "{{ target.name }}_api",
+    "EXTERNAL_FUNCTION_URI": "top.example.invalid/",
+    "ROLES": '["reader"]\n',
+}
 
-@pytest.fixture(scope="module")
-def sent_by(tmp_path_factory):
+on_newest = pytest.mark.parametrize("sent_by", ["newest"], indirect=True)
+on_oldest = pytest.mark.parametrize("sent_by", ["oldest"], indirect=True)
+
+
+@pytest.fixture(scope="module", params=["newest", "oldest"])
+def sent_by(request, tmp_path_factory):
     with snowflake_stand_in() as snowflake:
-        project = consumer(tmp_path_factory.mktemp("consumer"), **snowflake.env).install_package()
-        profiles = project.folder / "profiles.yml"
+        project = consumer(tmp_path_factory.mktemp("consumer"), request.param, **snowflake.env)
+        profiles = project.install_package().folder / "profiles.yml"
         profiles.write_text(
             profiles.read_text().replace("snowflake:", "snowflake: &same") + "    prod: *same\n"
         )
         snowflake.answers["select note_call("] = "select 1"
+        for schema in ("utils", "_live", "live"):
+            snowflake.query(f"create schema {schema}")
+        snowflake.refused = r"create schema.* (utils|_?live)$"
+        # fakesnow cannot call a function written in SQL.
+        left_out = ["prices"] if request.param == "newest" else ["prices", "with_tax", "doubled"]
 
-        def run(*arguments):
+        @cache
+        def run(*arguments, has_top_level_vars=False):
             snowflake.statements.clear()
-            project.dbt("run", *arguments, UPDATE_UDFS_AND_SPS=True, STREAMLINE_INVOKE_STREAMS=True)
+            variables = (TOP_LEVEL_VARS if has_top_level_vars else {}) | {
+                "UPDATE_UDFS_AND_SPS": True,
+                "STREAMLINE_INVOKE_STREAMS": True,
+            }
+            project.dbt("run", *arguments, "--exclude", *left_out, **variables)
             return list(snowflake.statements)
 
         yield run
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def plain_run(sent_by):
-    # fakesnow cannot call a function written in SQL.
-    return sent_by("--exclude", "prices")
+    return sent_by()
 
 
 def matching(statements, pattern):
@@ -56,7 +77,7 @@ def test_livequery_is_not_deployed_unless_selected(plain_run):
 
 def test_params_reach_snowflake_as_one_string(plain_run):
     calls = [
-        sqlglot.parse_one(text, dialect="snowflake") for text in matching(plain_run, "^select note_call")
+        sqlglot.parse_one(text, "snowflake") for text in matching(plain_run, r"^select note_call.*\)\)$")
     ]
 
     params = [json.loads(call.find(exp.Literal).this) for call in calls]
@@ -64,6 +85,32 @@ def test_params_reach_snowflake_as_one_string(plain_run):
     assert sorted(params, key=len) == [{"sql_source": "pending_logs"}, AWKWARD_PARAMS]
 
 
+def test_a_call_in_a_body_is_guarded_by_its_target_and_skips_a_model_not_yet_built(plain_run):
+    (text,) = matching(plain_run, "^select note_call.* as first_row$")
+
+    assert sqlglot.parse_one(text, "snowflake").find(exp.Table).name == "nothing_pending"
+
+
+def test_the_query_tag_names_the_model_and_drops_a_tag_that_would_not_fit(plain_run):
+    statements = matching(plain_run, "^alter session set query_tag")
+    tags = [json.loads(sqlglot.tokenize(text, "snowflake")[-1].text) for text in statements]
+
+    (invocation,) = {tag.pop("invocation_id") for tag in tags}
+
+    assert UUID(invocation)
+    assert {"project": "consumer", "model": "blocks", "dbt_tags": ["it's", "core"]} in tags
+
+
+@on_newest
+def test_a_routines_closing_semicolon_and_comments_are_left_out(plain_run):
+    (udf,) = matching(plain_run, r"create or replace function \S+with_tax")
+    (procedure,) = matching(plain_run, r"create or replace procedure \S+doubled")
+
+    assert udf.split("$$")[1].strip() == "amount * (1 + rate)"
+    assert re.search(r"'; -- kept' as note\s+\);\s+begin", procedure)
+
+
+@on_newest
 def test_a_udf_without_a_return_type_gets_its_bodys(plain_run):
     (text,) = matching(plain_run, r"create or replace function \S+with_tax")
 
@@ -74,6 +121,7 @@ def test_a_udf_without_a_return_type_gets_its_bodys(plain_run):
     assert matching(plain_run, r"^comment on function \S+with_tax\(number.*is 'Adds the buyer''s tax.'")
 
 
+@on_newest
 def test_core_deploys_udf_api_with_the_dev_settings(sent_by):
     sent = sent_by("-s", "fsc_utils,tag:core")
 
@@ -90,6 +138,7 @@ def test_core_deploys_udf_api_with_the_dev_settings(sent_by):
     assert not matching(sent, "grant.*_live|workflow_dispatches")
 
 
+@on_newest
 def test_the_second_tag_adds_dispatches_with_the_targets_own_settings(sent_by):
     sent = sent_by("-s", "fsc_utils,tag:core", "fsc_utils,tag:github", "--target", "prod")
 
@@ -98,3 +147,12 @@ def test_the_second_tag_adds_dispatches_with_the_targets_own_settings(sent_by):
     assert "'/actions/workflows/' || workflow || '/dispatches'" in body.sql("snowflake")
     assert matching(sent, "api_integration = prod_api\nas 'https://prod.example.invalid/udf_api'")
     assert not matching(sent, "^grant")
+    assert matching(sent, "create schema if not exists github_actions$")
+
+
+@on_oldest
+def test_top_level_vars_serve_where_there_is_no_block(sent_by):
+    sent = sent_by("-s", "fsc_utils,tag:core", has_top_level_vars=True)
+
+    assert matching(sent, "api_integration = snowflake_api\nas 'https://top.example.invalid/udf_api'")
+    assert len(matching(sent, "^grant usage on function live.udf_api.* to role reader$")) == 6

@@ -1,7 +1,9 @@
 """The functions against Python's own arithmetic: DuckDB's macros, and the handlers sent to Snowflake."""
 
+import operator
 import re
 import unicodedata
+from decimal import Decimal
 from fractions import Fraction
 
 import duckdb
@@ -39,11 +41,14 @@ def call(request, tmp_path_factory):
     created = [text for text in snowflake.statements if "function" in text]
     assert all(sqlglot.parse_one(text, dialect="snowflake").kind == "FUNCTION" for text in created)
     assert all("returns null on null input" in text for text in created)
-    yield (
-        lambda name, *values: (
-            None if None in values else snowflake.handlers[f"utils.{name}", len(values)](*map(str, values))
-        )
-    )
+
+    def call_handler(name, *values):
+        # Snowflake casts each argument to its parameter's type first: text, or an integer for `places`.
+        types = (str, int) if name == "udf_decimal_adjust" else (str, str)
+        handler = snowflake.handlers[f"utils.{name}", len(values)]
+        return None if None in values else handler(*map(operator.call, types, values))
+
+    yield call_handler
 
 
 @given(PREFIX, HEX)
@@ -73,9 +78,10 @@ def test_int_to_hex_is_exact(call, number):
 
 
 @given(PREFIX, st.text())
+@example("", "A\xadB")
 @example("0x", "\0\0  \x04MOSS \0")
 def test_hex_to_string_decodes_and_cleans(call, prefix, text):
-    printable = "".join(letter for letter in text if unicodedata.category(letter) != "Cc")
+    printable = "".join(letter for letter in text if unicodedata.category(letter) != "Cc").replace("\xad", "")
 
     assert call("udf_hex_to_string", prefix + text.encode().hex()) == printable.lstrip(" ")
 
@@ -88,6 +94,25 @@ def test_decimal_adjust_divides_exactly(call, whole, ending, places):
 
     assert Fraction(result) == Fraction(f"{whole}{ending}") / Fraction(10) ** places
     assert re.fullmatch(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", result)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (("udf_decimal_adjust", "150", Decimal(2)), "1.5"),
+        (("udf_decimal_adjust", "150", 2.0), "1.5"),
+        (("udf_decimal_adjust", "150", Decimal("-2.00")), "15000"),
+        (("udf_decimal_adjust", ".5", 1), "0.05"),
+        (("udf_decimal_adjust", "-.5e1", 0), "-5"),
+        (("udf_decimal_adjust", Decimal("0.50"), 1), "0.05"),
+        (("udf_int_to_hex", 1e16), "0x2386f26fc10000"),
+        (("udf_int_to_hex", -2.55e2), "-0xff"),
+        (("udf_int_to_hex", "-0.0"), "0x0"),
+    ],
+    ids=str,
+)
+def test_a_number_may_come_as_any_type_and_spelling(call, arguments, expected):
+    assert call(*arguments) == expected
 
 
 @pytest.mark.parametrize(
@@ -114,6 +139,11 @@ def test_nothing_to_read_gives_null(call, arguments):
         (("udf_hex_to_int", "1_0"), "not hexadecimal"),
         (("udf_hex_to_int", "base64", "ff"), "hex or s2c"),
         (("udf_int_to_hex", "1.5"), "not an integer"),
+        (("udf_int_to_hex", "1e-1"), "not an integer"),
+        (("udf_int_to_hex", ""), "not an integer"),
+        (("udf_int_to_hex", "1e1001"), "at most 1000 places"),
+        (("udf_decimal_adjust", ".", 2), "not a number"),
+        (("udf_decimal_adjust", "e5", 2), "not a number"),
         (("udf_decimal_adjust", "1,000", 2), "not a number"),
         (("udf_decimal_adjust", "1", 10**9), "at most 1000 places"),
     ],

@@ -17,7 +17,11 @@ COLUMNS = [
     "floor(block / 10)::bigint",
     "(seen_at - interval 1 day)::date",
 ]
-SEEDS = {"duckdb": range(24), "snowflake": range(6)}
+SEEDS = {
+    ("duckdb", "newest"): range(24),
+    ("snowflake", "newest"): range(6),
+    ("snowflake", "oldest"): range(3),
+}
 PREDICATES = {
     "ranges": (
         "block",
@@ -66,12 +70,13 @@ def random_tables(seed):
     return rows(100, 0.1, mark=0), rows([5, 120, 0, 1, 30][seed % 5], 0.2 * (seed % 3 == 2), mark=1)
 
 
-@pytest.fixture(scope="module", params=SEEDS)
+@pytest.fixture(scope="module", params=SEEDS, ids="-".join)
 def built(request, tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("merge")).start("merges").install_package()
+    kind, version = request.param
+    project = Project(tmp_path_factory.mktemp("merge"), version).start("merges").install_package()
     with snowflake_stand_in() as snowflake:
         query, schema = project.query, "main"
-        if request.param == "snowflake":
+        if kind == "snowflake":
             project.env |= snowflake.env
             query, schema = snowflake.query, "dev"
         for seed in SEEDS[request.param]:
@@ -142,3 +147,20 @@ def test_the_predicate_has_a_term_for_each_range(built, name):
 @pytest.mark.parametrize("name", WRONG_TYPES)
 def test_another_type_is_a_clear_error(built, name):
     assert "takes integers and dates" in built[0].results()[f"of_{name}"]["message"]
+
+
+def test_the_override_that_serves_snowflake_alone_is_refused_on_duckdb_with_what_to_add(tmp_path):
+    project = Project(tmp_path).start("merges").install_package()
+    for_snowflake = (tmp_path / "macros/merge.sql").read_text().split("\n\n")[0]
+    ranged = ["dynamic_range_predicate", "block"]
+    settings = f"materialized='incremental', unique_key='id', incremental_predicates={ranged}"
+    model = f"{{{{ config({settings}) }}}}{select_rows([(1, 5, 1)])}"
+    project.write({"macros/merge.sql": for_snowflake, "models/events.sql": model})
+    project.query(f"create table events as {select_rows([(1, 5, 0)])}")
+
+    error = project.dbt("run", status=2)
+    assert "needs duckdb__get_merge_sql and duckdb__get_incremental_default_sql" in error
+
+    project.write({"macros/added.sql": re.search(r"\{% macro.*endmacro %}", error, re.S)[0]})
+    project.dbt("run")
+    assert project.query("select id, mark from events") == [(1, 1)]

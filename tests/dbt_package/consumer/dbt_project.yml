@@ -4,6 +4,13 @@ profile: analytics
 on-run-start:
   - "{{ fsc_utils.create_udfs() }}"
 
+models:
+  consumer:
+    +pre-hook: "{{ fsc_utils.set_query_tag() }}"
+
+seeds:
+  +post-hook: "{{ fsc_utils.if_data_call_function_v2('note_call', this, {}) }}"
+
 vars:
   config:
     dev:

@@ -1,6 +1,6 @@
-{# What udf_decimal_adjust accepts on every adapter. The groups are sign, whole, fraction and exponent. #}
+{# A number as text: its sign, whole, fraction and exponent. The whole or the fraction must have a digit. #}
 {% macro decimal_pattern() %}
-    {{ return('([+-]?)([0-9]+)(?:[.]([0-9]*))?(?:[eE]([+-]?[0-9]+))?') }}
+    {{ return('([+-]?)([0-9]*)(?:[.]([0-9]*))?(?:[eE]([+-]?[0-9]+))?') }}
 {% endmacro %}
 
 

@@ -5,7 +5,7 @@
         'udf_int_to_hex': fsc_utils.sql_int_to_hex(),
         'udf_decimal_adjust': fsc_utils.sql_decimal_adjust(),
     } %}
-    {% set statements = [] if drop_ else ['create schema if not exists ' ~ schema] %}
+    {% set statements = [] %}
     {% for name, definition in functions.items() %}
         {% set path = schema ~ '.' ~ name %}
         {% do statements.append('drop macro if exists ' ~ path if drop_ else 'create or replace macro ' ~ path ~ definition) %}
@@ -58,39 +58,56 @@
     {% set digits = fsc_utils.sql_hex_digits() %}
     (hex) as case
         when regexp_full_match({{ digits }}, '([0-9a-f]{2})*')
-            then ltrim(regexp_replace(try(decode(unhex({{ digits }}))), '\p{Cc}', '', 'g'), ' ')
+            then ltrim(regexp_replace(try(decode(unhex({{ digits }}))), '[\p{Cc}\x{AD}]', '', 'g'), ' ')
     end
 {% endmacro %}
 
 
+{# A double arrives as text such as 1e+16, so the number is first written out in full. #}
 {% macro sql_int_to_hex() %}
     (n) as case
         when n is null then null
-        when not regexp_full_match(n::varchar, '-?[0-9]+(\.0*)?') then error('udf_int_to_hex: not an integer: ' || n)
-        else if(regexp_matches(n::varchar, '^-0*[1-9]'), '-0x', '0x')
-            || lower(hex(regexp_extract(n::varchar, '[0-9]+')::bignum))
+        else list_transform(
+            [{{ fsc_utils.sql_move_point('udf_int_to_hex', 'n::varchar', '0::bignum', 'an integer') }}],
+            lambda plain: case
+                when contains(plain, '.') then error('udf_int_to_hex: not an integer: ' || n)
+                else if(starts_with(plain, '-'), '-0x', '0x') || lower(hex(ltrim(plain, '-')::bignum))
+            end
+        )[1]
     end
 {% endmacro %}
 
 
-{# Moves the point within the text. Padding with zeros on both sides keeps it among the digits. #}
 {% macro sql_decimal_adjust() %}
-    {% set pattern = "'" ~ fsc_utils.decimal_pattern() ~ "'" %}
-    {% set part = "regexp_extract(amount::varchar, " ~ pattern ~ ", %d)" %}
-    {% set shift = "(coalesce(nullif(" ~ part | format(4) ~ ", ''), '0')::bignum - places::bignum)" %}
-    {# Capped here too: the planner works out constants before the check that guards them. #}
-    {% set zeros = "repeat('0', least(abs(" ~ shift ~ "::double), " ~ fsc_utils.max_decimal_shift() ~ ")::int)" %}
+    {# By way of text, because a decimal cannot be cast to BIGNUM. #}
+    {% set whole_places = "coalesce(nullif(regexp_extract(places::varchar, '-?[0-9]+'), ''), '0')::bignum" %}
     (amount, places) as case
         when amount is null or places is null or amount::varchar = '' then null
-        when not regexp_full_match(amount::varchar, {{ pattern }})
-            then error('udf_decimal_adjust: not a number: ' || amount)
+        when not regexp_full_match(places::varchar, '[+-]?[0-9]+([.]0*)?')
+            then error('udf_decimal_adjust: places is not an integer: ' || places)
+        else {{ fsc_utils.sql_move_point('udf_decimal_adjust', 'amount::varchar', whole_places, 'a number') }}
+    end
+{% endmacro %}
+
+
+{# Moves the point left within the text. Padding with zeros on both sides keeps it among the digits. #}
+{% macro sql_move_point(function, text, places, expected) %}
+    {% set pattern = "'" ~ fsc_utils.decimal_pattern() ~ "'" %}
+    {% set part = "regexp_extract(" ~ text ~ ", " ~ pattern ~ ", %d)" %}
+    {% set digits = part | format(2) ~ " || " ~ part | format(3) %}
+    {% set shift = "(coalesce(nullif(" ~ part | format(4) ~ ", ''), '0')::bignum - " ~ places ~ ")" %}
+    {# Capped here too: the planner works out constants before the check that guards them. #}
+    {% set zeros = "repeat('0', least(abs(" ~ shift ~ "::double), " ~ fsc_utils.max_decimal_shift() ~ ")::int)" %}
+    case
+        when not regexp_full_match({{ text }}, {{ pattern }}) or {{ digits }} = ''
+            then error('{{ function }}: not {{ expected }}: ' || {{ text }})
         when abs({{ shift }}::double) > {{ fsc_utils.max_decimal_shift() }}
-            then error('udf_decimal_adjust: the point moves at most {{ fsc_utils.max_decimal_shift() }} places')
-        when not regexp_matches({{ part | format(2) }} || {{ part | format(3) }}, '[1-9]') then '0'
+            then error('{{ function }}: the point moves at most {{ fsc_utils.max_decimal_shift() }} places')
+        when not regexp_matches({{ digits }}, '[1-9]') then '0'
         else list_transform(
             [struct_pack(
                 sign := replace({{ part | format(1) }}, '+', ''),
-                digits := {{ zeros }} || {{ part | format(2) }} || {{ part | format(3) }} || {{ zeros }},
+                digits := {{ zeros }} || {{ digits }} || {{ zeros }},
                 point := length({{ zeros }} || {{ part | format(2) }}) + {{ shift }}::int
             )],
             lambda padded: padded['sign']

@@ -7,7 +7,7 @@
         ('udf_int_to_hex', 'n varchar', fsc_utils.python_int_to_hex(), 'int_to_hex'),
         ('udf_decimal_adjust', 'amount varchar, places integer', fsc_utils.python_decimal_adjust(), 'decimal_adjust'),
     ] %}
-    {% set statements = [] if drop_ else ['create schema if not exists ' ~ schema] %}
+    {% set statements = [] %}
     {% for name, parameter_list, code, handler in functions %}
         {% set statement %}
             {%- if drop_ -%}
@@ -69,41 +69,49 @@ def hex_to_string(text):
         decoded = unhexlify(text.lower().removeprefix("0x")).decode()
     except ValueError:
         return None
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "", decoded).lstrip(" ")
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\xad]", "", decoded).lstrip(" ")
 {% endmacro %}
 
 
 {% macro python_int_to_hex() %}
-import re
-from decimal import Decimal
-
+{{- fsc_utils.python_move_point() }}
 
 def int_to_hex(text):
-    if not re.fullmatch(r"-?[0-9]+(\.0*)?", text):
+    # A float arrives as text such as 1e+16.
+    value = move_point("udf_int_to_hex", text, 0, "an integer")
+    if value != int(value):
         raise ValueError(f"udf_int_to_hex: not an integer: {text}")
-    return hex(int(Decimal(text)))
+    return hex(int(value))
 {% endmacro %}
 
 
 {% macro python_decimal_adjust() %}
-import re
-from decimal import Decimal
-
+{{- fsc_utils.python_move_point() }}
 
 def decimal_adjust(text, places):
     if not text:
         return None
-    number = re.fullmatch(r"{{ fsc_utils.decimal_pattern() }}", text)
-    if not number:
-        raise ValueError(f"udf_decimal_adjust: not a number: {text}")
-    sign, whole, fraction, exponent = number.groups("")
-    shift = int(exponent or 0) - int(places)
-    if abs(shift) > {{ fsc_utils.max_decimal_shift() }}:
-        raise ValueError("udf_decimal_adjust: the point moves at most {{ fsc_utils.max_decimal_shift() }} places")
-    # Built from text, because Decimal's arithmetic rounds.
-    value = Decimal(f"{sign}{whole}.{fraction}e{shift}")
+    value = move_point("udf_decimal_adjust", text, int(places), "a number")
     if not value:
         return "0"
     plain = format(value, "f")
     return plain.rstrip("0").rstrip(".") if "." in plain else plain
+{% endmacro %}
+
+
+{% macro python_move_point() %}
+import re
+from decimal import Decimal
+
+
+def move_point(function, text, places, expected):
+    number = re.fullmatch(r"{{ fsc_utils.decimal_pattern() }}", text)
+    if not (number and (number[2] or number[3])):
+        raise ValueError(f"{function}: not {expected}: {text}")
+    sign, whole, fraction, exponent = number.groups("")
+    shift = int(exponent or 0) - places
+    if abs(shift) > {{ fsc_utils.max_decimal_shift() }}:
+        raise ValueError(f"{function}: the point moves at most {{ fsc_utils.max_decimal_shift() }} places")
+    # Built from text, because Decimal's arithmetic rounds.
+    return Decimal(f"{sign}{whole}.{fraction}e{shift}")
 {% endmacro %}

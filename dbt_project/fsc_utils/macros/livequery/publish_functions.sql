@@ -1,8 +1,7 @@
 {# Creates one overload of `schema.name` for each (parameter list, expression), and grants it to the ROLES. #}
 {% macro publish_functions(schema, name, overloads) %}
-    {%- set roles = fsc_utils.livequery_settings().get('ROLES') or [] %}
-    {%- set roles = [roles] if roles is string else roles %}
-create schema if not exists {{ schema }};
+    {%- set roles = fsc_utils.livequery_settings().ROLES %}
+{{ fsc_utils.create_missing_schema(schema) }}
     {%- for role in roles %}
 grant usage on schema {{ schema }} to role {{ role }};
     {%- endfor %}

@@ -27,14 +27,9 @@
 
 {# A table macro is selected from directly. #}
 {% macro duckdb__procedure_result(call_sql) %}
-    {% set found = modules.re.fullmatch('(?is)call\\s+(.*?)[\\s;]*', fsc_utils.after_comments(call_sql)) %}
+    {% set found = modules.re.fullmatch('(?is)call\\s+(.*)', fsc_utils.bare_statement(call_sql)) %}
     {% if not found %}
         {{ exceptions.raise_compiler_error("A procedure_output model is one statement: call <procedure>(<arguments>).") }}
     {% endif %}
     {{ return(found[1]) }}
-{% endmacro %}
-
-
-{% macro after_comments(code) %}
-    {{ return(modules.re.sub('(?s)\\A(?:\\s|--[^\\n]*|/\\*.*?\\*/)*', '', code)) }}
 {% endmacro %}

@@ -14,6 +14,12 @@
 
 
 {% macro materialize_routine(kind) %}
+    {# Earlier versions know no relation that is a function. #}
+    {% if dbt_version.split('.')[:2] | map('int') | list < [1, 11] %}
+        {{ exceptions.raise_compiler_error(
+            'The ' ~ kind ~ ' materialization needs dbt 1.11 or later, and this is dbt ' ~ dbt_version ~ '.'
+        ) }}
+    {% endif %}
     {% set relation = this.incorporate(type='function') %}
     {% call fsc_utils.between_hooks() %}
         {% do adapter.dispatch('create_routine', 'fsc_utils')(kind, relation, {
@@ -38,7 +44,7 @@
 
 {# dbt is moving custom settings under `meta`; models may use either place. #}
 {% macro setting(name) %}
-    {{ return(config.meta_get(name) or config.get(name)) }}
+    {{ return((model.config.get('meta') or {}).get(name) or config.get(name)) }}
 {% endmacro %}
 
 

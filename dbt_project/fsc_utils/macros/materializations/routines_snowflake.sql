@@ -30,6 +30,7 @@
         'returns': {'data_type': settings.returns or ('variant' if entry_point else fsc_utils.result_type(relation, parameters))},
     }) %}
     {% if not entry_point %}
+        {% do model.update({'compiled_code': fsc_utils.bare_statement(sql)}) %}
         {{ return(scalar_function_sql(relation)) }}
     {% endif %}
     {% do model.update({'language': 'python'}) %}
@@ -44,7 +45,7 @@
     {% call statement('result_type') %}
         create or replace temporary view {{ probe }} as
         select (
-            {{ sql }}
+            {{ fsc_utils.bare_statement(sql) }}
         ) as result
         from (
             select 1 as one_row
@@ -58,7 +59,7 @@
 
 
 {% macro snowflake_procedure_sql(relation, settings) %}
-    {% set is_block = modules.re.match('(?i)(begin|declare)\\b', fsc_utils.after_comments(sql)) %}
+    {% set is_block = modules.re.match('(?i)(begin|declare)\\b', fsc_utils.bare_statement(sql)) %}
 create or replace procedure {{ relation }}({{ settings.parameter_list }})
 returns {{ settings.returns or 'table ()' }}
 language sql
@@ -69,7 +70,7 @@ as $$
     {%- else %}
 declare
     result resultset default (
-{{ sql.rstrip().rstrip(';') }}
+{{ fsc_utils.bare_statement(sql) }}
     );
 begin
     return table(result);

@@ -1,5 +1,9 @@
 {# Gives `(column between 1 and 5 or column between 90 and 95)` for the values that `source` holds. #}
-{% macro dynamic_range_predicate(source, column, output_alias="", max_terms=50) %}
+{% macro dynamic_range_predicate(source, column, output_alias="", max_terms=50, predicate_column=none) %}
+    {% set column = column or predicate_column %}
+    {% if not column %}
+        {{ exceptions.raise_compiler_error('dynamic_range_predicate needs a column as its second argument.') }}
+    {% endif %}
     {% if not execute %}
         {{ return('(true)') }}
     {% endif %}

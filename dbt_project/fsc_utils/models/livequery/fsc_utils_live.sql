@@ -5,7 +5,7 @@
 {% set service = settings.EXTERNAL_FUNCTION_URI.removeprefix('https://').rstrip('/') %}
 
 {# Granted to nobody: the service trusts user_id, so only the wrappers may fill it in. #}
-create schema if not exists _live;
+{{ fsc_utils.create_missing_schema('_live') }}
 
 create or replace external function _live.udf_api(
     method varchar, url varchar, headers object, data variant, user_id varchar, secret_name varchar

@@ -5,4 +5,4 @@
     docs=fsc_utils.docs_colour('udf'),
 ) }}
 
-amount * (1 + rate)
+amount * (1 + rate); -- before any discount

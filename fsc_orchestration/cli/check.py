@@ -1,7 +1,7 @@
 """`fsc check`: every mistake in the schedules, before it costs a run."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated
 
@@ -13,8 +13,12 @@ from fsc_orchestration.cli.sources import NO_OWNER, CsvArguments, Selection, Sou
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import GitHubError
-from fsc_orchestration.schedules.lint import check_budget, check_order, check_shared_instants, check_workflows
+from fsc_orchestration.schedules.lint import check_budget, check_order
+from fsc_orchestration.schedules.loader import SEED_PATHS
 from fsc_orchestration.schedules.model import LoadedCsv, Mistake, Problem
+from fsc_orchestration.schedules.repo_files import ignored_by_git
+from fsc_orchestration.schedules.workflow_file import Workflows
+from fsc_orchestration.schedules.workflow_lint import check_workflows
 from fsc_orchestration.text import count_of
 from fsc_orchestration.times import utc_now
 
@@ -36,10 +40,10 @@ def check(
     selection, now = select(csvs), utc_now()
     read = selection.each(lambda source: _check_repo(source, now))
     sources = {source.repo.name: source for source in selection.sources}
-    by_repo = {name: reading for name, (reading, _) in zip(sources, read, strict=True)}
+    by_repo = {name: own.loaded for name, own in zip(sources, read, strict=True)}
     readings = list(by_repo.values())
     found = [
-        *(problem for _, problems in read for problem in problems),
+        *(problem for own in read for problem in own.problems),
         *check_order(readings, whole_fleet=selection.whole_fleet),
         *check_budget(readings, selection.config.github.dispatches_per_minute, now),
         *_check_dbt(selection, by_repo),
@@ -47,7 +51,7 @@ def check(
     ]
     problems = sorted(
         (sources[problem.repo].located(problem) for problem in found),
-        key=lambda problem: (problem.file, problem.line),
+        key=lambda problem: (problem.severity != "error", problem.file, problem.line),
     )
     errors = sum(problem.severity == "error" for problem in problems)
     if as_json:
@@ -55,22 +59,47 @@ def check(
     else:
         (print_annotations if annotate else print_problems)(problems)
         typer.echo(_summary(readings, errors, len(problems) - errors))
+        if on_cron := sum(own.on_cron for own in read):
+            typer.echo(f"Still on GitHub's cron: {count_of(on_cron, 'workflow')}. See `fsc migrate`.")
     undelivered = test_alert and not _send_test_alert(selection.config, to_stderr=as_json)
     if errors or undelivered:
         raise typer.Exit(1)
 
 
-def _check_repo(source: Source, now: datetime) -> tuple[LoadedCsv, list[Problem]]:
-    reading = source.read()
-    problems = [*reading.problems, *check_shared_instants(reading, now)]
+@dataclass
+class _Checked:
+    loaded: LoadedCsv
+    problems: list[Problem]
+    on_cron: int = 0
+    """How many of the repo's workflows GitHub's cron starts."""
+
+
+def _check_repo(source: Source, now: datetime) -> _Checked:
+    loaded = source.read()
+    checked = _Checked(loaded, list(loaded.problems))
     try:
-        if reading.schedules and not source.lone:
-            problems += check_workflows(source.repo, reading, source.files)
+        if not source.lone:
+            checked.problems += _check_place(source, loaded) if loaded.complete else []
+            workflows = Workflows(source.files)
+            checked.problems += check_workflows(source.repo, loaded, workflows, now)
+            checked.on_cron = len(workflows.on_cron())
     except GitHubError as error:
-        problems.append(source.unreachable(error))
+        checked.problems += [source.unreachable(error)] if loaded.complete else []
     except Mistake as mistake:
-        problems.append(mistake.at(reading.file, source.repo.name))
-    return reading, problems
+        checked.problems.append(mistake.at(loaded.file, source.repo.name))
+    return checked
+
+
+def _check_place(source: Source, loaded: LoadedCsv) -> Iterator[Problem]:
+    """Find a CSV that looks right here, and that the scheduler would never see."""
+    repo = source.repo
+    if repo.path and (repo.path / ".git").exists() and ignored_by_git(repo.path, [loaded.file]):
+        what = "Git ignores this file, so a commit would leave it out and its rows would not run."
+        yield Mistake(what, "Add it with `git add --force`.").at(loaded.file, repo.name)
+    for path in () if repo.schedules else SEED_PATHS[SEED_PATHS.index(loaded.file) + 1 :]:
+        if source.files.read(path) is not None:
+            what = f"This file's rows do not run, since the repo's CSV is {loaded.file}."
+            yield Mistake(what, "Move the rows there, and delete this file.").at(path, repo.name)
 
 
 def _check_dbt(selection: Selection, by_repo: dict[str, LoadedCsv]) -> list[Problem]:

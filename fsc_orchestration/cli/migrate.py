@@ -1,21 +1,28 @@
 """`fsc migrate`: from GitHub's cron and Snowflake tasks into the CSV."""
 
 import re
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
-from fsc_orchestration.cli.output import JsonFlag, plain, print_json
+from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
 from fsc_orchestration.cli.problems import print_problems
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.migrate.model import Migration
-from fsc_orchestration.migrate.plan import plan_migration
+from fsc_orchestration.migrate.model import Migration, Urgency
+from fsc_orchestration.migrate.plan import UNKNOWN_OWNER, plan_migration
 from fsc_orchestration.migrate.snowflake_tasks import SUSPEND_FILE
 from fsc_orchestration.text import count_of
 from fsc_orchestration.times import utc_now
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_HEADINGS = {
+    Urgency.FAILED: "Could not be migrated",
+    Urgency.ACT: "Needs you before the cut-over",
+    Urgency.LEFT_ALONE: "Left alone, and running as before",
+    Urgency.NOTE: "Good to know",
+}
 
 
 def migrate(
@@ -27,25 +34,69 @@ def migrate(
     owner: Annotated[
         str | None, typer.Option("--owner", help="The owner on GitHub of checkouts that have no origin.")
     ] = None,
+    diff: Annotated[
+        bool | None,
+        typer.Option("--diff/--no-diff", help="Show the diff.", show_default="only without --write"),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Move GitHub crons and Snowflake tasks into the CSV. Without --write it only shows the diff."""
+    """Move GitHub crons and Snowflake tasks into the CSV. Without --write it only shows what it would do."""
     if owner is not None and not re.fullmatch(r"[\w-]+", owner, re.ASCII):
         raise UserError("--owner is a user or an organisation on GitHub, such as acme.")
     migration = plan_migration(folder, export=tasks, owner=owner, now=utc_now())
     for change in migration.changes if write else ():
         change.write()
+    rows = _rows(migration)
     if as_json:
         changes = [{"file": change.file, "diff": change.diff()} for change in migration.changes]
-        print_json({"written": write, "changes": changes, "problems": migration.problems})
+        print_json({"written": write, "repos": rows, "changes": changes, "problems": migration.problems})
     else:
-        for change in migration.changes:
-            for line in change.diff().removesuffix("\n").split("\n"):
+        if migration.changes or migration.remarks:
+            _print_report(migration, rows)
+        for change in migration.changes if (not write if diff is None else diff) else ():
+            for line in change.diff().split("\n"):
                 typer.secho(plain(line.rstrip("\r")), fg=_COLOURS.get(line[:1]))
-        print_problems(migration.problems)
         typer.echo(_summary(migration, write))
     if any(problem.severity == "error" for problem in migration.problems):
         raise typer.Exit(1)
+
+
+class _Row(NamedTuple):
+    repo: str
+    moved: int
+    left_on_cron: int
+    left_as_tasks: int
+    needs_you: int
+
+
+def _rows(migration: Migration) -> list[dict[str, str | int]]:
+    urgent = Counter(own.repo for urgency, own in set(migration.remarks) if urgency <= Urgency.ACT)
+    rows = [
+        _Row(
+            repo.removeprefix(f"{UNKNOWN_OWNER}/"),
+            len(tally.moved),
+            tally.left_on_cron,
+            tally.left_as_tasks,
+            urgent[repo],
+        )
+        for repo in {*migration.tallies, *urgent} - {""}
+        for tally in [migration.tallies[repo]]
+    ]
+    rows.sort(key=lambda row: (-row.needs_you, -row.left_on_cron - row.left_as_tasks, row.repo))
+    return [row._asdict() for row in rows]
+
+
+def _print_report(migration: Migration, rows: list[dict[str, str | int]]) -> None:
+    columns = [own for own in _Row._fields if own != "left_as_tasks" or any(row[own] for row in rows)]
+    if rows:
+        headings = [column.replace("_", " ").upper() for column in columns]
+        print_table(headings, ([str(row[column]) for column in columns] for row in rows))
+        typer.echo()
+    for urgency, heading in _HEADINGS.items():
+        if problems := [own for level, own in dict.fromkeys(migration.remarks) if level is urgency]:
+            typer.secho(f"{heading} ({len(problems):,})", bold=True)
+            print_problems(problems)
+            typer.echo()
 
 
 def _summary(migration: Migration, written: bool) -> str:

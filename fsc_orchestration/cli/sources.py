@@ -16,7 +16,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.schedules.loader import SEED_PATHS, checkout_around, origin_name, read_repo
 from fsc_orchestration.schedules.model import LoadedCsv, Problem
-from fsc_orchestration.schedules.repo_files import FolderFiles, RepoFiles, from_here
+from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER, FolderFiles, RepoFiles, from_here
 
 if TYPE_CHECKING:
     from fsc_orchestration.github.client import GitHub
@@ -27,7 +27,7 @@ CsvArguments = Annotated[
     list[Path] | None,
     typer.Argument(
         metavar="CSV",
-        help="Schedule files, or checkouts. Without any: the repos of fsc.toml, or else this folder's seed.",
+        help="Schedule files, or checkouts. Without any: the repos of fsc.toml, or else this folder.",
         show_default=False,
     ),
 ]
@@ -85,7 +85,7 @@ class Selection:
 
 def select(paths: Sequence[Path] | None) -> Selection:
     file = find_config()
-    if not paths and not file and any(Path(seed).exists() for seed in SEED_PATHS):
+    if not paths and not file and any(Path(mark).exists() for mark in (*SEED_PATHS, WORKFLOWS_FOLDER)):
         paths = [Path()]
     if paths:
         config = load_config(file) if file else Config(Path("fsc.toml"), Path(".fsc"), env=dict(os.environ))

@@ -1,10 +1,11 @@
 """A repo's CSV, edited in place: rows that do not change keep their bytes."""
 
+import json
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from fsc_orchestration.migrate.workflow_edit import line_end
+from fsc_orchestration.migrate.yaml_edit import line_end
 from fsc_orchestration.schedules.csv_columns import CRON, NAME
 from fsc_orchestration.schedules.csv_table import Row
 from fsc_orchestration.schedules.loader import read_rows, read_schedules_table
@@ -62,21 +63,35 @@ class EditableCsv:
         cells = {NAME: name, CRON: trigger.cron or ""}
         if trigger.timezone != "UTC":
             cells["timezone"] = trigger.timezone
+        if trigger.inputs:
+            cells["inputs"] = _inputs_cell(trigger.inputs)
         row = EditableRow(trigger, None, new_cells=cells)
         self.rows(workflow).append(row)
         self._added.append(row)
         return row
 
-    def remove(self, workflow: str) -> None:
-        self._removed |= {row.source.line for row in self._rows.pop(workflow.lower(), []) if row.source}
+    def remove(self, workflow: str) -> bool:
+        """Remove the rows that start a workflow on GitHub. Returns whether there were any."""
+        rows = self.rows(workflow)
+        lines = {row.source.line for row in rows if row.source and not row.trigger.dbt}
+        rows[:] = [row for row in rows if row.trigger.dbt]
+        self._removed |= lines
+        return bool(lines)
+
+    def new_columns(self) -> list[str]:
+        written = {column for rows in self._rows.values() for row in rows for column in row.new_cells}
+        return [
+            own
+            for own in (CRON, "timezone", "inputs", "enabled")
+            if own in written - set(self._table.columns)
+        ]
 
     def text(self) -> str:
         if self._is_new and not self._added:
             return ""
         table, text = self._table, self._text
         rows = [row for own in self._rows.values() for row in own]
-        written = {column for row in rows for column in row.new_cells}
-        extra = [column for column in (CRON, "timezone", "enabled") if column in written - set(table.columns)]
+        extra = self.new_columns()
         columns = [*table.columns, *extra]
         by_line = {row.source.line: row for row in rows if row.source}
         at = table.header.span[1]
@@ -106,3 +121,10 @@ class EditableCsv:
             needs_quotes = column == CRON or set(cell) & set(f'{self._table.separator}"\r\n')
             cells.append('"{}"'.format(cell.replace('"', '""')) if cell and needs_quotes else cell)
         return self._table.separator.join(cells)
+
+
+def _inputs_cell(inputs: dict[str, str]) -> str:
+    if any("'" in value for value in inputs.values()):
+        return json.dumps(inputs, ensure_ascii=False)
+    quote = {key: "" if re.fullmatch(r"[a-z0-9_.-]+", value) else "'" for key, value in inputs.items()}
+    return "; ".join(f"{key}={quote[key]}{value}{quote[key]}" for key, value in inputs.items())

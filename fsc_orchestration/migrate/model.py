@@ -4,7 +4,10 @@ import difflib
 import io
 import os
 import shutil
+from collections import defaultdict
 from dataclasses import dataclass, field
+from enum import IntEnum
+from operator import itemgetter
 from pathlib import Path
 
 from fsc_orchestration.errors import UserError
@@ -12,6 +15,7 @@ from fsc_orchestration.migrate.csv_edit import EditableCsv, EditableRow
 from fsc_orchestration.schedules.csv_columns import split_name
 from fsc_orchestration.schedules.model import Mistake, Problem, Severity, Trigger, quoted
 from fsc_orchestration.schedules.repo_files import MAX_FILE_BYTES, FolderFiles, as_text, from_here
+from fsc_orchestration.schedules.workflow_file import Workflows
 
 
 @dataclass(frozen=True)
@@ -48,24 +52,50 @@ class Change:
             ) from None
 
 
+class Urgency(IntEnum):
+    FAILED = 0
+    """A repo or a file could not be migrated."""
+    ACT = 1
+    """Left as it is, something would run twice, stop or break."""
+    LEFT_ALONE = 2
+    NOTE = 3
+
+
+@dataclass
+class Tally:
+    """What becomes of one repo's workflows."""
+
+    moved: set[str] = field(default_factory=set)
+    left_on_cron: int = 0
+    left_as_tasks: int = 0
+
+
 @dataclass
 class Migration:
     changes: list[Change] = field(default_factory=list)
     """In an order that is safe to stop in: a row is written before its cron is removed."""
-    problems: list[Problem] = field(default_factory=list)
+    remarks: list[tuple[Urgency, Problem]] = field(default_factory=list)
+    tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     crons_moved: int = 0
     tasks_moved: int = 0
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Worst first."""
+        return [problem for _, problem in sorted(dict.fromkeys(self.remarks), key=itemgetter(0))]
 
     def change(self, file: Path, old: str | None, new: str) -> None:
         if new != (old or ""):
             self.changes.append(Change(file, old, new))
 
-    def report(self, file: Path, repo: str, mistake: Mistake, severity: Severity = "warning") -> None:
-        self.problems.append(mistake.at(from_here(file), repo, severity=severity))
+    def report(self, file: Path, repo: str, mistake: Mistake, urgency: Urgency) -> None:
+        severity: Severity = "error" if urgency is Urgency.FAILED else "warning"
+        self.remarks.append((urgency, mistake.at(from_here(file), repo, severity=severity)))
 
     def include(self, other: "Migration") -> None:
         self.changes += other.changes
-        self.problems += other.problems
+        self.remarks += other.remarks
+        self.tallies |= other.tallies
         self.crons_moved += other.crons_moved
         self.tasks_moved += other.tasks_moved
 
@@ -87,30 +117,36 @@ RETIRED = "dbt_test_tasks"
 class Checkout:
     name: str
     root: Path
-    workflows: list[str]
-    """The workflow files' names."""
+    workflows: Workflows
     csv: EditableCsv
     migration: Migration = field(default_factory=Migration)
-    added: set[str] = field(default_factory=set)
-    """The workflows that have gained a row."""
+    added: list[tuple[str, Trigger]] = field(default_factory=list)
+    """The new rows, by workflow."""
+    edited: dict[str, str] = field(default_factory=dict)
+    """The new text of files, by path, in the order to write them."""
 
     @property
-    def files(self) -> FolderFiles:
-        return FolderFiles(self.root)
+    def tally(self) -> Tally:
+        return self.migration.tallies[self.name]
 
-    def report(self, path: str, mistake: Mistake, severity: Severity = "warning") -> None:
-        self.migration.report(self.root / path, self.name, mistake, severity)
+    def text(self, path: str) -> str | None:
+        return self.edited[path] if path in self.edited else read_text(self.root / path)
+
+    def report(self, path: str, mistake: Mistake, urgency: Urgency) -> None:
+        self.migration.report(self.root / path, self.name, mistake, urgency)
 
     def rows(self, file: str) -> list[EditableRow]:
         """Return a file's rows, or raise a Mistake if a row could not name that file alone."""
         workflow, _ = split_name(file)
-        twins = [name for name in self.workflows if name != file and stem(name).lower() == workflow.lower()]
+        twins = [
+            name for name in self.workflows.names if name != file and stem(name).lower() == workflow.lower()
+        ]
         if twins or workflow != stem(file) or split_name(f"./{workflow}") != (workflow, ""):
             raise Mistake(f"A row could not tell {quoted(file)} from another file.", "Rename it.")
         return self.csv.rows(workflow)
 
     def add(self, file: str, trigger: Trigger) -> EditableRow:
-        self.added.add(stem(file))
+        self.added.append((stem(file), trigger))
         return self.csv.add(stem(file), trigger)
 
 

@@ -1,7 +1,6 @@
 """Working out every change that migrates a folder: one repo, or many checkouts with their fsc.toml."""
 
 import json
-import os
 import re
 import tomllib
 from collections import Counter, defaultdict
@@ -13,31 +12,21 @@ from msgspec.structs import replace
 
 from fsc_orchestration.config import Repo, load_config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.migrate.csv_edit import EditableCsv
-from fsc_orchestration.migrate.github_crons import move_crons
-from fsc_orchestration.migrate.model import RETIRED, Change, Checkout, Migration, read_text, stem
+from fsc_orchestration.migrate.model import Migration, Urgency, read_text
+from fsc_orchestration.migrate.repo_plan import csv_path, migrate_repo
 from fsc_orchestration.migrate.snowflake_tasks import (
     Task,
     left_alone,
-    move_tasks,
     read_tasks,
-    task_creators,
     unsuspend_our_own,
-    with_retirement_note,
     write_scripts,
 )
-from fsc_orchestration.migrate.workflow_edit import line_end, without_schedule
+from fsc_orchestration.migrate.yaml_edit import line_end
 from fsc_orchestration.schedules.loader import (
-    MAX_CSV_BYTES,
-    SEED_NAME,
-    SEED_PATHS,
     is_checkout,
     origin_name,
-    read_csv,
 )
-from fsc_orchestration.schedules.model import LoadedCsv, Mistake, quoted
-from fsc_orchestration.schedules.repo_files import FolderFiles, as_text, workflow_files
-from fsc_orchestration.schedules.workflow_file import MAX_WORKFLOW_BYTES, parse_workflow, workflow_path
+from fsc_orchestration.schedules.model import Mistake
 
 UNKNOWN_OWNER = "OWNER_UNKNOWN"
 
@@ -59,16 +48,16 @@ def plan_migration(folder: Path, *, export: Path | None, owner: str | None, now:
         own, needless = migrate_repo(repo, root, by_repo.pop(repo.name.lower(), []), export, now)
         migration.include(own)
         to_suspend += needless
-        seed = root / seed_path(repo, root)
+        seed = root / csv_path(repo, root)
         if seed.exists() or any(change.file == seed for change in own.changes):
             scheduled.append((root, repo))
     for task in by_repo.pop("", []):
-        migration.report(export, "", left_alone(task, task.obstacle))
+        migration.report(export, "", left_alone(task, task.obstacle), Urgency.LEFT_ALONE)
     for first, *others in by_repo.values():
         more = f", like {len(others)} more," if others else ""
         what = f"The task {first.name}{more} is left alone: {first.repo} has no checkout here."
         fix = "Clone it into the folder, under that name, and run this again."
-        migration.report(export, first.repo, Mistake(what, fix, first.line))
+        migration.report(export, first.repo, Mistake(what, fix, first.line), Urgency.LEFT_ALONE)
     if roots != [folder]:
         known = {repo.name.lower() for repo in listed}
         _list_repos(migration, settings, [own for own in scheduled if own[1].name.lower() not in known])
@@ -131,7 +120,7 @@ def _list_repos(migration: Migration, settings: Path, repos: Sequence[tuple[Path
             mistake = Mistake(
                 "Its folder's name is not a repo's, so it is not listed.", "Add it to fsc.toml."
             )
-            migration.report(root, repo.name, mistake)
+            migration.report(root, repo.name, mistake, Urgency.ACT)
             continue
         path = json.dumps(root.name, ensure_ascii=False)
         tables.append(ending.join(["[[repo]]", f'name = "{repo.name}"', f"path = {path}", ""]))
@@ -145,91 +134,7 @@ def _list_repos(migration: Migration, settings: Path, repos: Sequence[tuple[Path
     if UNKNOWN_OWNER in new:
         what = "Nothing here tells who owns these repos on GitHub."
         line = new.count("\n", 0, new.index(UNKNOWN_OWNER)) + 1
-        migration.report(settings, "", Mistake(what, f"Pass --owner, or replace {UNKNOWN_OWNER}.", line))
+        migration.report(
+            settings, "", Mistake(what, f"Pass --owner, or replace {UNKNOWN_OWNER}.", line), Urgency.ACT
+        )
     migration.change(settings, old, new)
-
-
-_NOT_THE_REPOS_OWN = {"dbt_packages", "dbt_modules", "target", "node_modules", "venv"}
-
-
-def seed_path(repo: Repo, root: Path) -> str:
-    """Return the CSV that is there, or else a place where dbt would find a new one."""
-    existing = (path for path in SEED_PATHS if (root / path).exists())
-    usual = (path for path in SEED_PATHS if (root / path).parent.is_dir())
-    return repo.schedules or next(existing, None) or next(usual, SEED_PATHS[0])
-
-
-def migrate_repo(
-    repo: Repo, root: Path, tasks: Sequence[Task], export: Path, now: datetime
-) -> tuple[Migration, list[Task]]:
-    """Return the repo's migration, and the tasks that it makes needless."""
-    files, path = FolderFiles(root), seed_path(repo, root)
-    try:
-        content, names = files.read(path), workflow_files(files)
-        if content is None and not repo.schedules:
-            _refuse_a_second_seed(root)
-        old = None if content is None else as_text(content, MAX_CSV_BYTES)
-        filled = old if old and old.strip("\ufeff \t\r\n") else ""
-        if filled:
-            _refuse_errors(read_csv(repo, path, filled, names))
-        checkout = Checkout(repo.name, root, names, EditableCsv(filled))
-        to_suspend = move_tasks(checkout, tasks, export)
-        checkout.csv.remove(RETIRED)
-        for name in names:
-            _migrate_workflow(checkout, name, now)
-        project = (files.read("dbt_project.yml") or b"").decode(errors="replace")
-        for hook in task_creators(project):
-            checkout.report("dbt_project.yml", hook)
-        if (new := checkout.csv.text()) != filled:
-            _read_back(checkout, read_csv(repo, path, new, names))
-            checkout.migration.changes.insert(0, Change(root / path, old, new))
-    except Mistake as why:
-        refused = Migration()
-        mistake = Mistake(f"Nothing in {root.name} is changed. {why.what}", why.fix, why.line)
-        refused.report(root / path, repo.name, mistake, "error")
-        return refused, []
-    return checkout.migration, to_suspend
-
-
-def _refuse_a_second_seed(root: Path) -> None:
-    """The first one's rows would never run, and dbt refuses two seeds of one name."""
-    for folder, children, names in os.walk(root):
-        children[:] = sorted(own for own in children if own[0] != "." and own not in _NOT_THE_REPOS_OWN)
-        if SEED_NAME in names:
-            path = quoted((Path(folder) / SEED_NAME).relative_to(root).as_posix())
-            raise Mistake(
-                f"It has a CSV at {path}, where the scheduler would not look.",
-                f"List the repo in fsc.toml with schedules = {path}, and run this again.",
-            )
-
-
-def _refuse_errors(reading: LoadedCsv) -> None:
-    for problem in reading.problems:
-        if problem.severity == "error":
-            raise Mistake(problem.what, problem.fix, problem.line)
-
-
-def _read_back(checkout: Checkout, reading: LoadedCsv) -> None:
-    """No cron is removed unless the scheduler will find its row."""
-    found = {schedule.workflow for schedule in reading.schedules}
-    if reading.broken or not reading.complete or not checkout.added <= found:
-        raise Mistake("The CSV would not read rightly with rows added.", "Save it as a plain table first.")
-
-
-def _migrate_workflow(checkout: Checkout, name: str, now: datetime) -> None:
-    path = workflow_path(name)
-    try:
-        old = new = as_text(checkout.files.read(path) or b"", MAX_WORKFLOW_BYTES)
-        if "schedule" in old and (workflow := parse_workflow(path, old)).crons:
-            new = (
-                without_schedule(workflow)
-                if stem(name) == RETIRED
-                else move_crons(checkout, name, workflow, now)
-            )
-    except Mistake as why:
-        checkout.report(path, Mistake(f"The file is left alone. {why.what}", why.fix, why.line), "error")
-        return
-    new, remark = with_retirement_note(name, new)
-    for mistake in (*filter(None, [remark]), *task_creators(old)):
-        checkout.report(path, mistake)
-    checkout.migration.change(checkout.root / path, old, new)

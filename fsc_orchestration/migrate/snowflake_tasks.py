@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.migrate.csv_edit import EditableRow
-from fsc_orchestration.migrate.model import RETIRED, Checkout, Migration, read_text, stem
-from fsc_orchestration.migrate.workflow_edit import line_end
+from fsc_orchestration.migrate.model import RETIRED, Checkout, Migration, Urgency, read_text, stem
+from fsc_orchestration.migrate.yaml_edit import line_end
 from fsc_orchestration.schedules.cron import parse_cron
 from fsc_orchestration.schedules.csv_columns import read_timezone
 from fsc_orchestration.schedules.csv_table import Row, Table, read_table
@@ -17,12 +17,13 @@ from fsc_orchestration.schedules.repo_files import MAX_FILE_BYTES, FolderFiles, 
 
 _IDENTITY = ("database_name", "schema_name", "name")
 _REQUIRED = (*_IDENTITY, "schedule", "state", "definition")
-_HEADINGS = {column: column for column in (*_REQUIRED, "condition", "predecessors")}
+_HEADINGS = {column: column for column in (*_REQUIRED, "condition", "predecessors", "task_relations")}
 _STATES = {"started": True, "suspended": False}
 
 _TEXT_OR_COMMENT = re.compile(r"('(?:[^'\\]++|\\.)*+'?)|(?:--|//)[^\r\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _CALL = re.compile(r'workflow_dispatches"?\s*+\(', re.IGNORECASE)
 _TARGET = re.compile(r"\s*+'([\w.-]++)'\s*+,\s*+'([\w.-]++)'\s*+,\s*+'([^']++)'\s*+")
+_HAS_FINALIZER = re.compile(r'"FinalizerTask"\s*:\s*"[^"]', re.IGNORECASE)
 _NO_BODY = re.compile(r"(?:,\s*+NULL\s*+)?\)", re.IGNORECASE)
 # Whatever makes the dispatch depend on something, or is work that would stop with the task.
 _OTHER_WORK = re.compile(
@@ -46,6 +47,10 @@ class Task:
     obstacle: str = ""
     """Why no row can take its place, if it has no trigger."""
 
+    @property
+    def database(self) -> str:
+        return self.name.partition('"."')[0]
+
 
 def read_tasks(export: Path) -> list[Task]:
     """Read all of it or nothing: a task that was passed over would go on firing."""
@@ -54,10 +59,12 @@ def read_tasks(export: Path) -> list[Task]:
         if content is None:
             raise UserError(f"{export}: there is no such file. Check the path.")
         table = read_table(as_text(content, MAX_FILE_BYTES), known=_HEADINGS, required=_REQUIRED)
+        # A task names those that it runs after, and a finalizer names the task that it tidies up after.
         followed = {
             name.replace('"', "").replace("\\", "").upper()
             for row in table.rows
-            for name in re.findall(r"[^\s,\[\]]+", table.cell(row, "predecessors"))
+            for column in ("predecessors", "task_relations")
+            for name in re.findall(r"[^\s,:\[\]{}]+", table.cell(row, column))
         }
         tasks = [_task(table, row, followed) for row in table.rows]
     except Mistake as mistake:
@@ -87,8 +94,8 @@ def _task(table: Table, row: Row, followed: set[str]) -> Task | None:
         obstacle = "It does more than start one workflow."
     elif table.cell(row, "condition").lower() not in ("", "null", "none", "\\n"):
         obstacle = "It runs only when its WHEN condition holds."
-    elif ".".join(parts).upper() in followed:
-        obstacle = "Other tasks run after it, and would stop with it."
+    elif ".".join(parts).upper() in followed or _HAS_FINALIZER.search(table.cell(row, "task_relations")):
+        obstacle = "Other tasks, or a finalizer, run after it, and would stop with it."
     else:
         try:
             trigger = _trigger(table.cell(row, "schedule"))
@@ -105,22 +112,30 @@ def _trigger(schedule: str) -> Trigger:
 
 
 def move_tasks(checkout: Checkout, tasks: Sequence[Task], export: Path) -> list[Task]:
-    """Return the running tasks that must be suspended."""
+    """Give a repo's tasks their rows, and return the running ones that must be suspended."""
     # Some repos build their tasks from the seed, and a task outlives the row that made it.
     built_from_seed = any(row.source for task in tasks for row in checkout.csv.rows(stem(task.file)))
-    running = {(task.file, str(task.trigger)) for task in tasks if task.started}
+    running = [task for task in tasks if task.started]
+    files, databases = {task.file for task in running}, {task.database for task in running}
+    # A development database, where nothing runs, has suspended copies at times of their own.
+    suspended = [
+        task
+        for task in tasks
+        if not task.started and task.file not in files and (task.database in databases or not databases)
+    ]
     to_suspend = []
-    for task in sorted(tasks, key=lambda task: not task.started):
-        # A development database has a suspended copy of each task.
-        if not task.started and (task.file, str(task.trigger)) in running:
-            continue
+    for task in (*running, *suspended):
         try:
             remark = None if stem(task.file) == RETIRED else _move(checkout, task, built_from_seed)
-            to_suspend += [task] if task.started else []
         except Mistake as mistake:
-            remark = left_alone(task, mistake.what)
+            checkout.tally.left_as_tasks += 1
+            checkout.migration.report(
+                export, checkout.name, left_alone(task, mistake.what), Urgency.LEFT_ALONE
+            )
+            continue
+        to_suspend += [task] if task.started else []
         if remark:
-            checkout.migration.report(export, checkout.name, remark)
+            checkout.migration.report(export, checkout.name, remark, Urgency.ACT)
     return to_suspend
 
 
@@ -130,23 +145,17 @@ def left_alone(task: Task, reason: str) -> Mistake:
 
 
 def _move(checkout: Checkout, task: Task, built_from_seed: bool) -> Mistake | None:
-    """Return what a person should know about it."""
+    """Edit the task's rows, and return what a person should know about it, if anything."""
     if task.trigger is None:
         raise Mistake(task.obstacle, "")
-    if task.file not in checkout.workflows:
-        close = nearest(task.file[:200], checkout.workflows, cutoff=0.85)
-        return Mistake(
-            f"The task {task.name} is an orphan: {checkout.name} has no {quoted(task.file)}. It gets no row.",
-            f"If it means {quoted(close)}, add a row for that."
-            if close
-            else "Check that the checkout is current.",
-            task.line,
-        )
+    if task.file not in checkout.workflows.names:
+        return _orphan(checkout, task)
     rows = checkout.rows(task.file)
     old = [row for row in rows if row.source]
     same = [row for row in rows if row.fires_at(task.trigger)]
     if not task.started:
         return _switch_off(checkout, task, same if same or old else [checkout.add(task.file, task.trigger)])
+    checkout.tally.moved.add(task.file)
     if old and all(row.enabled is False for row in same):
         return Mistake(
             f"The task {task.name} runs at {quoted(task.trigger.cron or '')} {task.trigger.timezone}, "
@@ -164,6 +173,23 @@ def _move(checkout: Checkout, task: Task, built_from_seed: bool) -> Mistake | No
                 task.line,
             )
     return None
+
+
+def _orphan(checkout: Checkout, task: Task) -> Mistake:
+    names = checkout.workflows.names
+    # The row of load.yaml is not the row of a task that still asks for load.yml.
+    has_file = any(stem(name).lower() == stem(task.file).lower() for name in names)
+    result = (
+        "Its row is removed." if not has_file and checkout.csv.remove(stem(task.file)) else "It gets no row."
+    )
+    close = nearest(task.file[:200], names, cutoff=0.85)
+    return Mistake(
+        f"The task {task.name} is an orphan: its repo has no {quoted(task.file)}. {result}",
+        f"If it means {quoted(close)}, add a row for that."
+        if close
+        else "Check that the checkout is current.",
+        task.line,
+    )
 
 
 def _switch_off(checkout: Checkout, task: Task, rows: list[EditableRow]) -> Mistake | None:
@@ -214,7 +240,7 @@ def _statement(task: Task, action: str) -> str:
 
 _RETIRED_SIGN = "# Retired: the Snowflake tasks that this checked have stopped. Use `fsc status`."
 _REPLACED_SIGN = "# This no longer pauses or resumes any schedule. Use `fsc pause` and `fsc resume`."
-_CREATES_TASKS = re.compile(r"^[^#\r\n]*?\bcreate_gha_tasks\b", re.MULTILINE)
+_CREATES_TASKS = re.compile(r"^(?![ \t]*--)(?:(?!\bmacro )[^#\r\n])*?\bcreate_gha_tasks\b", re.MULTILINE)
 
 
 def with_retirement_note(file: str, text: str) -> tuple[str, Mistake | None]:
@@ -228,7 +254,7 @@ def with_retirement_note(file: str, text: str) -> tuple[str, Mistake | None]:
     elif file.startswith("dbt_alter_") and "task" in (file + text).lower():
         sign = _REPLACED_SIGN
         remark = Mistake(
-            f"{stem(file)} will no longer pause anything, and resuming with it would fire workflows twice.",
+            "This workflow will no longer pause anything, and resuming with it would fire workflows twice.",
             "Use `fsc pause` and `fsc resume`. Delete the file after the cut-over.",
         )
     else:

@@ -1,4 +1,4 @@
-"""Taking `on.schedule` out of a workflow file. Every other byte stays, and so does every comment."""
+"""Editing a workflow's `on:` block. Every other byte stays, and so does every comment."""
 
 import io
 import re
@@ -6,18 +6,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from fsc_orchestration.migrate.yaml_edit import Entries, line_end, line_start, with_entries
+from fsc_orchestration.schedules.event_reads import MARKER
 from fsc_orchestration.schedules.model import Mistake
 from fsc_orchestration.schedules.workflow_file import DISPATCH, WorkflowFile
 from fsc_orchestration.schedules.yaml_tree import Node, parse_yaml
 
 _COMMENT = re.compile(r"#[^\r\n]*")
-_LINE_END = re.compile(r"\r\n|\r|\n")
 _REST_OF_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)?")
 _COMMA_AFTER = re.compile(r"(?:\s|#[^\r\n]*+)*+,[ \t]*")
 
 
-def line_end(text: str) -> str:
-    return match[0] if (match := _LINE_END.search(text)) else "\n"
+def with_marker(workflow: WorkflowFile) -> str:
+    """Return the text of a dispatchable workflow, with the marker among its inputs."""
+    if MARKER in workflow.inputs or workflow.root["on"].kind != "map":
+        return workflow.text
+    marker: Entries = {"description": "Set by the scheduler. Leave it empty.", "type": "string"}
+    return with_entries(workflow.text, {"on": {DISPATCH: {"inputs": {MARKER: marker}}}})
 
 
 def without_schedule(workflow: WorkflowFile) -> str:
@@ -47,7 +52,7 @@ def _meaning(root: Node, dropped: str) -> list[Any]:
 
 def _edit_block(workflow: WorkflowFile, key: Node, value: Node) -> str:
     text = workflow.text
-    start = max(text.rfind("\n", 0, key.start), text.rfind("\r", 0, key.start)) + 1
+    start = line_start(text, key.start)
     rest = _REST_OF_LINE.match(text, value.end)
     assert rest
     comments = list(_comments(text, value, start, rest.end()))

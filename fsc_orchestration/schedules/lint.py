@@ -1,4 +1,4 @@
-"""Checks beyond a single row: against the workflow files, GitHub's rate limits, and `after`."""
+"""Checks across rows: GitHub's rate limits, and the `after` column."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,8 +7,6 @@ from datetime import UTC, datetime, time, timedelta
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate, islice, pairwise
 
-from fsc_orchestration.config import Repo
-from fsc_orchestration.schedules.cron import parse_cron
 from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.schedules.model import (
     Key,
@@ -16,110 +14,9 @@ from fsc_orchestration.schedules.model import (
     Mistake,
     Problem,
     Schedule,
-    Trigger,
     nearest,
     quoted,
 )
-from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER, RepoFiles, workflow_files
-from fsc_orchestration.schedules.workflow_file import WorkflowFile, event_tests, read_workflow
-
-_MOST_SUGGESTIONS = 50  # Each one is a search through every name.
-
-
-def check_workflows(repo: Repo, loaded: LoadedCsv, files: RepoFiles) -> list[Problem]:
-    """Compare the enabled schedules with their files."""
-    names = workflow_files(files)
-    enabled = [schedule for schedule in loaded.schedules if schedule.enabled]
-    if not names:
-        what = f"The rows were not compared with workflow files: {WORKFLOWS_FOLDER} has none."
-        mistake = Mistake(what, "Check that the repo's `path` is the root of its checkout.")
-        needed = any(schedule.uses_github for schedule in enabled)
-        return [mistake.at(loaded.file, repo.name, severity="warning")] if needed else []
-    problems: list[Problem] = []
-    unguarded: list[WorkflowFile] = []
-    for schedule in enabled:
-        if schedule.file not in names:
-            if schedule.uses_github:
-                missing = _missing(schedule, names if len(problems) < _MOST_SUGGESTIONS else [])
-                problems.append(missing.at(loaded.file, repo.name, schedule.workflow))
-            continue
-        try:
-            workflow = read_workflow(files, schedule.file)
-            problems += _compare(repo, loaded.file, schedule, workflow, files)
-            unguarded += [workflow] if workflow.branches_line else []
-        except Mistake as mistake:
-            problems.append(mistake.at(f"{WORKFLOWS_FOLDER}/{schedule.file}", repo.name, schedule.workflow))
-    return list(dict.fromkeys(problems + _ignored_branches(repo, unguarded)))
-
-
-def _missing(schedule: Schedule, names: list[str]) -> Mistake:
-    wanted = schedule.file or f"{schedule.workflow}.yml"
-    close = nearest(wanted, names)
-    return Mistake(
-        f"There is no {quoted(wanted)} in {WORKFLOWS_FOLDER}.",
-        f"Did you mean {quoted(close)}?" if close else "Add the file, or remove the row.",
-        schedule.line,
-    )
-
-
-def _compare(
-    repo: Repo, csv: str, schedule: Schedule, workflow: WorkflowFile, files: RepoFiles
-) -> Iterator[Problem]:
-    for entry in workflow.crons:
-        yield Mistake(
-            f"{quoted(schedule.workflow)} fires twice: from the cron {quoted(entry.cron)} here, "
-            f"and from line {schedule.line} of {csv}.",
-            "Remove the cron, or let `fsc migrate` move it.",
-            entry.line,
-        ).at(workflow.path, *schedule.key)
-    if not schedule.uses_github:
-        return
-    if not workflow.dispatchable:
-        yield Mistake(
-            f"{quoted(schedule.file or '')} has no workflow_dispatch trigger, so it cannot be started.",
-            "Add workflow_dispatch under its `on:`.",
-            schedule.line,
-        ).at(csv, *schedule.key)
-        return
-    for trigger in schedule.triggers:
-        for mistake in () if trigger.dbt else _input_mistakes(trigger, workflow, schedule.line):
-            # On another branch the file may declare other inputs.
-            yield mistake.at(csv, *schedule.key, severity="error" if trigger.ref == repo.ref else "warning")
-    for path, mistake in event_tests(workflow, files):
-        yield mistake.at(path, repo.name, severity="warning")
-
-
-def _input_mistakes(trigger: Trigger, workflow: WorkflowFile, line: int) -> Iterator[Mistake]:
-    for name, value in trigger.inputs.items():
-        declared = workflow.inputs.get(name)
-        if not declared:
-            close = nearest(name[:100], workflow.inputs)
-            fix = (
-                f"Did you mean {quoted(close)}?" if close else "Declare it there, or take it out of the row."
-            )
-            yield Mistake(f"{workflow.path} declares no input {quoted(name)}.", fix, line)
-        elif declared.choices and value not in declared.choices:
-            fix = f"Write one of {', '.join(map(quoted, declared.choices[:20]))}."
-            yield Mistake(f"The input {quoted(name)} cannot be {quoted(value)}.", fix, line)
-    for name, declared in workflow.inputs.items():
-        if declared.required and not declared.default and not trigger.inputs.get(name):
-            fix = "Give it in the row's inputs column, or give it a default."
-            yield Mistake(f"{workflow.path} requires the input {quoted(name)}.", fix, line)
-
-
-def _ignored_branches(repo: Repo, workflows: list[WorkflowFile]) -> list[Problem]:
-    """One warning for a repo: the line is usually copied into every file."""
-    if not workflows:
-        return []
-    first, *others = workflows
-    elsewhere = f", here and in {len(others)} more of this repo's files" if others else ""
-    mistake = Mistake(
-        f"GitHub ignores `branches` under workflow_dispatch{elsewhere}.",
-        "Remove it; a row's ref column chooses the branch.",
-        first.branches_line or 1,
-    )
-    return [mistake.at(first.path, repo.name, severity="warning")]
-
 
 DISPATCHES_PER_HOUR = 500
 """GitHub's secondary limit on requests that create content. Whether a dispatch is one is not documented."""
@@ -128,6 +25,7 @@ _DAYS_AHEAD = 35  # Takes in every day of the week and of the month.
 _DAY = 24 * 60
 _MINUTE = timedelta(minutes=1)
 _GAPS_COMPARED = 200
+_MOST_SUGGESTIONS = 20  # Each one is a search through every name.
 
 
 def check_budget(csvs: Sequence[LoadedCsv], per_minute: int, now: datetime) -> list[Problem]:
@@ -176,42 +74,10 @@ def _load_by_minute(schedules: Sequence[tuple[Schedule, int]], start: datetime) 
     return [usual + extra for usual, extra in zip(daily * _DAYS_AHEAD, others, strict=True)]
 
 
-def check_shared_instants(loaded: LoadedCsv, now: datetime) -> Iterator[Problem]:
-    for schedule in loaded.schedules:
-        if schedule.enabled and (clash := first_clash(schedule.triggers, now)):
-            first, second = (quoted(row.cron or "") for row in clash)
-            yield Mistake(
-                f"The rows {first} and {second} of {quoted(schedule.workflow)} ask for different runs at the "
-                "same minute, and only the first row's is started.",
-                "Move one of them by a minute.",
-                schedule.line,
-            ).at(loaded.file, *schedule.key, severity="warning")
-
-
-def first_clash(rows: Sequence[Trigger], now: datetime) -> tuple[Trigger, Trigger] | None:
-    """Find two rows that share an instant but not their ref, inputs and dbt command."""
-    if all(_asks(row) == _asks(rows[0]) for row in rows):
-        return None
-    holders: dict[datetime, Trigger] = {}
-    end = now + timedelta(days=_DAYS_AHEAD)
-    for row in rows:
-        for instant in parse_cron(row.cron).instants(row.timezone, now, end) if row.cron else ():
-            if _asks(holder := holders.setdefault(instant, row)) != _asks(row):
-                return holder, row
-    return None
-
-
-def _asks(row: Trigger) -> tuple[object, ...]:
-    return row.ref, row.inputs, row.dbt
-
-
 def shortest_gap(schedule: Schedule, now: datetime) -> timedelta | None:
     """Return the least time between two of the coming slots."""
     slots = islice(slots_between(schedule, now, now + timedelta(days=400)), _GAPS_COMPARED)
     return min((later - earlier for (earlier, _), (later, _) in pairwise(slots)), default=None)
-
-
-_MOST_AFTER_SUGGESTIONS = 20  # Each one is a search through every name.
 
 
 def check_order(csvs: Sequence[LoadedCsv], *, whole_fleet: bool = True) -> list[Problem]:
@@ -230,7 +96,7 @@ def check_order(csvs: Sequence[LoadedCsv], *, whole_fleet: bool = True) -> list[
     problems: list[Problem] = []
     for key, unknown in _unknown(csvs, upstream, whole_fleet):
         close = None
-        if len(problems) < _MOST_AFTER_SUGGESTIONS:
+        if len(problems) < _MOST_SUGGESTIONS:
             close = _nearest_key(unknown, [other for other in upstream if other != key])
         problems.append(
             problem(
@@ -283,7 +149,7 @@ def _in_cycles(upstream: Mapping[Key, list[Key]]) -> list[Key]:
 
 def _sortable(graph: Mapping[Key, list[Key]]) -> set[Key]:
     """Return the nodes that no cycle holds up."""
-    sorter, nodes = TopologicalSorter(graph), set()
+    sorter, nodes = TopologicalSorter(graph), set[Key]()
     with suppress(CycleError):  # The sorter still hands out all that it can.
         sorter.prepare()
     while ready := sorter.get_ready():

@@ -1,7 +1,6 @@
 """Finding a repo's CSV, and turning its rows into schedules."""
 
 import re
-import subprocess
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -32,7 +31,7 @@ from fsc_orchestration.schedules.model import (
     Trigger,
     quoted,
 )
-from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER, RepoFiles, as_text, workflow_files
+from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER, RepoFiles, as_text, git, workflow_files
 
 MAX_CSV_BYTES = 5_000_000
 MAX_COLUMNS = 20_000  # A spreadsheet can save 16,384, nearly all of them empty.
@@ -191,7 +190,9 @@ def _warnings(values: dict[str, Any]) -> Iterator[Mistake]:
 
 
 SEED_NAME = "github_actions__workflows.csv"
-SEED_PATHS = (f"data/{SEED_NAME}", f"seeds/{SEED_NAME}")
+NEW_CSV_PATH = f".github/{SEED_NAME}"
+"""dbt never loads it from here, so it cannot overwrite a table of the same name."""
+SEED_PATHS = (f"data/{SEED_NAME}", f"seeds/{SEED_NAME}", NEW_CSV_PATH)
 
 
 class _WorkflowNames:
@@ -225,7 +226,8 @@ def read_repo(repo: Repo, files: RepoFiles) -> LoadedCsv:
         path = paths[0]
         raise Mistake(
             f"There is no {' or '.join(paths)}.",
-            "Create it with `fsc migrate`, or check this repo's `path` and `schedules` in fsc.toml.",
+            "Restore it, or check this repo's `path` and `schedules` in fsc.toml. "
+            "A repo that was rolled back, or is not migrated yet, can be left out of fsc.toml.",
         )
     except Mistake as mistake:
         return LoadedCsv(file=path, problems=(mistake.at(path, repo.name),), complete=False)
@@ -347,9 +349,5 @@ def origin_name(root: Path) -> str | None:
     """Return owner/repo from the checkout's origin. The URL itself may hold a token, and goes no further."""
     if not (root / ".git").exists():
         return None
-    command = ["git", f"--git-dir={root / '.git'}", "config", "--local", "--get", "remote.origin.url"]
-    try:
-        url = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout.strip()
-    except FileNotFoundError:
-        return None
+    url = git(root, "--git-dir=.git", "config", "--local", "--get", "remote.origin.url").strip()
     return match[1] if (match := _OWNER_AND_REPO.fullmatch(url)) else None

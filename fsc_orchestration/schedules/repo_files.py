@@ -1,6 +1,8 @@
 """A repo's files, wherever they are kept."""
 
 import os
+import subprocess
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -55,6 +57,20 @@ def _refused(path: str, error: OSError) -> Mistake:
 def from_here(file: Path) -> str:
     """Name a file for a message: from the working folder if it lies below that, or else in full."""
     return os.path.normpath(file.absolute()).removeprefix(f"{Path.cwd()}{os.sep}")
+
+
+def ignored_by_git(root: Path, paths: Collection[str]) -> set[str]:
+    """Return the paths that `git add -A` would pass over. Outside a repository there are none."""
+    return set(git(root, "check-ignore", "-z", "--stdin", feed="\0".join(paths)).split("\0")) - {""}
+
+
+def git(root: Path, *arguments: str, feed: str = "") -> str:
+    """Return what git prints, which is nothing if it fails or is not installed."""
+    try:
+        done = subprocess.run(["git", "-C", root, *arguments], input=os.fsencode(feed), capture_output=True)
+    except FileNotFoundError:
+        return ""
+    return os.fsdecode(done.stdout)
 
 
 def workflow_files(files: RepoFiles) -> list[str]:

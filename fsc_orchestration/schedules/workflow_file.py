@@ -1,16 +1,28 @@
-"""What a workflow file says about how it is started."""
+"""Workflow files: how each is started, its steps, and what else of the repo it runs."""
 
+import posixpath
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
 
+from fsc_orchestration.schedules.expressions import Value
 from fsc_orchestration.schedules.model import Mistake, quoted
-from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER, RepoFiles, as_text
+from fsc_orchestration.schedules.repo_files import (
+    WORKFLOW_ENDINGS,
+    WORKFLOWS_FOLDER,
+    RepoFiles,
+    as_text,
+    workflow_files,
+)
 from fsc_orchestration.schedules.yaml_tree import Node, parse_yaml
 
 MAX_WORKFLOW_BYTES = 1_000_000
 DISPATCH = "workflow_dispatch"
+
+_LOCAL_CALL = re.compile(rf"\./{re.escape(WORKFLOWS_FOLDER)}/[^/]+")
 
 
 @dataclass(frozen=True)
@@ -22,41 +34,94 @@ class GitHubCron:
 
 @dataclass(frozen=True)
 class Input:
+    type: str
     required: bool
     default: str
     choices: tuple[str, ...]
     """Empty if any text will do."""
     line: int
 
+    def value(self, given: str | None, *, typed: bool, guesses: Collection[str]) -> Value:
+        """Return what a dispatched run sees: through `inputs` if typed, or else `github.event.inputs`.
+
+        GitHub does not say whether a boolean or a choice without a default is filled in, or whether a number
+        is typed. `guesses` names the types for which to assume so.
+        """
+        text = given or self.default
+        if not text and self.type in guesses and self.choices:
+            text = "false" if self.type == "boolean" else self.choices[0]
+        if text and typed and self.type == "boolean":
+            return text.lower() == "true"
+        if typed and self.type == "number" and "number" in guesses and re.fullmatch(r"-?\d+(\.\d+)?", text):
+            return float(text)
+        return text or None
+
+
+@dataclass(frozen=True)
+class Step:
+    node: Node
+    script: Node
+    """Its `run`, or the script of actions/github-script."""
+    language: Literal["shell", "javascript", "other"]
+
 
 @dataclass(frozen=True)
 class WorkflowFile:
+    """A workflow, or an action's action.yml."""
+
     path: str
     text: str
     root: Node
     dispatchable: bool
     crons: tuple[GitHubCron, ...]
     inputs: dict[str, Input]
-    branches_line: int | None
-    """Where `branches` stands under workflow_dispatch, which GitHub ignores."""
+
+    @property
+    def name(self) -> str:
+        return self.root["name"].text or self.path
+
+    def is_named_in(self, text: str) -> bool:
+        return posixpath.basename(self.path) in text or self.name in text
+
+    def values(self) -> Iterator[tuple[tuple[str, ...], Node]]:
+        """Return each scalar that may hold an expression, with the keys that lead to it."""
+        waiting: list[tuple[tuple[str, ...], Node]]
+        waiting = [((key.text,), value) for key, value in reversed(self.root.pairs) if key.text != "on"]
+        while waiting:
+            keys, node = waiting.pop()
+            if node.kind == "scalar":
+                yield keys, node
+            inner = [(key.text, value) for key, value in node.pairs] or [("", own) for own in node.children]
+            waiting += [((*keys, key), value) for key, value in reversed(inner)]
+
+    def steps(self) -> Iterator[Step]:
+        for job in (self.root["runs"], *(job for _, job in self.root["jobs"].pairs)):
+            runners = (own.text.lower() for key in ("runs-on", "strategy") for own in job[key].scalars())
+            usual = "pwsh" if any("windows" in runner for runner in runners) else "bash"
+            for step in job["steps"].children:
+                if step["uses"].text.startswith("actions/github-script@"):
+                    yield Step(step, step["with"]["script"], "javascript")
+                    continue
+                shells = (
+                    own["shell"].text for own in (step, job["defaults"]["run"], self.root["defaults"]["run"])
+                )
+                is_shell = re.match(r"(?:\S*/)?(?:ba)?sh\b", next(filter(None, shells), usual))
+                yield Step(step, step["run"], "shell" if is_shell else "other")
+
+    def line_of(self, scalar: Node, start: int, end: int) -> int:
+        """Return the line of a span of a scalar's value, which may be far down a `run:` block."""
+        at, _ = scalar.locate(self.text, start, end) or (scalar.start, 0)
+        return scalar.line + self.text.count("\n", scalar.start, at)
 
 
 def workflow_path(name: str) -> str:
     return f"{WORKFLOWS_FOLDER}/{name}"
 
 
-def read_workflow(files: RepoFiles, name: str) -> WorkflowFile:
-    content = files.read(workflow_path(name))
-    if content is None:
-        raise Mistake(f"There is no {quoted(workflow_path(name))}.", "Add it.")
-    return parse_workflow(workflow_path(name), as_text(content, MAX_WORKFLOW_BYTES))
-
-
 def parse_workflow(path: str, text: str) -> WorkflowFile:
     root = parse_yaml(text)
     on = root["on"]
     events = [key for key, _ in on.pairs] or on.children or [on]
-    branches = on[DISPATCH].pair("branches")
     return WorkflowFile(
         path=path,
         text=text,
@@ -64,7 +129,6 @@ def parse_workflow(path: str, text: str) -> WorkflowFile:
         dispatchable=any(event.text == DISPATCH for event in events),
         crons=_crons(on["schedule"]),
         inputs={key.text: _input(key, value) for key, value in on[DISPATCH]["inputs"].pairs},
-        branches_line=branches[0].line if branches else None,
     )
 
 
@@ -83,6 +147,7 @@ def _crons(schedule: Node) -> tuple[GitHubCron, ...]:
 def _input(key: Node, settings: Node) -> Input:
     options = tuple(option.text for option in settings["options"].children)
     return Input(
+        type=settings["type"].text,
         required=settings["required"].text.lower() == "true",
         default=settings["default"].text,
         choices={"boolean": ("true", "false"), "choice": options}.get(settings["type"].text, ()),
@@ -90,57 +155,80 @@ def _input(key: Node, settings: Node) -> Input:
     )
 
 
-_EVENT_NAME = re.compile(r"event_?name", re.IGNORECASE)
-_READS_CRON = re.compile(r"""(?:event|payload)(?:\.schedule\b|\[\s*['"]schedule['"])""", re.IGNORECASE)
-_NAMES_EVENT = re.compile(r"\b(schedule|workflow_dispatch)\b", re.IGNORECASE)
-_COMPARES = re.compile(r"""=\s*+['"]?(schedule|workflow_dispatch)\b""", re.IGNORECASE)
-_IS = r"github\.event_name\s*+==\s*+'{}'"
-# True before and after the move, unless an && binds one half of it.
-_EITHER = re.compile(
-    r"(?:^|\(|\{\{|\|\|)\s*+"
-    + _IS.format("(schedule|workflow_dispatch)")
-    + r"\s*+\|\|\s*+"
-    + _IS.format(r"(?!\1)(?:schedule|workflow_dispatch)")
-    + r"\s*+(?=$|\)|\}\}|\|\|)"
-)
-_LOCAL_CALL = f"./{WORKFLOWS_FOLDER}/"
+class Workflows:
+    """A repo's workflow files and local actions, each read once, and how they reach one another."""
 
+    def __init__(self, files: RepoFiles) -> None:
+        self._files = files
+        self._parsed: dict[str, WorkflowFile] = {}
+        self.names = workflow_files(files)
 
-def event_tests(workflow: WorkflowFile, files: RepoFiles) -> Iterator[tuple[str, Mistake]]:
-    """Return each test with its file: a reusable workflow sees its caller's event."""
-    waiting, seen = [workflow], {workflow.path}
-    while waiting:
-        current = waiting.pop()
-        yield from ((current.path, mistake) for mistake in _own_tests(current))
-        for _, job in current.root["jobs"].pairs:
-            called = job["uses"].text
-            if called.startswith(_LOCAL_CALL) and called[2:] not in seen and called.count("/") == 3:
-                seen.add(called[2:])
-                with suppress(Mistake):  # Then the caller fails however it is started.
-                    waiting.append(read_workflow(files, called.removeprefix(_LOCAL_CALL)))
+    def get(self, path: str) -> WorkflowFile:
+        if path not in self._parsed:
+            content = self._files.read(path)
+            if content is None:
+                raise Mistake(f"There is no {quoted(path)}.", "Add it.")
+            self._parsed[path] = parse_workflow(path, as_text(content, MAX_WORKFLOW_BYTES))
+        return self._parsed[path]
 
+    def _readable(self, path: str) -> WorkflowFile | None:
+        """GitHub cannot run a file that is unreadable, so nothing depends on it."""
+        try:
+            return self.get(path)
+        except Mistake:
+            return None
 
-def _own_tests(workflow: WorkflowFile) -> Iterator[Mistake]:
-    reads_name = bool(_EVENT_NAME.search(workflow.text))
-    if not reads_name and not _READS_CRON.search(workflow.text):
-        return
-    for scalar in _outside_triggers(workflow.root):
-        text = _EITHER.sub("", scalar.text)
-        # The name may have been put in a variable, and be compared elsewhere.
-        named = (_NAMES_EVENT if _EVENT_NAME.search(text) else _COMPARES).search(text)
-        if _READS_CRON.search(text):
-            yield Mistake(
-                "This reads github.event.schedule, which is empty in a dispatched run.",
-                "Read an input instead, and give each cron its own row with that input.",
-                scalar.line,
-            )
-        elif named and reads_name:
-            yield Mistake(
-                f"This tests for the {named[1]} event, and a slot starts a workflow_dispatch event.",
-                "Remove the test, or test an input that the row sets, such as scheduled=true.",
-                scalar.line,
-            )
+    def all(self) -> list[WorkflowFile]:
+        return [file for name in self.names if (file := self._readable(workflow_path(name)))]
 
+    def on_cron(self) -> list[WorkflowFile]:
+        return [file for file in self.all() if file.crons]
 
-def _outside_triggers(root: Node) -> Iterator[Node]:
-    return (scalar for key, value in root.pairs if key.text != "on" for scalar in value.scalars())
+    @property
+    def texts(self) -> dict[str, str]:
+        return {file.path: file.text for file in self.all()}
+
+    def edited(self, changed: Iterable[WorkflowFile]) -> "Workflows":
+        """Return the same repo with some files replaced."""
+        other = copy(self)
+        other._parsed = self._parsed | {file.path: file for file in changed}
+        return other
+
+    def action(self, uses: str) -> WorkflowFile | None:
+        folder = posixpath.normpath(uses)
+        if folder.startswith(("..", "/")):
+            return None
+        paths = (posixpath.normpath(f"{folder}/action{ending}") for ending in WORKFLOW_ENDINGS)
+        return next(filter(None, map(self._readable, paths)), None)
+
+    def with_callees(self, workflow: WorkflowFile) -> list[WorkflowFile]:
+        """Return a workflow, then the repo's reusable workflows and actions that run as part of it."""
+        found = [workflow]
+        for file in found:
+            called = (job["uses"].text for _, job in file.root["jobs"].pairs)
+            actions = (step.node["uses"].text for step in file.steps())
+            for callee in (
+                *(self._readable(uses[2:]) for uses in called if _LOCAL_CALL.fullmatch(uses)),
+                *(self.action(uses) for uses in actions if uses.startswith("./")),
+            ):
+                if callee and all(callee.path != known.path for known in found):
+                    found.append(callee)
+        return found
+
+    def listeners(self, workflow: WorkflowFile) -> Iterator[WorkflowFile]:
+        """Return the workflows that start when this one does or ends."""
+        for file in self.all():
+            patterns = [own.text.lower() for own in file.root["on"]["workflow_run"]["workflows"].scalars()]
+            name = workflow.name.lower()
+            if any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns):
+                yield file
+
+    def mentions(self, path: str) -> bool:
+        """Whether some step names a file, or uses the action that it is part of."""
+        files = (callee for file in self.all() for callee in self.with_callees(file))
+        return any(
+            posixpath.basename(path) in step.script.text
+            or (step.node["uses"].text.startswith("./") and f"./{path}".startswith(step.node["uses"].text))
+            for file in files
+            for step in file.steps()
+        )

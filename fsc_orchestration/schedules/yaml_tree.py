@@ -28,6 +28,8 @@ class Node:
     children: list["Node"] = field(default_factory=list)
     """A map's keys and values, in turn."""
     flow: bool = False
+    style: str = ""
+    """A scalar's quote or block sign."""
 
     @property
     def pairs(self) -> list[tuple["Node", "Node"]]:
@@ -51,6 +53,23 @@ class Node:
             if node.kind == "scalar":
                 yield node
             waiting += reversed(node.children)
+
+    def locate(self, source: str, start: int, end: int) -> tuple[int, int] | None:
+        """Return where a span of a scalar's value stands in the file, or None if it is spelt otherwise."""
+        piece = self.text[start:end]
+        written = self.escaped(piece)
+        # Count from the end, since a block's first line may carry a comment.
+        at = self.end
+        for _ in range(self.text.count(piece, start)):
+            if (at := source.rfind(written, self.start, at)) < 0:
+                return None
+        return at, at + len(written)
+
+    def escaped(self, text: str) -> str:
+        """Return text as it is written between this scalar's quotes."""
+        if self.style == '"':
+            return text.replace("\\", "\\\\").replace('"', '\\"')
+        return text.replace("'", "''") if self.style == "'" else text
 
     def meaning(self) -> Any:
         """Return what it says, without where."""
@@ -103,6 +122,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             text = "" if not event.style and event.value in _NULLS else event.value
             node = Node("scalar", line, start, start + len(self._text[start:end].rstrip()), text)
+            node.style = event.style or ""
         else:
             kind: Literal["list", "map"] = "map" if isinstance(event, yaml.MappingStartEvent) else "list"
             node = Node(kind, line, start, end, flow=bool(event.flow_style))

@@ -45,6 +45,7 @@ END;"""
         "state": "started",
         "definition": definition,
         "condition": "",
+        "task_relations": '{"Predecessors":[]}',
     } | columns
 
 

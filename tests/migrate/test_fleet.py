@@ -10,7 +10,7 @@ from fsc_orchestration.config import load_config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.schedules.cron import parse_cron
 from tests.migrate.migrating import NOW, migrate, snapshot
-from tests.schedules.repos import SEED, fsc, make_repo, planned, write
+from tests.schedules.repos import NEW_CSV, SEED, fsc, make_repo, planned, write
 
 NIGHTLY = {"load.yml": "on:\n  schedule:\n    - cron: 0 1 * * *\n"}
 
@@ -96,11 +96,13 @@ def test_a_repo_that_cannot_move_fails_the_command_and_stops_no_other(tmp_path):
 
     assert result.returncode == 1
     assert [problem["file"] for problem in json.loads(result.stdout)["problems"]] == [f"bad/{SEED}"]
-    assert (tmp_path / "good" / SEED).exists()
+    assert (tmp_path / "good" / NEW_CSV).exists()
 
 
 def test_a_cron_stays_if_its_row_cannot_be_written(tmp_path):
-    write(make_repo(tmp_path, None, NIGHTLY) / "data", "a file where the folder should be")
+    make_repo(tmp_path, None, NIGHTLY)
+    write(tmp_path / "fsc.toml", '[[repo]]\nname = "acme/a"\npath = "."\nschedules = "ops/s.csv"')
+    write(tmp_path / "ops", "a file where the folder should be")
     before = snapshot(tmp_path)
 
     result = fsc(tmp_path, "migrate", ".", "--write")
@@ -132,11 +134,43 @@ def test_the_seed_of_an_installed_package_is_not_the_repos(tmp_path):
     write(make_repo(tmp_path, None, NIGHTLY) / "dbt_packages/other" / SEED, "")
 
     assert migrate(tmp_path) == ""
-    assert "load" in (tmp_path / SEED).read_text()
+    assert "load" in (tmp_path / NEW_CSV).read_text()
 
 
-def test_a_hook_that_would_start_the_tasks_again_is_pointed_out(tmp_path):
-    project = "name: models\non-run-end:\n  - '{{ fsc_utils.create_gha_tasks() }}'\n"
-    write(make_repo(tmp_path, None, NIGHTLY) / "dbt_project.yml", project)
+def test_the_report_opens_with_a_table_and_says_a_repeated_thing_once(tmp_path):
+    for name in "abc":
+        write(
+            make_repo(tmp_path / name, None, NIGHTLY) / "Makefile",
+            "tasks:\n\tdbt run-operation create_gha_tasks",
+        )
+    make_repo(tmp_path / "a", None, {"fast.yml": "on:\n  schedule:\n    - cron: '* * * * *'\n"})
+    make_repo(tmp_path / "d", None, NIGHTLY)
 
-    assert "dbt_project.yml:3: warning: This creates the Snowflake tasks again" in migrate(tmp_path)
+    lines = fsc(tmp_path, "migrate", ".", "--owner", "acme", "--write").stdout.splitlines()
+
+    assert lines[:7] == [
+        "REPO    MOVED  LEFT ON CRON  NEEDS YOU",
+        "acme/a  1      1             1",
+        "acme/b  1      0             1",
+        "acme/c  1      0             1",
+        "acme/d  1      0             0",
+        "",
+        "Needs you before the cut-over (3)",
+    ]
+    assert lines[7].startswith("a/Makefile:2: warning: This creates the Snowflake tasks again")
+    assert lines[8:11] == [
+        "  2 more like it: b/Makefile:2, c/Makefile:2",
+        "",
+        "Left alone, and running as before (1)",
+    ]
+    assert len(lines) == 14
+
+
+@pytest.mark.parametrize(
+    ("options", "shown"),
+    [((), True), (("--no-diff",), False), (("--write",), False), (("--write", "--diff"), True)],
+)
+def test_the_diff_is_shown_without_write_or_on_request(tmp_path, options, shown):
+    make_repo(tmp_path, None, NIGHTLY)
+
+    assert ("-  schedule:" in fsc(tmp_path, "migrate", ".", *options).stdout) == shown

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.migrate.migrating import migrate, snapshot
-from tests.schedules.repos import DISPATCHABLE, HEADER, JOBS, SEED, crons, make_repo, read, write
+from tests.schedules.repos import DISPATCHABLE, HEADER, JOBS, NEW_CSV, SEED, crons, make_repo, read
 
 HOURLY = "on:\n  schedule:\n    - cron: '5,35 * * * *'\n"
 IN_TOKYO = HOURLY + "      timezone: Asia/Tokyo\n"
@@ -15,7 +15,7 @@ def test_crons_and_their_zones_become_rows(tmp_path):
     file.chmod(0o755)
 
     assert migrate(tmp_path) == ""
-    assert (tmp_path / SEED).read_text() == (
+    assert (tmp_path / NEW_CSV).read_text() == (
         'workflow_name,workflow_schedule,timezone\nload,"5,35 * * * *",Asia/Tokyo\nload,"0 6 * * MON",\n'
     )
     assert (file.read_text(), file.stat().st_mode & 0o777) == (f"on:\n  workflow_dispatch:\n{JOBS}", 0o755)
@@ -63,36 +63,25 @@ def test_a_workflow_that_fired_twice_keeps_each_slot_once(tmp_path, row, expecte
     assert crons(read(tmp_path)) == {"load": expected}
 
 
-def test_a_new_csv_goes_where_the_repo_keeps_its_seeds(tmp_path):
-    write(tmp_path / "seeds/other.csv", "a\n")
-
-    migrate(make_repo(tmp_path, None, {"load.yml": HOURLY}))
-
-    assert (tmp_path / "seeds/github_actions__workflows.csv").exists()
-
-
 @pytest.mark.parametrize("name", ["=1+1", "#nightly", "a,b", "null", "nächtlich 2"])
 def test_any_file_name_stays_text_and_reads_back(tmp_path, name):
     migrate(make_repo(tmp_path, None, {f"{name}.yml": HOURLY}))
 
     assert list(crons(read(tmp_path))) == [name]
-    assert (tmp_path / SEED).read_text().splitlines()[1][0] not in "=#"
+    assert (tmp_path / NEW_CSV).read_text().splitlines()[1][0] not in "=#"
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (HOURLY + JOBS + "    if: github.event_name == 'schedule'", "tests for the schedule event"),
-        (
-            HOURLY + "env:\n  E: ${{ github.event_name }}\nx: test $E = schedule",
-            "tests for the schedule event",
-        ),
-        (HOURLY + "run-name: ${{ github.event.schedule }}", "reads github.event.schedule"),
-        (HOURLY + "  workflow_dispatch: {inputs: {dry: {default: false}}}", "would start to apply"),
-        (HOURLY + "  workflow_dispatch: {inputs: {day: {required: true}}}", "is required"),
         (HOURLY + "    - cron: '61 * * * *'", "minute 61"),
         (HOURLY + "      timezone: Mars/Base", "not a time zone"),
         (HOURLY + "    - cron: '* * * * *'", "at most every 5 minutes"),
+        (
+            HOURLY + "    - cron: 0 6 */2 * 1",
+            '(211 days in 2027), or both (27). For either, write "0 6 1-31/2 * 1"',
+        ),
+        (HOURLY + "    - cron: 0 7 1-7 * */7", 'For both, write "0 7 * * */7"'),
         (HOURLY + "\t- oops", "not YAML"),
     ],
 )
@@ -105,6 +94,11 @@ def test_a_workflow_that_would_behave_differently_is_left_alone(tmp_path, text, 
     assert words in said
     assert (tmp_path / ".github/workflows/load.yml").read_text() == text
     assert list(crons(read(tmp_path))) == ["plain"]
+
+
+@pytest.mark.parametrize("cron", ["0 6 */2 * *", "0 6 * * */2", "0 6 1,15 * 1", "*/5 */2 * */3 1"])
+def test_a_cron_with_one_reading_moves(tmp_path, cron):
+    assert migrate(make_repo(tmp_path, None, {"load.yml": f"on:\n  schedule:\n    - cron: '{cron}'"})) == ""
 
 
 def test_an_optional_input_without_a_default_is_no_obstacle(tmp_path):
@@ -120,7 +114,11 @@ def test_an_optional_input_without_a_default_is_no_obstacle(tmp_path):
         (HEADER + 'old,"0 * * * *', {}, "Nothing in"),
         (HEADER.encode("utf-16"), {}, "not UTF-8"),
         (HEADER + HEADER, {}, "would not read rightly"),
-        ("workflow_name,workflow_schedule,inputs\nload,5 * * * *,full=1", {}, "at the same minute"),
+        (
+            'workflow_name,workflow_schedule,timezone,ref\nload,"5,35 * * * *",Asia/Tokyo,v1',
+            {},
+            "same minutes",
+        ),
         (None, {"load.yaml": DISPATCHABLE}, "Rename it"),
     ],
 )

@@ -1,4 +1,5 @@
 import csv
+import json
 
 import pytest
 
@@ -6,7 +7,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.migrate.snowflake_tasks import read_tasks
 from fsc_orchestration.schedules.model import Trigger
 from tests.migrate.migrating import call, export, export_text, migrate, snapshot, task
-from tests.schedules.repos import DISPATCHABLE, HEADER, SEED, crons, make_repo, read, write
+from tests.schedules.repos import DISPATCHABLE, HEADER, NEW_CSV, SEED, crons, fsc, make_repo, read, write
 
 LOAD = '"PROD"."GITHUB_ACTIONS"."TRIGGER_LOAD"'
 CLEAN = export_text(task(cron="5,35 * * * * America/Chicago"))
@@ -32,7 +33,7 @@ def test_tasks_become_rows_and_only_running_ones_are_in_the_sql(repo):
     )
 
     assert migrate(repo, tasks) == ""
-    assert (repo / SEED).read_text().splitlines() == [
+    assert (repo / NEW_CSV).read_text().splitlines() == [
         "workflow_name,workflow_schedule,timezone,enabled",
         'load,"5 * * * *",,',
         'report,"0 6 L * *",Europe/Paris,false',
@@ -76,6 +77,30 @@ def test_orphans_are_reported_and_no_running_workflow_stops(repo):
     assert len(statements(repo, "suspend")) == 4
 
 
+def test_suspended_copies_in_a_development_database_get_no_row(repo):
+    copies = [
+        task(name, "0 9 * * * UTC", database_name="DEV", state="suspended") for name in ("load", "report")
+    ]
+
+    assert migrate(repo, export(repo, *copies, task())) == ""
+    assert (repo / NEW_CSV).read_text() == HEADER + 'load,"5 * * * *"\n'
+
+
+def test_a_workflow_with_a_task_and_a_cron_is_reported_and_keeps_both(repo):
+    make_repo(repo, None, {"load.yml": "on:\n  schedule:\n    - cron: 7 * * * *\n"})
+
+    assert "load.yml:3: warning: This workflow fires from both" in migrate(repo, export(repo, task()))
+    assert crons(read(repo)) == {"load": ["5 * * * *", "7 * * * *"]}
+
+
+def test_the_row_of_a_task_whose_file_is_gone_goes_too(repo):
+    write(repo / SEED, HEADER + "load,5 * * * *\ngone,5 * * * *\n")
+    tasks = export(repo, task(), task("gone"))
+
+    assert "Its row is removed" in migrate(repo, tasks)
+    assert fsc(repo, "check").stdout == "1 schedule in 1 file: all is well.\n"
+
+
 def test_a_task_that_has_drifted_from_its_row_is_reported(repo):
     write(repo / SEED, HEADER + "load,9 * * * *\n")
 
@@ -96,6 +121,14 @@ def test_a_task_that_has_drifted_from_its_row_is_reported(repo):
         ([task(definition=f"SELECT {call()}, {call('report.yml')}")], "does more"),
         ([task(definition="SELECT workflow_dispatches('acme', :repo, 'load.yml')")], "not plain text"),
         ([task(), task("x", definition="CALL x()", predecessors=f'[\n  "{LOAD}"\n]')], "run after it"),
+        ([task(task_relations='{"FinalizerTask": "PROD.X.TIDY", "Predecessors": []}')], "finalizer"),
+        (
+            [
+                task(),
+                task("x", definition="CALL x()", task_relations=json.dumps({"FinalizedRootTask": LOAD})),
+            ],
+            "finalizer",
+        ),
         ([task(repo="elsewhere")], "acme/elsewhere has no checkout here"),
     ],
 )
@@ -104,7 +137,7 @@ def test_a_task_that_no_row_can_replace_keeps_running(repo, tasks, words):
 
     assert "left alone" in said
     assert words in said
-    assert (statements(repo, "suspend"), (repo / SEED).exists()) == ([], False)
+    assert (statements(repo, "suspend"), (repo / NEW_CSV).exists()) == ([], False)
 
 
 def test_a_tasks_name_stays_a_name_in_the_sql(repo):
@@ -139,7 +172,7 @@ def test_an_export_reads_the_same_however_it_was_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        pytest.param(CLEAN[:-40], "tasks.csv:2: This row's cells", id="cut off"),
+        pytest.param(CLEAN[:-70], "tasks.csv:2: This row's cells", id="cut off"),
         pytest.param(CLEAN.replace('"', ""), "tasks.csv:2: This is not a task", id="unquoted"),
         pytest.param(CLEAN.replace("started", "running"), "started or suspended", id="an unknown state"),
         pytest.param(CLEAN.replace("definition", "sql"), "state,definition", id="a missing column"),

@@ -11,6 +11,7 @@ from fsc_orchestration.schedules.loader import read_repo
 from fsc_orchestration.schedules.repo_files import FolderFiles
 
 SEED = "data/github_actions__workflows.csv"
+NEW_CSV = ".github/github_actions__workflows.csv"
 HEADER = "workflow_name,workflow_schedule\n"
 JOBS = "jobs:\n  build:\n    runs-on: ubuntu-latest\n    steps:\n      - run: dbt build\n"
 DISPATCHABLE = f"on: workflow_dispatch\n{JOBS}"
@@ -29,6 +30,13 @@ def make_repo(root, csv=None, workflows=()):
     for name, text in dict(workflows).items():
         write(root / ".github/workflows" / name, text)
     return root
+
+
+def git(root, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    return subprocess.run(
+        ["git", "-C", root, *identity, *arguments], check=True, capture_output=True, text=True
+    ).stdout
 
 
 def read(root, csv=None, workflows=(), repo=REPO):

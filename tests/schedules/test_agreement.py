@@ -1,7 +1,9 @@
 import pytest
 
-from fsc_orchestration.schedules.lint import check_budget, check_shared_instants, check_workflows
+from fsc_orchestration.schedules.lint import check_budget
 from fsc_orchestration.schedules.repo_files import FolderFiles
+from fsc_orchestration.schedules.workflow_file import Workflows
+from fsc_orchestration.schedules.workflow_lint import check_workflows
 from fsc_orchestration.times import parse_instant
 from tests.schedules.repos import DISPATCHABLE, HEADER, JOBS, REPO, SEED, read
 
@@ -19,7 +21,7 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n
 
 def found(root, workflows, csv=HEADER + "load,0 * * * *"):
     workflows = workflows if isinstance(workflows, dict) else {"load.yml": workflows}
-    return check_workflows(REPO, read(root, csv, workflows), FolderFiles(root))
+    return check_workflows(REPO, read(root, csv, workflows), Workflows(FolderFiles(root)), NOW)
 
 
 @pytest.mark.parametrize(
@@ -109,6 +111,7 @@ def test_inputs_are_held_to_what_the_workflow_declares(tmp_path, cells, expected
         ("github.event_name == 'schedule' || github.event_name == 'workflow_dispatch' && inputs.go", True),
         ("github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'", False),
         ("github.event_name == 'push'", False),
+        ("github.event_name == 'workflow_dispatch' && vars.GO", False),
         ("vars.MODE == 'schedule'", False),
         ("always() # not github.event_name == 'schedule'", False),
     ],
@@ -128,13 +131,69 @@ def test_a_reusable_workflow_is_searched_too(tmp_path):
     assert (problem.file, problem.line) == (".github/workflows/shared.yml", 5)
 
 
-def test_ignored_branches_are_one_warning_for_a_repo(tmp_path):
-    text = "on:\n  workflow_dispatch:\n    branches: [main]\n"
+SCRIPT = DISPATCHABLE + "      - run: |\n          dbt deps\n\n          {}\n          dbt build\n"
 
-    [problem] = found(tmp_path, {"a.yml": text, "b.yml": text}, HEADER + "a,0 * * * *\nb,0 * * * *")
 
-    assert (problem.line, problem.severity) == (3, "warning")
-    assert "1 more" in problem.what
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("""[ "${{ github.event_name }}" = schedule ] && T=prod""", "never the schedule event"),
+        ("T=${{ github.event_name == 'workflow_dispatch' && 'dev' || 'prod' }}", "never the schedule event"),
+        ("case $GITHUB_EVENT_NAME in schedule) T=prod;; esac", "reads GITHUB_EVENT_NAME"),
+        ("gh run list --event schedule", "earlier runs"),
+        ("M=$(date '+%M')", "{due_at}"),
+        ("if [ $(date -u +%u) = 7 ]; then FULL=1; fi", "{due_at}"),
+        ("echo started by ${{ github.event_name }} at $(date +%Y-%m-%dT%H:%M)", None),
+        ('M=$(date -u -d "$DUE_AT" +%M)', None),
+    ],
+)
+def test_a_warning_points_at_the_very_line_of_a_script(tmp_path, line, words):
+    problems = found(tmp_path, SCRIPT.format(line))
+
+    assert [(problem.line, words in str(problem)) for problem in problems] == ([(10, True)] if words else [])
+
+
+def test_the_slots_own_time_is_an_input_like_any_other(tmp_path):
+    text = "on: {workflow_dispatch: {inputs: {at: {required: true}, day: {type: string}}}}"
+    csv = "workflow_name,workflow_schedule,inputs\nload,0 * * * *,at={due_at}; day={due_date}"
+
+    assert found(tmp_path, text, csv) == []
+
+
+@pytest.mark.parametrize(
+    ("concurrency", "minutes", "row", "words"),
+    [
+        ("{group: a, cancel-in-progress: true}", 360, "0 * * * *,", "Slots come 1h apart"),
+        ("{group: a, cancel-in-progress: true}", 61, "0 * * * *,", "Slots come 1h apart"),
+        ("{group: a, cancel-in-progress: true}", 60, "0 * * * *,", None),
+        ("{group: a, cancel-in-progress: true}", 360, "0 6 * * *,", None),
+        ("{group: a, cancel-in-progress: true}", 360, "0 * * * *,skip", None),
+        ("{group: a, cancel-in-progress: false}", 360, "0 * * * *,", None),
+        ("{group: '${{ github.run_id }}', cancel-in-progress: true}", 360, "0 * * * *,", None),
+        ("{group: a, cancel-in-progress: '${{ github.head_ref != 0 }}'}", 360, "0 * * * *,", None),
+        ("{group: 'prod-${{ github.ref }}', cancel-in-progress: true}", 360, "0 6 * * *,skip", "deploy.yml"),
+    ],
+)
+def test_slots_that_would_cancel_a_run(tmp_path, concurrency, minutes, row, words):
+    workflows = {
+        "load.yml": f"concurrency: {concurrency}\n{DISPATCHABLE}    timeout-minutes: {minutes}\n",
+        "deploy.yml": "on: push\nconcurrency: prod-${{ github.ref }}",
+    }
+
+    problems = found(tmp_path, workflows, f"workflow_name,workflow_schedule,overlap\nload,{row}")
+
+    assert [(problem.line, words in problem.what) for problem in problems] == ([(1, True)] if words else [])
+
+
+@pytest.mark.parametrize(
+    ("branch", "ref", "lines"), [("main", "", []), ("live", "", [3]), ("live", "live", [])]
+)
+def test_ignored_branches_matter_only_where_they_name_another_branch(tmp_path, branch, ref, lines):
+    text = f"on:\n  workflow_dispatch:\n    branches: [{branch}]\n"
+
+    problems = found(tmp_path, text, f"workflow_name,workflow_schedule,ref\nload,0 * * * *,{ref}")
+
+    assert [problem.line for problem in problems] == lines
 
 
 @pytest.mark.parametrize(
@@ -151,12 +210,3 @@ def test_the_rate_budget(tmp_path, crons, expected):
 
     for problem, words in zip(check_budget([reading], 80, NOW), expected, strict=True):
         assert words in problem.what
-
-
-@pytest.mark.parametrize(
-    ("second", "warnings"), [("0 6 * * *,full=1", 1), ("1 6 * * *,full=1", 0), ("0 6 * * *,", 0)]
-)
-def test_rows_that_want_different_runs_at_one_instant(tmp_path, second, warnings):
-    reading = read(tmp_path, f"workflow_name,workflow_schedule,inputs\nload,0 * * * *,\nload,{second}")
-
-    assert len(list(check_shared_instants(reading, NOW))) == warnings

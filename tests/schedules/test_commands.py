@@ -5,7 +5,7 @@ from threading import Thread
 import pytest
 
 from tests.health import webhook
-from tests.schedules.repos import DISPATCHABLE, HEADER, SEED, fsc, make_repo, planned, write
+from tests.schedules.repos import DISPATCHABLE, HEADER, NEW_CSV, SEED, fsc, git, make_repo, planned, write
 
 MIXED = HEADER + 'good,"0 */12 * * *"\nbad,"8 38 * * *"\n'
 
@@ -40,6 +40,40 @@ def test_check_in_a_checkout_compares_the_workflow_files(tmp_path, arguments):
     result = fsc(tmp_path, "check", *arguments)
 
     assert (result.returncode, result.stdout.partition(" ")[0]) == (1, f"{SEED}:2:")
+
+
+def test_check_fails_on_a_csv_that_git_ignores_until_it_is_added(tmp_path):
+    write(make_repo(tmp_path, HEADER + "load,0 * * * *", {"load.yml": DISPATCHABLE}) / ".gitignore", "*.csv")
+    git(tmp_path, "init")
+
+    before = fsc(tmp_path, "check")
+    git(tmp_path, "add", "--force", SEED)
+
+    assert (before.returncode, "Git ignores this file" in before.stdout) == (1, True)
+    assert fsc(tmp_path, "check").returncode == 0
+
+
+def test_check_fails_on_a_second_csv_whose_rows_would_never_run(tmp_path):
+    write(make_repo(tmp_path, HEADER, {"load.yml": DISPATCHABLE}) / NEW_CSV, HEADER + "load,0 * * * *")
+
+    assert fsc(tmp_path, "check").stdout.startswith(f"{NEW_CSV}:1: This file's rows do not run")
+
+
+@pytest.mark.parametrize("csv", [HEADER, None], ids=["with a CSV", "before migrating"])
+def test_check_counts_the_workflows_that_are_still_on_githubs_cron(tmp_path, csv):
+    nightly = "on:\n  schedule:\n    - cron: 0 1 * * *\n    - cron: 0 2 * * *\n"
+    make_repo(tmp_path, csv, {"a.yml": nightly, "b.yml": nightly, "c.yml": DISPATCHABLE})
+
+    assert "Still on GitHub's cron: 2 workflows" in fsc(tmp_path, "check").stdout
+
+
+def test_errors_come_first_and_a_repeated_warning_is_said_once(tmp_path):
+    write(tmp_path / "a.csv", HEADER + "a,*/70 * * * *\nb,*/70 1 * * *\nc,*/70 2 * * *\nd,TODO")
+
+    lines = fsc(tmp_path, "check", "a.csv").stdout.splitlines()
+
+    assert [line[:8] for line in lines[:2]] == ["a.csv:5:", "a.csv:2:"]
+    assert lines[2:] == ["  2 more like it: a.csv:3, a.csv:4", "3 schedules in 1 file: 1 error, 3 warnings."]
 
 
 def test_a_stray_csv_in_a_checkout_is_read_alone(tmp_path):

@@ -5,7 +5,7 @@ BIN = .venv/bin
 READY = .venv/installed
 OLDEST_DBT = .venv/oldest-dbt
 
-.PHONY: oldest-dbt dev test lint bench lock
+.PHONY: actionlint oldest-dbt dev test lint bench lock
 
 dev: $(READY)
 	@exec $(BIN)/fsc dev $(ARGS)
@@ -36,6 +36,11 @@ $(OLDEST_DBT)/installed: tests/dbt_package/oldest-dbt.txt
 	python3.11 -m venv $(OLDEST_DBT)
 	$(OLDEST_DBT)/bin/pip install --quiet --disable-pip-version-check --no-deps -r $<
 	@touch $@
+
+# The workflows that `fsc migrate` edits are held to actionlint, which conda-forge builds.
+actionlint:
+	@command -v actionlint >/dev/null || test -x .venv/tools/bin/actionlint || \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/tools" --channel conda-forge actionlint
 
 $(READY): requirements.txt pyproject.toml
 	@test -n "$(PYTHON)" || { echo "Python 3.11, 3.12 or 3.13 is needed."; exit 1; }

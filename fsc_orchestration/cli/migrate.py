@@ -10,8 +10,9 @@ import typer
 from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
 from fsc_orchestration.cli.problems import print_problems
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.migrate.model import Migration, Urgency
-from fsc_orchestration.migrate.plan import UNKNOWN_OWNER, plan_migration
+from fsc_orchestration.migrate.dbt_edit import ViewsPackage
+from fsc_orchestration.migrate.model import UNKNOWN_OWNER, Migration, Urgency
+from fsc_orchestration.migrate.plan import plan_migration
 from fsc_orchestration.migrate.snowflake_tasks import SUSPEND_FILE
 from fsc_orchestration.text import count_of
 from fsc_orchestration.times import utc_now
@@ -34,6 +35,12 @@ def migrate(
     owner: Annotated[
         str | None, typer.Option("--owner", help="The owner on GitHub of checkouts that have no origin.")
     ] = None,
+    views: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL#REVISION", help="Also move the gha_task views to the fsc_views package there."
+        ),
+    ] = None,
     diff: Annotated[
         bool | None,
         typer.Option("--diff/--no-diff", help="Show the diff.", show_default="only without --write"),
@@ -43,7 +50,8 @@ def migrate(
     """Move GitHub crons and Snowflake tasks into the CSV. Without --write it only shows what it would do."""
     if owner is not None and not re.fullmatch(r"[\w-]+", owner, re.ASCII):
         raise UserError("--owner is a user or an organisation on GitHub, such as acme.")
-    migration = plan_migration(folder, export=tasks, owner=owner, now=utc_now())
+    package = None if views is None else ViewsPackage.parse(views)
+    migration = plan_migration(folder, export=tasks, owner=owner, now=utc_now(), views=package)
     for change in migration.changes if write else ():
         change.write()
     rows = _rows(migration)

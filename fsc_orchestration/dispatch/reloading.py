@@ -55,9 +55,17 @@ def reload(
         problems = {repo: found for repo, found in stored.items() if repo in repos}
         for repo, reading in readings.items():
             problems[repo] = (*reading.problems, *(found for found in order_problems if found.repo == repo))
+            if not reading.exists and _is_paused(db, [key for key in wanted if key.repo == repo], now):
+                # A rollback pauses the repo and then reverts the commit that brought its CSV.
+                problems[repo] = tuple(replace(found, severity="warning") for found in problems[repo])
         if problems != stored:
             facts.PROBLEMS.set(db, problems)
         _start_planning(db, now)
+
+
+def _is_paused(db: Connection, keys: Collection[Key], now: datetime) -> bool:
+    held = pauses.read(db)
+    return bool(keys) and all(held.holding(key, now) for key in keys)
 
 
 def known_schedules(ledger: Ledger, config: Config) -> dict[Key, Entry]:

@@ -109,6 +109,7 @@ def read_text(file: Path) -> str | None:
         raise UserError(f"{file}:{mistake.line}: {mistake}") from None
 
 
+UNKNOWN_OWNER = "OWNER_UNKNOWN"
 RETIRED = "dbt_test_tasks"
 """It checks that the Snowflake tasks fire, so it would turn red once they stop."""
 

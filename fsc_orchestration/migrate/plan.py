@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from fsc_orchestration.config import Repo, load_config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.migrate.model import Migration, Urgency, read_text
+from fsc_orchestration.migrate.dbt_edit import ViewsPackage
+from fsc_orchestration.migrate.model import UNKNOWN_OWNER, Migration, Urgency, read_text
 from fsc_orchestration.migrate.repo_plan import csv_path, migrate_repo
 from fsc_orchestration.migrate.snowflake_tasks import (
     Task,
@@ -28,12 +29,12 @@ from fsc_orchestration.schedules.loader import (
 )
 from fsc_orchestration.schedules.model import Mistake
 
-UNKNOWN_OWNER = "OWNER_UNKNOWN"
-
 _PLAIN_NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
-def plan_migration(folder: Path, *, export: Path | None, owner: str | None, now: datetime) -> Migration:
+def plan_migration(
+    folder: Path, *, export: Path | None, owner: str | None, now: datetime, views: ViewsPackage | None = None
+) -> Migration:
     """Work out every change. Nothing is written."""
     roots = _roots(folder)
     settings = folder / "fsc.toml"
@@ -45,7 +46,7 @@ def plan_migration(folder: Path, *, export: Path | None, owner: str | None, now:
         by_repo[task.repo.lower()].append(task)
     migration, to_suspend, scheduled = Migration(), [], []
     for root, repo in _identify(roots, listed, tasks, owner).items():
-        own, needless = migrate_repo(repo, root, by_repo.pop(repo.name.lower(), []), export, now)
+        own, needless = migrate_repo(repo, root, by_repo.pop(repo.name.lower(), []), export, views, now)
         migration.include(own)
         to_suspend += needless
         seed = root / csv_path(repo, root)

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from fsc_orchestration.config import Repo
 from fsc_orchestration.migrate.csv_edit import EditableCsv
-from fsc_orchestration.migrate.dbt_edit import rebuild_seed_each_time
+from fsc_orchestration.migrate.dbt_edit import ViewsPackage, move_views, rebuild_seed_each_time
 from fsc_orchestration.migrate.github_crons import Move, plan_move
 from fsc_orchestration.migrate.model import RETIRED, Checkout, Migration, Urgency, read_text, stem
 from fsc_orchestration.migrate.snowflake_tasks import Task, move_tasks, task_creators, with_retirement_note
@@ -37,7 +37,7 @@ def csv_path(repo: Repo, root: Path) -> str:
 
 
 def migrate_repo(
-    repo: Repo, root: Path, tasks: Sequence[Task], export: Path, now: datetime
+    repo: Repo, root: Path, tasks: Sequence[Task], export: Path, views: ViewsPackage | None, now: datetime
 ) -> tuple[Migration, list[Task]]:
     """Return the repo's migration, and the tasks that it makes needless."""
     files, path = FolderFiles(root), csv_path(repo, root)
@@ -64,6 +64,7 @@ def migrate_repo(
             if old and checkout.csv.new_columns():
                 rebuild_seed_each_time(checkout, path)
             checkout.edited |= {path: new, **workflow_files}
+        move_views(checkout, texts, views)
     except Mistake as why:
         return _refused(repo, root, path, why), []
     for own, text in checkout.edited.items():
@@ -133,8 +134,8 @@ def _unignored(root: Path, path: str) -> Iterator[tuple[str, str]]:
     """Return the .gitignore files that let git see the CSV, and nothing else that it ignored."""
     csv = PurePosixPath(path)
     steps = [*reversed(csv.parents[:-1]), csv]
-    ignored = ignored_by_git(root, [str(step) for step in steps])
-    for step in steps if str(csv) in ignored else ():
+    ignored = ignored_by_git(root, [str(step) for step in steps], even_if_tracked=True)
+    for step in steps if ignored_by_git(root, [path]) else ():
         if str(step) in ignored:
             # The nearest .gitignore outranks all others. Git does not look inside a folder that it ignores.
             file = (step.parent / ".gitignore").as_posix()

@@ -1,5 +1,6 @@
 """Small edits to a YAML file that keep every other byte. Each is read back, and refused if it did more."""
 
+import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -69,6 +70,26 @@ def with_entries(text: str, entries: Entries) -> str:
     raise _too_intricate(key.line)
 
 
+def with_item(text: str, name: str, item: dict[str, str]) -> str:
+    """Add a map to the end of a top-level list."""
+    root = parse_yaml(text)
+    items = root[name]
+    if items.kind == "list" and not items.flow:
+        dash = text.rindex("-", 0, items.children[-1].start)
+        indent, end = " " * (dash - line_start(text, dash)), _end_of_line(text, items.end)
+        first, *others = (f"{key}: {json.dumps(value)}" for key, value in item.items())
+        lines = [text[:end], f"{indent}- {first}", *(f"{indent}  {line}" for line in others)]
+        edited = line_end(text).join(lines) + text[end:]
+        with suppress(Mistake):
+            if _plain(parse_yaml(edited)) == _plain(root) | {name: [*_plain(items), item]}:
+                return edited
+    raise _too_intricate(items.line)
+
+
+def _end_of_line(text: str, at: int) -> int:
+    return match.start() if (match := _LINE_END.search(text, at)) else len(text)
+
+
 def _inserted(text: str, holder: Node, key: Node, node: Node, entries: Entries) -> str:
     def column(own: Node) -> int:
         return own.start - line_start(text, own.start)
@@ -77,8 +98,7 @@ def _inserted(text: str, holder: Node, key: Node, node: Node, entries: Entries) 
         return f"{text[: node.start + 1]}{_flow(entries)}, {text[node.start + 1 :]}"
     if holder.flow:
         return f"{text[: key.end]}: {{{_flow(entries)}}}{text[max(node.end, key.end) :]}"
-    rest_of_line = _LINE_END.search(text, node.end)
-    end = rest_of_line.start() if rest_of_line else len(text)
+    end = _end_of_line(text, node.end)
     if node.children:
         head, indent = text[:end], column(node.children[0])
     else:  # Drop the `{}` or the `null`.

@@ -218,19 +218,17 @@ class _WorkflowNames:
 def read_repo(repo: Repo, files: RepoFiles) -> LoadedCsv:
     """Read a repo's CSV. Bad content becomes Problems; only an outage of `files` raises."""
     paths = (repo.schedules,) if repo.schedules else SEED_PATHS
-    path = paths[0]
-    try:
-        for path in paths:
+    for path in paths:
+        try:
             if (content := files.read(path)) is not None:
                 return read_csv(repo, path, as_text(content, MAX_CSV_BYTES), workflow_files(files))
-        path = paths[0]
-        raise Mistake(
-            f"There is no {' or '.join(paths)}.",
-            "Restore it, or check this repo's `path` and `schedules` in fsc.toml. "
-            "A repo that was rolled back, or is not migrated yet, can be left out of fsc.toml.",
-        )
-    except Mistake as mistake:
-        return LoadedCsv(file=path, problems=(mistake.at(path, repo.name),), complete=False)
+        except Mistake as mistake:
+            return LoadedCsv(file=path, problems=(mistake.at(path, repo.name),), complete=False)
+    missing = Mistake(
+        f"There is no {' or '.join(paths)}.",
+        "Check the repo's `path` and `schedules` in fsc.toml, or take it out if it was rolled back.",
+    )
+    return LoadedCsv(file=paths[0], problems=(missing.at(paths[0], repo.name),), complete=False, exists=False)
 
 
 def read_csv(repo: Repo, path: str, text: str, workflow_names: Iterable[str]) -> LoadedCsv:

@@ -93,6 +93,7 @@ class LoadedCsv(Struct, frozen=True, kw_only=True):
     """Workflows with a row that could not be read. Their last good version keeps running."""
     complete: bool = True
     """False when the file, or a row's name, could not be read: a workflow's absence then proves nothing."""
+    exists: bool = True
 
 
 _LONGEST_QUOTE = 80

@@ -59,9 +59,10 @@ def from_here(file: Path) -> str:
     return os.path.normpath(file.absolute()).removeprefix(f"{Path.cwd()}{os.sep}")
 
 
-def ignored_by_git(root: Path, paths: Collection[str]) -> set[str]:
+def ignored_by_git(root: Path, paths: Collection[str], *, even_if_tracked: bool = False) -> set[str]:
     """Return the paths that `git add -A` would pass over. Outside a repository there are none."""
-    return set(git(root, "check-ignore", "-z", "--stdin", feed="\0".join(paths)).split("\0")) - {""}
+    options = ["-z", "--stdin", "--no-index" if even_if_tracked else "--index"]
+    return set(git(root, "check-ignore", *options, feed="\0".join(paths)).split("\0")) - {""}
 
 
 def git(root: Path, *arguments: str, feed: str = "") -> str:

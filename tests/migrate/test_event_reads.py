@@ -278,7 +278,9 @@ def test_a_workflow_in_another_repo_is_named_as_unsearched(tmp_path):
 def actionlint():
     places = os.pathsep.join([str(Path(__file__).parents[2] / ".venv/tools/bin"), os.environ["PATH"]])
     if not (program := shutil.which("actionlint", path=places)):
-        pytest.skip("actionlint is not installed. Put it on the PATH, or run `make actionlint`.")
+        pytest.skip(
+            "actionlint is not installed. Put it on the PATH, or run `make actionlint` with micromamba."
+        )
 
     def findings(root):
         command = [program, "-format", "{{json .}}", "-shellcheck=", "-pyflakes="]

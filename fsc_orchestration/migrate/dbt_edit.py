@@ -101,7 +101,7 @@ def move_views(checkout: Checkout, texts: Mapping[str, str], package: ViewsPacka
     for project_file, models in by_project.items():
         if package is None:
             what = "This repo's gha_task views read the Snowflake tasks, and will go stale once those stop."
-            fix = f"Add --views URL#REVISION to install {_VIEWS} and change their macros' prefix to `{_VIEWS}.`."
+            fix = f"Add --views URL#REVISION to install {_VIEWS} and make that their macros' prefix."
             checkout.report(models[0], Mistake(what, fix), Urgency.NOTE)
             continue
         try:

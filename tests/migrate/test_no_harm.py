@@ -73,7 +73,8 @@ def test_a_fleet_is_migrated_cloned_seeded_checked_and_rolled_back_without_harm(
         db.sql("create schema github_actions; create table github_actions.workflows as select 'kept' as name")
     with duckdb.connect(seeded) as db:
         db.sql(
-            f"create schema github_actions; create table github_actions.workflows as from '{work / 'seeded' / SEED}'"
+            "create schema github_actions;"
+            "create table github_actions.workflows (workflow_name text, workflow_schedule text)"
         )
     names = [folder.name for folder in work.iterdir() if folder.is_dir()]
     for name in names:

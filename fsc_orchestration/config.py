@@ -20,6 +20,7 @@ from fsc_orchestration.times import parse_duration
 MAX_CONFIG_BYTES = 5_000_000
 _REPO_NAME = re.compile(r"[\w-][\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
 _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_HOST = re.compile(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", re.ASCII)
 _UNKNOWN_KEY = re.compile(r"Object contains unknown field `(.*?)`(?: - at `(.*)`)?", re.DOTALL)
 _DURATION_KEYS = {"max_late", "timeout", "remind_every", "dagster", "ledger"}
 _PATH_KEYS = {"path", "ca_bundle", "profiles_dir", "home"}
@@ -113,6 +114,15 @@ class LedgerSettings(_Table, frozen=True):
     """The state folder, unless FSC_HOME names one."""
 
 
+class UiSettings(_Table, frozen=True):
+    hosts: tuple[str, ...] = ()
+    """Further addresses at which people open the UI, such as a proxy's."""
+
+    def __post_init__(self) -> None:
+        if not all(map(_HOST.fullmatch, self.hosts)):
+            raise ValueError('each of hosts is a name with an optional port, as in "fsc.example.com:8443"')
+
+
 class _File(_Table, frozen=True):
     repo: tuple[Repo, ...] = ()
     defaults: Policy = Policy()
@@ -121,6 +131,7 @@ class _File(_Table, frozen=True):
     ledger: LedgerSettings = LedgerSettings()
     retention: Retention = Retention()
     warehouse: WarehouseSettings = WarehouseSettings()
+    ui: UiSettings = UiSettings()
 
 
 @dataclass(frozen=True)
@@ -134,6 +145,7 @@ class Config:
     alerts: AlertSettings = field(default_factory=AlertSettings)
     retention: Retention = field(default_factory=Retention)
     warehouse: WarehouseSettings = field(default_factory=WarehouseSettings)
+    ui: UiSettings = field(default_factory=UiSettings)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Holds secrets: never print or store it."""
 
@@ -205,6 +217,7 @@ def load_config(file: Path, env: Mapping[str, str] = os.environ) -> Config:
         alerts=settings.alerts,
         retention=settings.retention,
         warehouse=settings.warehouse,
+        ui=settings.ui,
         env=dict(env),
     )
 
@@ -227,6 +240,7 @@ def _hint(key: str) -> str:
         "[ledger]": LedgerSettings,
         "[retention]": Retention,
         "[warehouse]": WarehouseSettings,
+        "[ui]": UiSettings,
     }
     hints = {name: "[[repo]]" if name == "repo" else f"[{name}]" for name in _File.__struct_fields__}
     for heading, table in homes.items():

@@ -1,6 +1,7 @@
-"""Throwaway PostgreSQL and Redis servers on loopback."""
+"""Throwaway PostgreSQL and Redis servers on loopback, and a proxy whose connections can go silent."""
 
 import os
+import select
 import shutil
 import signal
 import socket
@@ -10,6 +11,8 @@ from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event, Thread
+from urllib.parse import urlsplit
 
 import psycopg2
 import pytest
@@ -79,6 +82,48 @@ def postgres():
             yield server
         finally:
             server.stop()
+
+
+class Proxy:
+    """Forwards TCP to the server of a URL. Its own `url` is that one, by way of the proxy."""
+
+    def __init__(self, url):
+        self._target = urlsplit(url).port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = url.replace(f":{self._target}/", f":{self._listener.getsockname()[1]}/")
+        self._silenced, self._closed = Event(), Event()
+
+    def __enter__(self):
+        self._accepting = Thread(target=self._accept, daemon=True)
+        self._accepting.start()
+        return self
+
+    def __exit__(self, *error):
+        self._closed.set()
+        self._accepting.join()
+        self._listener.close()
+
+    def go_silent(self):
+        """Forward nothing more on the open connections, and close neither end. New ones work."""
+        silenced, self._silenced = self._silenced, Event()
+        silenced.set()
+
+    def _accept(self):
+        while not self._closed.is_set():
+            if select.select([self._listener], [], [], 0.1)[0]:
+                client, _ = self._listener.accept()
+                Thread(target=self._forward, args=(client, self._silenced), daemon=True).start()
+
+    def _forward(self, client, silenced):
+        with suppress(OSError), client, socket.create_connection(("127.0.0.1", self._target)) as server:
+            other_end = {client: server, server: client}
+            while not self._closed.is_set():
+                for end in select.select(list(other_end), [], [], 1)[0]:
+                    if silenced.is_set():
+                        self._closed.wait()
+                    if not (data := end.recv(65_536)):
+                        return
+                    other_end[end].sendall(data)
 
 
 class Redis:

@@ -17,8 +17,9 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.credentials import Missing, read_credentials
 from fsc_orchestration.health.delivery import routing_gaps
 from fsc_orchestration.ledger.address import leave_address
-from fsc_orchestration.ledger.database import open_ledger
+from fsc_orchestration.ledger.database import LedgerError, open_ledger
 from fsc_orchestration.ledger.pauses import check_start_variable
+from fsc_orchestration.serve.watchdog import alert_on_failed_start
 
 LOOPBACK = "127.0.0.1"
 Port = Annotated[int, typer.Option(min=1, max=65_535, help="The UI's port.")]
@@ -39,7 +40,12 @@ def serve(
     """Run in production. As `dev`, but it never falls back to the demo."""
     if find_config() is None:
         raise UserError("There is no fsc.toml here. Write one, or set FSC_CONFIG.")
-    _start(config_or_demo(), host, port, ["--read-only"] if read_only else [])
+    config = config_or_demo()
+    try:
+        _start(config, host, port, ["--read-only"] if read_only else [])
+    except LedgerError as error:
+        alert_on_failed_start(config, error)
+        raise
 
 
 def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn:
@@ -59,7 +65,7 @@ def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn
     )
     # Our own dbt is found even when this environment has not been activated.
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
-    command = ["-P", "-m", "fsc_orchestration.serve", "--host", host, "--port", str(port), *options]
+    command = ["-P", "-m", "fsc_orchestration.serve", host, str(port), *options]
     os.execve(sys.executable, [sys.executable, *command], os.environ | _NO_TELEMETRY | {"PATH": path})
 
 

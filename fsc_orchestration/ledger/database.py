@@ -1,6 +1,7 @@
 """Opening the ledger, and its transactions and locks."""
 
 import re
+import selectors
 import threading
 import zlib
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger.upgrade import is_current, upgrade
 
 LOCK_WAIT_SECONDS = 5
+SILENT_AFTER_SECONDS = 20
 # The rest of such a password would be taken for the host, which is looked up and shown in errors.
 _STRAY_AT = re.compile(r"[^/]*//[^:/]*:[^@]*@.*@")
 
@@ -66,10 +68,10 @@ class Ledger:
             if self._file:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                # The last setting frees the lock if its holder's machine vanishes.
+                # The last setting frees the lock if its holder vanishes, or its connection goes silent.
                 db.exec_driver_sql(
                     f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s';"
-                    " SET LOCAL idle_in_transaction_session_timeout = '60s';"
+                    " SET LOCAL idle_in_transaction_session_timeout = '30s';"
                     f" SELECT pg_advisory_xact_lock({_lock_number('write')})"
                 )
             yield db
@@ -93,6 +95,8 @@ class Ledger:
                 lock.release()
         else:
             with self.read() as db:
+                # As long as a tick may last. A holder whose connection went silent would keep it for ever.
+                db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
                 yield bool(db.scalar(select(func.pg_try_advisory_xact_lock(_lock_number(job)))))
 
     def close(self) -> None:
@@ -116,6 +120,25 @@ class Ledger:
 
 def open_ledger(config: Config) -> Ledger:
     return Ledger(postgres_url(config) or sqlite_file(config))
+
+
+def time_out_silent_connections() -> None:
+    """From now on, give up on any PostgreSQL connection of this process that owes an answer for too long.
+
+    TCP's own timeouts miss a proxy that acknowledges what it no longer forwards. This also cuts a slow
+    statement, so it is not for a process that migrates, copies or exports the ledger.
+    """
+    from psycopg2 import OperationalError, extensions  # type: ignore[import-untyped]
+
+    def wait(connection: Any) -> None:
+        events = {extensions.POLL_READ: selectors.EVENT_READ, extensions.POLL_WRITE: selectors.EVENT_WRITE}
+        while (state := connection.poll()) != extensions.POLL_OK:
+            with selectors.PollSelector() as selector:
+                selector.register(connection, events[state])
+                if not selector.select(SILENT_AFTER_SECONDS):
+                    raise OperationalError(f"it has not answered for {SILENT_AFTER_SECONDS} s")
+
+    extensions.set_wait_callback(wait)
 
 
 def sqlite_file(config: Config) -> Path:

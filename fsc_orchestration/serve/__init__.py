@@ -1,1 +1,1 @@
-"""Running Dagster for `fsc dev` and `fsc serve`: two code servers, the webserver and the daemon."""
+"""What `fsc dev` and `fsc serve` run: Dagster's processes under a supervisor, and a watchdog beside them."""

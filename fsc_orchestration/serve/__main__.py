@@ -1,7 +1,7 @@
-"""Entry point. Its arguments are the webserver's: `--host`, `--port` and `--read-only`."""
+"""`python -m fsc_orchestration.serve HOST PORT [--read-only]`, which `fsc dev` and `fsc serve` turn into."""
 
 import sys
 
-from fsc_orchestration.serve.processes import host
+from fsc_orchestration.serve.processes import serve
 
-host(sys.argv[1:])
+serve(sys.argv[1], int(sys.argv[2]), read_only="--read-only" in sys.argv)

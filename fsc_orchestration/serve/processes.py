@@ -1,44 +1,123 @@
-"""The four processes, and the order in which they come up."""
+"""The processes of `fsc serve`, and the order in which they come up."""
 
+import gc
 import json
 import math
+import multiprocessing
+import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
+from threading import Thread
+
+import uvicorn
 
 from fsc_orchestration.defs import runtime
-from fsc_orchestration.defs.internals.processes import run_code_server, run_daemon, run_webserver
+from fsc_orchestration.defs.internals import processes as dagster
+from fsc_orchestration.ledger.database import time_out_silent_connections
 from fsc_orchestration.serve.dagster_home import make_dagster_home
-from fsc_orchestration.serve.supervisor import supervise
+from fsc_orchestration.serve.supervisor import HUNG, HUNG_AFTER_SECONDS, Supervisor, say
+from fsc_orchestration.serve.ui_guard import UiGuard
+from fsc_orchestration.serve.watchdog import SLOWEST_START_SECONDS, Watchdog
 
 # How long the others wait for each location. A slow manifest must not hold up dispatching.
 _LOCATIONS = {"scheduler": math.inf, "dbt": 10}
+_CHECK_EVERY_SECONDS = 5
+_CLOCK_STEP_SECONDS = 20
+# At Python's default, a tick's objects grow old, and set off full collections that stop every thread.
+_OBJECTS_BETWEEN_COLLECTIONS = 30_000
 
 
-def host(webserver_options: Sequence[str]) -> None:
+def serve(host: str, port: int, *, read_only: bool) -> None:
     make_dagster_home(runtime.settings())
-    # Only this user can open the folder, so only this user can reach the code servers.
+    # Only this user can open the folder, so only this user can reach the code servers' sockets in it.
     folder = Path(tempfile.mkdtemp(prefix="fsc-"))
-    workspace = folder / "workspace.yaml"
-    servers = [{"grpc_server": {"socket": str(folder / name), "location_name": name}} for name in _LOCATIONS]
-    workspace.write_text(json.dumps({"load_from": servers}))
+    watchdog_inbox, to_watchdog = multiprocessing.Pipe(duplex=False)
     mains: dict[str, Callable[[], None]] = {
-        f"{name} code server": partial(
-            run_code_server, f"fsc_orchestration.defs.{name}.definitions", name, folder / name
-        )
-        for name in _LOCATIONS
+        **{f"{name} code server": partial(_code_server, name, folder / name) for name in _LOCATIONS},
+        "daemon": partial(_daemon, folder),
+        "webserver": partial(_webserver, folder, host, port, read_only),
+        "watchdog": partial(_watchdog, watchdog_inbox),
     }
-    mains["daemon"] = partial(_once_loaded, folder, partial(run_daemon, workspace))
-    mains["webserver"] = partial(_once_loaded, folder, partial(run_webserver, workspace, webserver_options))
-    supervise(mains, partial(shutil.rmtree, folder, ignore_errors=True))
+    gc.freeze()  # Or each process's collector would write to the shared pages, and so copy them.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    failures: dict[str, str] = {}
+    with Supervisor(mains, partial(shutil.rmtree, folder, ignore_errors=True)) as supervisor:
+        now = time.time()
+        while True:
+            _keep_workspace_file(folder)
+            supervisor.poll()
+            if supervisor.failures != failures:
+                to_watchdog.send(failures := dict(supervisor.failures))
+            time.sleep(1)
+            before, now = now, time.time()
+            if before - now > _CLOCK_STEP_SECONDS:
+                # Both would do nothing until the clock had caught up with the times that they remember.
+                say("The clock was set back, so the daemon and the scheduler code server start again.")
+                supervisor.restart("daemon")
+                supervisor.restart("scheduler code server")
 
 
-def _once_loaded(folder: Path, main: Callable[[], None]) -> None:
+def _keep_workspace_file(folder: Path) -> None:
+    """Write the file, and write it again if a cleaner of temporary files has taken it or its folder."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.geteuid():
+        raise SystemExit(f"{folder} was removed, and another user has made it anew. Start fsc again.")
+    if not (file := folder / "workspace.yaml").exists():
+        servers = [{"grpc_server": {"socket": str(folder / n), "location_name": n}} for n in _LOCATIONS]
+        file.write_text(json.dumps({"load_from": servers}))
+
+
+def _code_server(location: str, socket: Path) -> None:
+    socket.unlink(missing_ok=True)
+    Thread(target=_exit_when_unreachable, args=(socket,), daemon=True).start()
+    dagster.run_code_server(f"fsc_orchestration.defs.{location}.definitions", location, socket)
+
+
+def _exit_when_unreachable(socket: Path) -> None:
+    """Call the code server as the daemon does. If that fails, exit, and the supervisor starts another."""
+    _wait_for(socket, until=time.monotonic() + SLOWEST_START_SECONDS)
+    try:
+        while True:
+            time.sleep(_CHECK_EVERY_SECONDS)
+            dagster.ping_code_server(socket, HUNG_AFTER_SECONDS)
+    except Exception as error:
+        say(f"The {socket.name} code server cannot be used. {error}")
+        os._exit(HUNG if isinstance(error, TimeoutError) else 1)
+
+
+def _daemon(folder: Path) -> None:
+    _wait_for_locations(folder)
+    dagster.run_daemon(folder / "workspace.yaml")
+
+
+def _webserver(folder: Path, host: str, port: int, read_only: bool) -> None:
+    _wait_for_locations(folder)
+    with dagster.ui_app(folder / "workspace.yaml", read_only=read_only) as app:
+        guarded = UiGuard(app, hosts=runtime.settings().ui.hosts, listening_on=host)
+        uvicorn.run(guarded, host=host, port=port, log_level="warning", lifespan="off")
+
+
+def _watchdog(inbox: Connection) -> None:
+    time_out_silent_connections()
+    watchdog = Watchdog(runtime.settings())
+    failures: dict[str, str] = {}
+    while True:
+        if inbox.poll(_CHECK_EVERY_SECONDS):
+            failures = inbox.recv()
+        watchdog.check(failures)
+
+
+def _wait_for_locations(folder: Path) -> None:
     began = time.monotonic()
-    for name, patience in _LOCATIONS.items():
-        while not (folder / name).exists() and time.monotonic() - began < patience:
-            time.sleep(0.05)
-    main()
+    for name, seconds in _LOCATIONS.items():
+        _wait_for(folder / name, until=began + seconds)
+
+
+def _wait_for(socket: Path, until: float) -> None:
+    while not socket.exists() and time.monotonic() < until:
+        time.sleep(0.05)

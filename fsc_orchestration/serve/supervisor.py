@@ -1,6 +1,5 @@
-"""Keeping a few processes running, and leaving none behind, however we end."""
+"""Keeping a few processes running: restart one that dies or hangs, and leave none behind however we end."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -8,65 +7,135 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from multiprocessing.connection import Connection, wait
+from ctypes import c_bool
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from threading import Thread
+from types import FrameType
+
+HUNG_AFTER_SECONDS = 30
+HUNG = 75
+"""The exit code of a process that found a child of its own hung."""
 
 _GRACE_SECONDS = 3
 _LONGEST_PAUSE_SECONDS = 30
-# At Python's default, a tick's objects grow old, and set off full collections that stop every thread.
-_OBJECTS_BETWEEN_COLLECTIONS = 30_000
 # Forked processes share the memory of what is already imported. On macOS, forking is not safe.
 _PROCESSES = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def supervise(mains: Mapping[str, Callable[[], None]], clean_up: Callable[[], None]) -> None:
-    """Run each function in a process, and again when it dies, until we are asked to stop."""
-    lifeline, held = multiprocessing.Pipe(duplex=False)
-    running: dict[str, tuple[BaseProcess, float]] = {}
-    start_at, pause = dict.fromkeys(mains, 0.0), dict.fromkeys(mains, 1.0)
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.default_int_handler)
-    gc.freeze()  # Or each process's collector would write to the shared pages, and so copy them.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        while True:
-            for name in [name for name, at in start_at.items() if at <= time.monotonic()]:
-                process = _PROCESSES.Process(target=_live, args=(mains[name], lifeline, held, clean_up))
-                process.start()
-                running[name] = process, time.monotonic()
-                del start_at[name]
-            # With a timeout, because a dead process's own children may hold its sentinel open.
-            wait([process.sentinel for process, _ in running.values()], timeout=1)
-            for name, (process, since) in list(running.items()):
-                if not process.is_alive():
-                    _signal_group(running.pop(name)[0], signal.SIGKILL)
-                    was_steady = time.monotonic() - since > 2 * _LONGEST_PAUSE_SECONDS
-                    pause[name] = 1 if was_steady else min(pause[name] * 2, _LONGEST_PAUSE_SECONDS)
-                    start_at[name] = time.monotonic() + pause[name]
-                    print(f"The {name} ended. It starts again in {pause[name]:.0f} s.", file=sys.stderr)
-    except KeyboardInterrupt:
-        pass
-    finally:
+@dataclass
+class _Child:
+    name: str
+    main: Callable[[], None]
+    pulse: c_bool = field(default_factory=lambda: _PROCESSES.RawValue(c_bool))
+    """The process sets it twice a second, and the supervisor clears it."""
+    process: BaseProcess | None = None
+    # Counted in polls and not by a clock, so that a pause of the whole machine is nobody's hang.
+    age: int = 0
+    silent_for: int = 0
+    starts_in: int = 0
+    next_pause: int = 1
+
+
+class Supervisor:
+    """Runs each function in a process of its own. Call `poll` once a second, inside a `with` block."""
+
+    def __init__(self, mains: Mapping[str, Callable[[], None]], clean_up: Callable[[], None]) -> None:
+        self._children = {name: _Child(name, main) for name, main in mains.items()}
+        self._clean_up = clean_up
+        self._lifeline, self._held = multiprocessing.Pipe(duplex=False)
+        self.failures: dict[str, str] = {}
+        """What last went wrong with each process that has not run for a minute since."""
+
+    def __enter__(self) -> "Supervisor":
+        self._handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
+        for number, handler in self._handlers.items():
+            if (number, handler) != (signal.SIGHUP, signal.SIG_IGN):  # That is how nohup asks us to stay.
+                signal.signal(number, _on_stop_signal)
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        _stop([process for process, _ in running.values()])
-        clean_up()
+        if isinstance(error, KeyboardInterrupt):
+            say(f"Stopping, on {error}.")
+        _stop([child.process for child in self._children.values() if child.process])
+        self._clean_up()
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        return isinstance(error, KeyboardInterrupt)
+
+    def poll(self) -> None:
+        for child in self._children.values():
+            if child.process:
+                self._check(child, child.process)
+            elif child.starts_in:
+                child.starts_in -= 1
+            else:
+                self._start(child)
+
+    def restart(self, name: str) -> None:
+        """Replace a process that has not failed."""
+        child = self._children[name]
+        if child.process:
+            _kill(child.process)
+            child.process = None
+
+    def _start(self, child: _Child) -> None:
+        arguments = child.main, child.pulse, self._lifeline, self._held, self._clean_up
+        process = _PROCESSES.Process(target=_run, args=arguments)
+        process.start()
+        child.process, child.age, child.silent_for = process, 0, 0
+        say(f"The {child.name} is process {process.pid}.")
+
+    def _check(self, child: _Child, process: BaseProcess) -> None:
+        child.age += 1
+        child.silent_for = 0 if child.pulse.value else child.silent_for + 1
+        child.pulse.value = False
+        if child.silent_for >= HUNG_AFTER_SECONDS or process.exitcode == HUNG:
+            self._start_again(child, "stopped answering")
+        elif process.exitcode is not None:
+            self._start_again(child, "ended")
+        elif child.age >= 2 * _LONGEST_PAUSE_SECONDS:
+            child.next_pause = 1
+            self.failures.pop(child.name, None)
+
+    def _start_again(self, child: _Child, failure: str) -> None:
+        self.restart(child.name)
+        self.failures[child.name] = failure
+        say(f"The {child.name} {failure}. It starts again in {child.next_pause} s.")
+        child.starts_in = child.next_pause - 1
+        child.next_pause = min(child.next_pause * 2, _LONGEST_PAUSE_SECONDS)
 
 
-def _live(
-    main: Callable[[], None], lifeline: Connection, held: Connection, clean_up: Callable[[], None]
+def say(text: str) -> None:
+    with suppress(OSError):  # Our terminal may be gone, or the log's disk full.
+        print(text, file=sys.stderr, flush=True)
+
+
+def _on_stop_signal(number: int, _frame: FrameType | None) -> None:
+    raise KeyboardInterrupt(signal.Signals(number).name)
+
+
+def _run(
+    main: Callable[[], None],
+    pulse: c_bool,
+    lifeline: Connection,
+    held: Connection,
+    clean_up: Callable[[], None],
 ) -> None:
-    def die_with_the_supervisor() -> None:
-        lifeline.poll(None)
+    def pulse_until_the_supervisor_dies() -> None:
+        while not lifeline.poll(0.5):
+            pulse.value = True
         clean_up()
         os.killpg(0, signal.SIGKILL)
 
     # A group of its own, so that whatever it starts can be ended with it.
     os.setsid()
     held.close()
-    Thread(target=die_with_the_supervisor, daemon=True).start()
+    Thread(target=pulse_until_the_supervisor_dies, daemon=True).start()
     with suppress(KeyboardInterrupt):
         main()
 
@@ -78,9 +147,13 @@ def _stop(processes: list[BaseProcess]) -> None:
     for process in processes:
         process.join(max(0, deadline - time.monotonic()))
     for process in processes:
-        _signal_group(process, signal.SIGKILL)
-        process.kill()
-        process.join()
+        _kill(process)
+
+
+def _kill(process: BaseProcess) -> None:
+    _signal_group(process, signal.SIGKILL)
+    process.kill()
+    process.join()
 
 
 def _signal_group(process: BaseProcess, number: int) -> None:

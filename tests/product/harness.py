@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sysconfig
@@ -12,6 +13,7 @@ from pathlib import Path
 import psutil
 import requests
 
+from fsc_orchestration.testing.github import FakeGitHub
 from tests.servers import free_port
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -25,6 +27,8 @@ _SCHEDULES = """query($in: RepositorySelector!) { schedulesOrError(repositorySel
     ... on Schedules { results { name cronSchedule scheduleState { id status } } } } }"""
 _LOCATIONS = """{ workspaceOrError { ... on Workspace { locationEntries {
     name locationOrLoadError { __typename } } } } }"""
+_TICKS = """query($it: SensorSelector!) { sensorOrError(sensorSelector: $it) { ... on Sensor {
+    sensorState { id ticks(limit: 1, statuses: [SKIPPED]) { timestamp } } } } }"""
 _LAUNCH = """mutation($selector: JobOrPipelineSelector!) { launchRun(executionParams: {selector: $selector}) {
     __typename ... on LaunchRunSuccess { run { id } } ... on Error { message } } }"""
 
@@ -43,6 +47,15 @@ def write_repo(folder, csv, *, name="acme/models", settings=""):
     (folder / "repo/data").mkdir(parents=True, exist_ok=True)
     (folder / "repo" / CSV).write_text(csv)
     (folder / "fsc.toml").write_text(f'[[repo]]\nname = "{name}"\npath = "repo"\n{settings}\n')
+
+
+def fake_github(scripts, repo="acme/models"):
+    """A GitHub with one repo. `scripts` gives each of its workflows the outcome of its runs."""
+    github = FakeGitHub()
+    github.add_repo(repo)
+    for name, script in scripts.items():
+        github.add_workflow(repo, f"{name}.yml", script=script)
+    return github
 
 
 class Product:
@@ -87,12 +100,16 @@ class Product:
             self.process.wait(60)
         self.process.kill()
         with suppress(AssertionError):
-            eventually(lambda: not any(map(_is_alive, family)), seconds=10)
+            eventually(lambda: not any(map(_is_alive, family)), seconds=60)
         survivors = list(filter(_is_alive, family))
         for survivor in survivors:
             with suppress(psutil.NoSuchProcess):
                 survivor.kill()
         return survivors
+
+    def process_of(self, name):
+        """The latest process that has been started as, for instance, the "daemon"."""
+        return psutil.Process(int(re.findall(rf"The {name} is process (\d+)", self.log.read_text())[-1]))
 
     def fsc(self, *arguments, check=True):
         command = [self.executable, *arguments]
@@ -105,7 +122,8 @@ class Product:
         return json.loads(self.fsc("history", *names, "--json").stdout)[::-1]
 
     def graphql(self, query, **variables):
-        reply = requests.post(f"{self.url}/graphql", json={"query": query, "variables": variables}).json()
+        body = {"query": query, "variables": variables}
+        reply = requests.post(f"{self.url}/graphql", json=body, timeout=PATIENCE).json()
         assert "errors" not in reply, reply["errors"]
         return reply["data"]
 
@@ -130,6 +148,24 @@ class Product:
     def schedules(self):
         found = self.graphql(_SCHEDULES, **{"in": selector()})["schedulesOrError"].get("results", [])
         return {each["name"]: each | each["scheduleState"] for each in found}
+
+    def stop_schedule(self, name):
+        """As its switch does."""
+        stop = "mutation($id: String!) { stopRunningSchedule(id: $id) { __typename } }"
+        self.graphql(stop, id=self.schedules()[name]["id"])
+
+    def sensor(self, name):
+        """Its `id`, and in `ticks` the latest that worked. Empty while its location is not loaded."""
+        return self.graphql(_TICKS, it=selector(sensorName=name))["sensorOrError"].get("sensorState", {})
+
+    def wait_for_ticks(self):
+        """Wait until dispatching, following and health have each done a tick that began after this call."""
+        now = time.time()
+
+        def has_ticked(name):
+            return any(tick["timestamp"] > now for tick in self.sensor(name).get("ticks", []))
+
+        eventually(lambda: all(map(has_ticked, ["fsc_dispatch", "fsc_follow", "fsc_health"])))
 
     def launch(self, job, location="scheduler", **selection):
         launched = self.graphql(_LAUNCH, selector=selector(location, jobName=job, **selection))["launchRun"]

@@ -7,6 +7,8 @@ from dagster._core.instance.ref import InstanceRef
 from dagster._core.run_coordinator import QueuedRunCoordinator
 from dagster_shared.serdes import deserialize_value, serialize_value
 
+from fsc_orchestration.ledger.database import SILENT_AFTER_SECONDS, time_out_silent_connections
+
 
 def lasting_instance(reference: InstanceRef) -> DagsterInstance:
     return _open(serialize_value(reference))
@@ -19,7 +21,11 @@ def _open(reference: str) -> DagsterInstance:
 
 def keep_connections(instance: DagsterInstance) -> DagsterInstance:
     """Without this, every query to PostgreSQL opens a connection of its own."""
-    instance.optimize_for_webserver(statement_timeout=30_000, pool_recycle=3_600, max_overflow=20)
+    time_out_silent_connections()
+    # So once one connection has timed out, those that went silent with it are too old to be tried.
+    instance.optimize_for_webserver(
+        statement_timeout=15_000, pool_recycle=SILENT_AFTER_SECONDS, max_overflow=20
+    )
     return instance
 
 

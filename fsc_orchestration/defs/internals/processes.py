@@ -1,50 +1,90 @@
 """Dagster's code server, webserver and daemon, each as a function to call in a process of its own."""
 
 import logging
-import math
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 # Imported once, before the processes fork, so that they start sooner and share the memory.
-import dagster_webserver.cli
 from dagster import DagsterInstance
 from dagster._cli.api import grpc_command
-from dagster._core.errors import DagsterUserCodeProcessError
+from dagster._core.errors import DagsterUserCodeProcessError, DagsterUserCodeUnreachableError
+from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import WorkspaceFileTarget
-from dagster._daemon import controller
-from dagster._grpc import server_watcher
+from dagster._daemon.controller import daemon_controller_from_instance
+from dagster._grpc.client import DagsterGrpcClient
+from dagster._utils.log import configure_loggers
+from dagster_webserver.app import create_app_from_workspace_process_context
+from dagster_webserver.version import __version__
+from starlette.types import ASGIApp
 
 from fsc_orchestration.defs.internals.instance import keep_connections
 from fsc_orchestration.ledger.database import LedgerError
 
-_WATCH_EVERY_SECONDS = 3
+_NEVER_AHEAD_BY_SECONDS = 10
 
 
 def run_code_server(module: str, location: str, socket: Path) -> None:
-    socket.unlink(missing_ok=True)
     target = ["--module-name", module, "--location-name", location, "--empty-working-directory"]
     # Enough workers for every sensor and schedule thread, and for the UI.
     options = ["--socket", str(socket), "--max-workers", "24", "--log-level", "warning"]
     grpc_command.main([*target, *options, "--use-python-environment-entry-point"], standalone_mode=False)
 
 
-def run_webserver(workspace: Path, options: Sequence[str]) -> None:
-    server_watcher.WATCH_INTERVAL = _WATCH_EVERY_SECONDS
-    arguments = ["--workspace", str(workspace), "--dagster-log-level", "warning", *options]
-    dagster_webserver.cli.dagster_webserver.main(arguments, standalone_mode=False)
+def ping_code_server(socket: Path, timeout: int) -> None:
+    """Raises TimeoutError if it hangs, and another error if it is gone."""
+    asked_at = time.monotonic()
+    try:
+        DagsterGrpcClient(socket=str(socket)).get_server_id(timeout)
+    except DagsterUserCodeUnreachableError as error:
+        raise TimeoutError(error) if time.monotonic() - asked_at > timeout - 1 else error from None
 
 
-def run_daemon(workspace: Path) -> None:
-    server_watcher.WATCH_INTERVAL = _WATCH_EVERY_SECONDS
-    # Our code servers announce their changes, so fetching every definition each minute is wasted work.
-    controller.RELOAD_WORKSPACE_INTERVAL = math.inf  # type: ignore[assignment]
+@contextmanager
+def ui_app(workspace: Path, *, read_only: bool) -> Iterator[ASGIApp]:
+    """The app that `dagster-webserver` serves. That command has no way to add middleware."""
+    configure_loggers(log_level="WARNING")
     target = WorkspaceFileTarget(paths=[str(workspace)])
     with (
         keep_connections(DagsterInstance.get()) as instance,
-        controller.daemon_controller_from_instance(instance, target, log_level="warning") as daemon,
+        WorkspaceProcessContext(instance, target, __version__, read_only) as context,
     ):
-        logging.getLogger("dagster.daemon.SensorDaemon").addFilter(_in_one_line)
-        daemon.check_daemon_loop()
+        yield create_app_from_workspace_process_context(context)
+
+
+def run_daemon(workspace: Path) -> None:
+    """As `dagster-daemon run`, which also fetches every definition each minute, in the dispatcher's way.
+
+    That is not needed here: the daemon notices a code server that has reloaded.
+    """
+    target = WorkspaceFileTarget(paths=[str(workspace)])
+    with keep_connections(DagsterInstance.get()) as instance:
+        clear_future_times(instance, time.time())
+        with daemon_controller_from_instance(instance, target, log_level="warning") as daemon:
+            logging.getLogger("dagster.daemon.SensorDaemon").addFilter(_in_one_line)
+            while True:
+                time.sleep(5)
+                daemon.check_daemon_threads()
+
+
+def clear_future_times(instance: DagsterInstance, now: float) -> None:
+    """Undo what a clock that ran ahead has left. Dagster runs no sensor or schedule before its last tick."""
+    states, ahead = instance.all_instigator_state(), now + _NEVER_AHEAD_BY_SECONDS
+
+    def future_fields(record: object) -> dict[str, float]:
+        times = record._asdict().items() if record else ()  # type: ignore[attr-defined]
+        return {name: now for name, at in times if name.endswith("timestamp") and (at or 0) > ahead}
+
+    if not any(future_fields(state.instigator_data) for state in states):
+        return
+    for state in states:
+        for tick in instance.get_ticks(state.instigator_origin_id, state.selector_id, after=ahead):
+            data = tick.tick_data
+            instance.update_tick(tick._replace(tick_data=data._replace(**future_fields(data))))  # type: ignore[arg-type]
+    for state in states:
+        if (stored := state.instigator_data) and (fields := future_fields(stored)):
+            instance.update_instigator_state(state.with_data(stored._replace(**fields)))  # type: ignore[arg-type]
 
 
 def _in_one_line(record: logging.LogRecord) -> bool:

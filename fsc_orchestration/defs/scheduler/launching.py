@@ -16,6 +16,7 @@ from fsc_orchestration.dispatch.handles import UI
 from fsc_orchestration.dispatch.manual import ask_to_cancel, escort, look_once
 from fsc_orchestration.dispatch.planning import record_manual
 from fsc_orchestration.ledger import catalog
+from fsc_orchestration.ledger.database import time_out_silent_connections
 from fsc_orchestration.ledger.records import Slot, State
 from fsc_orchestration.schedules.model import Schedule
 from fsc_orchestration.times import utc_now
@@ -25,6 +26,7 @@ TERMINATED = (DagsterRunStatus.CANCELING, DagsterRunStatus.CANCELED)
 
 def launch(context: OpExecutionContext, schedule: Schedule) -> Output[None]:
     ledger, github = runtime.ledger(), runtime.github()
+    time_out_silent_connections()
     slot = _record(context, schedule)
     try:
         for seen in escort(ledger, github, runtime.config().github, [slot.id], until=_has_ended):

@@ -12,7 +12,7 @@ dev: $(READY)
 
 # More workers than cores: the tests of the whole product mostly wait for the next minute.
 test: $(READY)
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import os
+from random import Random
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -23,9 +24,14 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would skip.")
+    parser.addoption("--shuffle", metavar="SEED", help="Run each file's tests in an order drawn from SEED.")
 
 
-def pytest_collection_modifyitems(items):
+# Before pytest's own hook, which then gathers the tests that share a parametrized fixture.
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if seed := config.getoption("--shuffle"):
+        items.sort(key=lambda item: (item.path, Random(f"{seed} {item.nodeid}").random()))
     # The tests of the whole product take longest, so they start first.
     items.sort(key=lambda item: item.path.parent.name != "product")
 

@@ -1,7 +1,10 @@
-"""Headless Chromium that can reach nothing but loopback."""
+"""Headless Chromium that can reach nothing but loopback, and a page for it that is not ours."""
 
 import shutil
 from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -28,3 +31,16 @@ def browser_page(width=1400, height=800):
         page = it.new_page(viewport={"width": width, "height": height})
         page.set_default_timeout(120_000)
         yield page
+
+
+@contextmanager
+def other_site(folder):
+    """Serve an empty page from a port of its own, and give its address."""
+    folder.mkdir()
+    (folder / "index.html").write_text("<!doctype html><title>Another site</title><body></body>")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()

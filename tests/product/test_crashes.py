@@ -2,35 +2,50 @@
 
 import signal
 from collections import Counter
+from threading import Event
 
 from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
-from tests.product.harness import SCRIPTS, Product, eventually, write_repo
+from tests.product.harness import PATIENCE, SCRIPTS, Product, eventually, write_repo
 from tests.servers import postgres
 
 REPO, COUNT = "acme/models", 30
 
 
-def slow_burst(folder):
-    """Thirty schedules, five at a time, a second each: long enough to be caught in the middle."""
+class HoldingGitHub(FakeGitHub):
+    """From its eighth run on, it holds back its replies to dispatches until `released`."""
+
+    def __init__(self):
+        super().__init__()
+        self.holding, self.released = Event(), Event()
+
+    def handle(self, method, target, *rest):
+        reply = super().handle(method, target, *rest)
+        if target.endswith("/dispatches") and len(self.runs()) >= 8:
+            self.holding.set()
+            self.released.wait(PATIENCE)
+        return reply
+
+
+def held_burst(folder):
+    """Thirty schedules, five at a time."""
     names = [f"job_{number}" for number in range(COUNT)]
     rows = "workflow_name,workflow_schedule\n" + "".join(f"{name},* * * * *\n" for name in names)
     write_repo(folder, rows, settings="[github]\nmax_in_flight = 5")
-    github = FakeGitHub()
+    github = HoldingGitHub()
     github.add_repo(REPO)
-    github.latency = 1.0
     for name in names:
         github.add_workflow(REPO, f"{name}.yml", script=Outcome(duration=1))
     return github
 
 
 def wait_for_mid_burst(github):
-    eventually(lambda: len(github.runs()) > 5)
+    assert github.holding.wait(PATIENCE)
     assert len(github.runs()) < COUNT
 
 
 def settle(product, github):
     """Let the first minute's slots run, stop the later ones, and give every slot."""
-    github.latency = 0
+    github.released.set()
     eventually(lambda: all(slot["run_id"] for slot in product.history()[:COUNT]))
     product.fsc("pause", "*", "--wait")
     return product.history()
@@ -43,7 +58,7 @@ def assert_one_run_per_slot(history, github):
 
 
 def test_sigkill_in_mid_burst_doubles_and_loses_nothing(tmp_path):
-    github = slow_burst(tmp_path)
+    github = held_burst(tmp_path)
     with serve(github) as api_url, Product(tmp_path, api_url).running() as product:
         wait_for_mid_burst(github)
         assert product.stop(signal.SIGKILL) == []
@@ -55,7 +70,7 @@ def test_sigkill_in_mid_burst_doubles_and_loses_nothing(tmp_path):
 
 
 def test_two_schedulers_and_a_database_restart_double_and_lose_nothing(tmp_path):
-    github = slow_burst(tmp_path)
+    github = held_burst(tmp_path)
     with postgres() as server, serve(github) as api_url:
         url = server.new_database()
         old, new = (

@@ -54,7 +54,7 @@ def start_slow_dbt(product):
 def _words(process):
     try:
         return process.cmdline()
-    except psutil.NoSuchProcess:
+    except psutil.Error:
         return []
 
 
@@ -83,13 +83,16 @@ def product(tmp_path_factory):
             yield started
 
 
-def test_the_graph_shows_an_edge_between_repos_and_check_lists_the_cut(product):
+def test_the_graph_has_an_edge_between_repos_and_check_lists_the_cut(product):
     graph = assets(product)
     checked = product.fsc("check", check=False)
 
     assert graph["chain.main.blocks"]["dependencyKeys"] == [{"path": ["prices", "main", "daily"]}]
     assert graph["prices.main.daily"]["dependencyKeys"] == []
     assert "prices.main.daily reads chain.main.blocks, which closes a cycle" in checked.stdout
+
+
+def test_the_ui_leads_from_a_model_to_its_source_in_another_repo(product):
     with browser_page() as page:
         page.goto(f"{product.url}/assets/chain/main/blocks?view=lineage&lineageScope=upstream")
         page.get_by_text("daily", exact=True).first.click()
@@ -136,7 +139,7 @@ def test_a_cancel_stops_dbt(product):
     product.fsc("cancel", "slow")
 
     assert product.history("slow")[-1]["state"] == "cancelled"
-    assert not dbt.is_running()
+    eventually(lambda: not _words(dbt))
 
 
 def test_a_killed_worker_ends_its_slot_and_takes_dbt_with_it(product):

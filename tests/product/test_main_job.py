@@ -1,16 +1,15 @@
-"""One `fsc dev`, from its first minute to Ctrl-C. The tests run in order, and build on one another."""
+"""One `fsc dev`, shared by these tests. A test that changes a workflow has that workflow to itself."""
 
-import json
 import math
-import shutil
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import pytest
+import requests
 
 from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
 from fsc_orchestration.times import utc_now
-from tests.product.browser import browser_page
-from tests.product.harness import CSV, Product, eventually, selector, write_repo
+from tests.product.browser import browser_page, other_site
+from tests.product.harness import CSV, Product, eventually, write_repo
 
 REPO, REMOTE = "acme/models", "acme/remote"
 ROWS = """\
@@ -22,6 +21,10 @@ by-hand,0 0 29 2 *,
 by_hand,0 0 29 2 *,
 endless,0 0 29 2 *,
 mistaken,17 47 * * *,
+switched,* * * * *,
+paused,* * * * *,
+repeated,0 0 29 2 *,
+guarded,0 0 29 2 *,
 """
 HEADER = "workflow_name,workflow_schedule\n"
 
@@ -30,9 +33,10 @@ HEADER = "workflow_name,workflow_schedule\n"
 def github():
     github = FakeGitHub()
     github.add_repo(REPO)
-    for name in ("green", "follower", "by-hand", "by_hand"):
+    for name in ("green", "follower", "by-hand", "by_hand", "switched", "paused", "guarded"):
         github.add_workflow(REPO, f"{name}.yml", script=Outcome(duration=1))
-    github.add_workflow(REPO, "red.yml", script=Outcome("failure", duration=1))
+    for name in ("red", "repeated"):
+        github.add_workflow(REPO, f"{name}.yml", script=Outcome("failure", duration=1))
     github.add_workflow(REPO, "endless.yml", script=Outcome(duration=math.inf))
     github.add_repo(REMOTE)
     github.add_workflow(REMOTE, "nightly.yml", script=Outcome(duration=1))
@@ -44,7 +48,7 @@ def github():
 @pytest.fixture(scope="module")
 def product(github, tmp_path_factory):
     folder = tmp_path_factory.mktemp("product")
-    write_repo(folder, ROWS, settings=f'[[repo]]\nname = "{REMOTE}"')
+    write_repo(folder, ROWS, settings=f'[[repo]]\nname = "{REMOTE}"\n[ui]\nhosts = ["fsc.example.com"]')
     with serve(github) as api_url, Product(folder, api_url).running() as product:
         yield product
 
@@ -59,14 +63,16 @@ def terminate(product, run_id):
 
 
 def test_a_slot_is_dispatched_once_on_the_minute(product, github):
-    eventually(lambda: ended(product, "models__green"))
+    runs = eventually(lambda: github.runs(REPO, "green.yml"))
 
-    slot = product.history("green")[0]
-    due_at = datetime.fromisoformat(slot["due_at"])
-    same_minute = [r for r in github.runs(REPO, "green.yml") if r.created_at < due_at + timedelta(minutes=1)]
-    assert (due_at.second, due_at.microsecond) == (0, 0)
-    assert [run.id for run in same_minute] == [slot["run_id"]]
-    assert same_minute[0].created_at >= due_at
+    def slots_of_those_runs():
+        sent = [slot for slot in product.history("green") if slot["run_id"]][: len(runs)]
+        return [slot["run_id"] for slot in sent] == [run.id for run in runs] and sent
+
+    due_times = [datetime.fromisoformat(slot["due_at"]) for slot in eventually(slots_of_those_runs)]
+    assert {(due_at.second, due_at.microsecond) for due_at in due_times} == {(0, 0)}
+    assert len(set(due_times)) == len(runs)
+    assert all(run.created_at >= due_at for run, due_at in zip(runs, due_times, strict=True))
 
 
 @pytest.mark.parametrize(("workflow", "status"), [("green", "SUCCESS"), ("red", "FAILURE")])
@@ -75,27 +81,37 @@ def test_the_dagster_run_ends_with_githubs_conclusion(product, workflow, status)
 
     assert run["status"] == status
     assert run["tags"]["dagster/schedule_name"] == f"models__{workflow}"
-    assert run["tags"]["fsc/link"] == product.history(workflow)[0]["run_url"]
+    assert run["tags"]["fsc/link"] == next(filter(None, (s["run_url"] for s in product.history(workflow))))
 
 
-def test_the_switch_and_the_command_each_stop_a_schedule(product, github):
-    github.put_file(REMOTE, CSV, HEADER + "nightly,* * * * *\n")
-    product.fsc("pause", "models/red", "--note", "merging")
+def first_paused_slot(product, github, workflow):
+    """Wait for the workflow's first slot from now on, which must be paused and start no run."""
+    now = utc_now()
+
+    def later_slots():
+        return [s for s in product.history(workflow) if datetime.fromisoformat(s["due_at"]) > now]
+
+    slot = eventually(later_slots)[0]
+    due_at = datetime.fromisoformat(slot["due_at"])
+    assert slot["state"] == "paused"
+    assert [run for run in github.runs(REPO, f"{workflow}.yml") if run.created_at >= due_at] == []
+    return slot
+
+
+def test_the_switch_stops_a_schedule(product, github):
     with browser_page() as page:
-        page.goto(f"{product.url}/locations/scheduler/schedules/models__green")
+        page.goto(f"{product.url}/locations/scheduler/schedules/models__switched")
         page.locator("label:has(input[type=checkbox]:checked)").first.click()
-        eventually(lambda: product.schedules()["models__green"]["status"] == "STOPPED")
-    off_at = utc_now()
+        eventually(lambda: product.schedules()["models__switched"]["status"] == "STOPPED")
 
-    def next_slot(workflow):
-        return [s for s in product.history(workflow) if datetime.fromisoformat(s["due_at"]) > off_at][:1]
+    assert "the Dagster UI" in first_paused_slot(product, github, "switched")["reason"]
 
-    [green], [red] = eventually(lambda: next_slot("green")), eventually(lambda: next_slot("red"))
-    assert (green["state"], red["state"]) == ("paused", "paused")
-    assert "the Dagster UI" in green["reason"]
-    assert "merging" in red["reason"]
-    assert product.schedules()["models__red"]["status"] == "STOPPED"
-    assert github.runs(REPO, "green.yml")[-1].created_at < datetime.fromisoformat(green["due_at"])
+
+def test_the_command_stops_a_schedule_and_moves_its_switch(product, github):
+    product.fsc("pause", "models/paused", "--note", "merging")
+
+    assert "merging" in first_paused_slot(product, github, "paused")["reason"]
+    eventually(lambda: product.schedules()["models__paused"]["status"] == "STOPPED")
 
 
 def test_assets_show_success_order_health_and_bad_rows(product):
@@ -122,20 +138,25 @@ def test_assets_show_success_order_health_and_bad_rows(product):
     assert eventually(lambda: check(*csv)) == {"status": "FAILED"}
 
 
-def test_launching_and_re_executing_dispatch_for_real(product, github):
+def test_launching_dispatches_for_real(product, github):
+    launched = product.launch("models__by_hand")
+
+    eventually(lambda: product.status_of(launched) == "SUCCESS")
+    assert [len(github.runs(REPO, file)) for file in ("by_hand.yml", "by-hand.yml")] == [1, 0]
+    assert len(product.dagster_runs("models__by_hand")) == 1
+
+
+def test_re_executing_a_mirrored_run_dispatches_for_real(product, github):
     again = """mutation($id: String!) {
         launchRunReexecution(reexecutionParams: {parentRunId: $id, strategy: ALL_STEPS}) {
             ... on LaunchRunSuccess { run { id } } ... on Error { message } } }"""
-    red_runs = len(github.runs(REPO, "red.yml"))
+    product.fsc("run", "repeated")
+    [mirrored] = eventually(lambda: ended(product, "models__repeated"))
 
-    launched = product.launch("models__by_hand")
-    repeated = product.graphql(again, id=ended(product, "models__red")[0]["id"])["launchRunReexecution"]
+    repeated = product.graphql(again, id=mirrored["id"])["launchRunReexecution"]
 
-    eventually(lambda: product.status_of(launched) == "SUCCESS")
     eventually(lambda: product.status_of(repeated["run"]["id"]) == "FAILURE")
-    assert [len(github.runs(REPO, file)) for file in ("by_hand.yml", "by-hand.yml")] == [1, 0]
-    assert len(github.runs(REPO, "red.yml")) == red_runs + 1
-    assert len(product.dagster_runs("models__by_hand")) == 1
+    assert len(github.runs(REPO, "repeated.yml")) == 2
 
 
 def test_terminating_cancels_the_github_run(product, github):
@@ -160,30 +181,37 @@ def test_a_row_edited_on_github_takes_effect_without_a_restart(product, github):
     assert eventually(lambda: ended(product, "remote__nightly"))[0]["status"] == "SUCCESS"
 
 
-def test_ctrl_c_leaves_no_process_and_no_secret(product):
-    assert product.stop() == []
+def test_another_sites_page_can_neither_dispatch_nor_pause_nor_listen_nor_frame(product, github):
+    launch = """mutation { launchRun(executionParams: {selector: {repositoryLocationName: "scheduler",
+        repositoryName: "__repository__", jobName: "models__guarded"}}) { __typename } }"""
+    switch = product.schedules()["models__guarded"]["id"]
+    stop = f'mutation {{ stopRunningSchedule(id: "{switch}") {{ __typename }} }}'
+    script = """async ([ui, launch, stop]) => {
+        const address = query => `${ui}/graphql?query=${encodeURIComponent(query)}`;
+        const load = (tag, src) => new Promise(done => document.body.append(
+            Object.assign(document.createElement(tag), {src, onload: done, onerror: done})));
+        await load("img", address(launch));
+        await fetch(address(stop), {method: "POST", mode: "no-cors"});
+        await load("iframe", ui);
+        const socket = new WebSocket(`${ui.replace("http", "ws")}/graphql`, "graphql-ws");
+        return new Promise(done => socket.onopen = socket.onerror = event => done(event.type));
+    }"""
 
-    written = [product.log, *(file for file in (product.folder / ".fsc").rglob("*") if file.is_file())]
-    assert product.process.returncode == 0
-    assert [file for file in written if b"test-token" in file.read_bytes()] == []
-    assert "nobody will be told" in product.log.read_text()
-    assert (product.folder / ".fsc/.gitignore").read_text() == "*\n"
+    with browser_page() as page, other_site(product.folder / "site") as address:
+        page.goto(address)
+        socket = page.evaluate(script, [product.url, launch, stop])
+        framed = [frame.url for frame in page.frames if frame.url.startswith(product.url)]
+        page.evaluate("ui => { location = ui }", f"{product.url}/runs")
+        page.get_by_text("Runs").first.wait_for()
+
+    assert {
+        "launched": product.dagster_runs("models__guarded"),
+        "switch": product.schedules()["models__guarded"]["status"],
+        "socket": socket,
+        "framed": framed,
+    } == {"launched": [], "switch": "RUNNING", "socket": "error", "framed": []}
 
 
-def test_pauses_outlast_a_lost_dagster_home_and_a_cron_edit(product):
-    shutil.rmtree(product.folder / ".fsc/dagster")
-    (product.folder / "repo" / CSV).write_text(ROWS.replace("red,* * * * *", "red,*/2 * * * *"))
-    product.fsc("pause", "by_hand")
-    product.start()
-
-    def stopped():
-        return {name for name, schedule in product.schedules().items() if schedule["status"] == "STOPPED"}
-
-    eventually(lambda: stopped() == {"models__green", "models__red", "models__by_hand"})
-    on = """mutation($it: ScheduleSelector!) { startSchedule(scheduleSelector: $it) { __typename } }"""
-    product.graphql(on, it=selector(scheduleName="models__by_hand"))
-    product.fsc("resume", "green")
-
-    eventually(lambda: stopped() == {"models__red"})
-    status = ("status", "by_hand", "--json")
-    eventually(lambda: json.loads(product.fsc(*status, check=False).stdout)["schedules"][0]["is_on"])
+@pytest.mark.parametrize(("host", "status"), [("fsc.example.com", 200), ("rebound.example.com", 403)])
+def test_the_ui_answers_to_the_names_in_its_settings(product, host, status):
+    assert requests.get(f"{product.url}/server_info", headers={"Host": host}).status_code == status

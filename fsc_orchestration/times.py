@@ -3,6 +3,9 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+CLOCKS_MAY_DIFFER_BY = timedelta(minutes=5)
+"""Beyond this, one of two clocks is taken to be wrong."""
+
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 _PART = re.compile(
     r"(\d{1,9}(?:\.\d{1,9})?)\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"

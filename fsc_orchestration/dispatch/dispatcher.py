@@ -9,16 +9,19 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import GitHubSettings
+from fsc_orchestration.dispatch.clock_check import check_clock
+from fsc_orchestration.dispatch.earlier_runs import doubt_unsent_slots, find_earlier_run
 from fsc_orchestration.dispatch.line import PACE_WINDOW, Line, allowance
 from fsc_orchestration.dispatch.planning import record_due
 from fsc_orchestration.dispatch.review import review
+from fsc_orchestration.dispatch.rules import is_early
 from fsc_orchestration.dispatch.sending import SEND_WITHIN, claim, record_answer
 from fsc_orchestration.dispatch.standing import note_denial, share_api_statuses
 from fsc_orchestration.dispatch.warming import warm
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.refusals import blocks_owner
-from fsc_orchestration.github.replies import Answer, Refused, Unknown
-from fsc_orchestration.github.standing import ApiStatus
+from fsc_orchestration.github.replies import Answer, Deferred, Refused, Unknown
+from fsc_orchestration.github.standing import LONG_AGO, ApiStatus
 from fsc_orchestration.github.transport import TIMEOUT_SECONDS
 from fsc_orchestration.ledger import catalog, pauses, slots
 from fsc_orchestration.ledger.catalog import Entry
@@ -34,6 +37,7 @@ _LAST_ANSWERS_SECONDS = 2
 _SLOW_ANSWER = timedelta(seconds=5)
 WARM_AHEAD = timedelta(seconds=3)
 _REVIEW_EVERY = timedelta(seconds=2)
+_CHECK_CLOCK_EVERY = timedelta(seconds=30)
 _LONGEST_NAP = timedelta(seconds=1)
 
 
@@ -58,6 +62,7 @@ class Dispatcher:
         self._slow_repos: set[str] = set()
         self._reviewed: tuple[datetime, int | None] | None = None
         self._warmed_for: datetime | None = None
+        self._checked_at: datetime | None = None
         self._next_due: datetime | None = None
         self._room_at: datetime | None = None
 
@@ -85,6 +90,8 @@ class Dispatcher:
 
     def step(self, *, due_by: datetime | None = None, claiming: bool = True) -> int:
         """Record answers, plan, review and claim in one transaction, then send. It never waits."""
+        if claiming and self._only is None:
+            self._check_what_is_known()
         answered = [future for future in self._in_flight if future.done()]
         try:
             with self._ledger.write() as db:
@@ -102,6 +109,17 @@ class Dispatcher:
             if not slot.is_native:
                 self._in_flight[self._pool.submit(self._send, slot, now + SEND_WITHIN)] = slot
         return len(claimed)
+
+    def _check_what_is_known(self) -> None:
+        now = self._clock()
+        if self._checked_at is None:
+            with self._ledger.write() as db:
+                doubt_unsent_slots(db)
+            self._checked_at = LONG_AGO
+        if abs(now - self._checked_at) > _CHECK_CLOCK_EVERY:
+            self._checked_at = LONG_AGO  # A check that fails is made again at once.
+            check_clock(self._ledger, self._github, now)
+            self._checked_at = now
 
     def _record(self, db: Connection, slot: Slot, answer: Answer, now: datetime) -> None:
         record_answer(db, slot, answer, now)
@@ -168,8 +186,19 @@ class Dispatcher:
 
     def _send(self, slot: Slot, by: datetime) -> Answer:
         request = slot.request
+        if is_early(slot, self._clock()):
+            return Deferred(None, "The clock was set back as it was about to be sent.")
+        if slot.search_from and (
+            found := find_earlier_run(self._ledger, self._github, slot, slot.search_from)
+        ):
+            return found
         return self._github.dispatch(
-            slot.repo, slot.workflow, file=request.file, ref=request.ref, inputs=request.inputs, by=by
+            slot.repo,
+            slot.workflow,
+            file=request.file,
+            ref=request.ref,
+            inputs=request.inputs_at(slot.due_at),
+            by=by,
         )
 
     def _warm(self, now: datetime) -> None:

@@ -7,8 +7,8 @@ from typing import Protocol
 from fsc_orchestration.ledger import catalog, pauses
 from fsc_orchestration.ledger.catalog import Entry
 from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.pauses import UI
 
-UI = "the Dagster UI"
 _JUST_DUE = timedelta(seconds=5)
 
 

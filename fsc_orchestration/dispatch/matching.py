@@ -13,7 +13,7 @@ _MOST_DOUBLINGS = 4
 # How long we go on looking for the run of a dispatch that GitHub accepted.
 LONGEST_LAG = timedelta(hours=1)
 # A run created this soon after a request is that request's. A workflow's requests are kept this far apart.
-_PROMPTLY = timedelta(seconds=10)
+PROMPTLY = timedelta(seconds=10)
 # GitHub's times have whole seconds.
 ROUNDING = timedelta(seconds=1)
 
@@ -40,16 +40,11 @@ def match_runs(
     skew: timedelta,
 ) -> dict[int, Run]:
     """Give each slot, by its id, the earliest run that its request could have made. `taken` have slots."""
-    # Our last run names us too, for when the token has been changed or GitHub will not say whose it is.
-    last = max((run for run in runs if run.id in taken), key=lambda run: run.id, default=None)
-    logins = {name for name in (login, last and last.actor and last.actor.login) if name}
-    free = [
-        r for r in runs if r.event == "workflow_dispatch" and r.id not in taken and _is_us(r.actor, logins)
-    ]
+    free = our_free_runs(runs, taken, login)
     asks = [(at, slot) for slot in unclear for at in {slot.active_since, first_asked(slot)}]
     latest_first = sorted(asks, key=lambda ask: ask[0], reverse=True)
     windows = [
-        *((slot, at, at + _PROMPTLY) for at, slot in latest_first),
+        *((slot, at, at + PROMPTLY) for at, slot in latest_first),
         # Each accepted dispatch is owed a run, and a GitHub that is behind makes them in the order asked.
         *(
             (slot, at, at + LONGEST_LAG)
@@ -61,13 +56,22 @@ def match_runs(
     ]
     found: dict[int, Run] = {}
     for slot, start, end in windows:
-        branch = refs[slot.id].removeprefix("refs/heads/").removeprefix("refs/tags/")
         earliest, latest = (start + skew).replace(microsecond=0) - ROUNDING, end + skew
-        possible = [r for r in free if earliest <= r.created_at <= latest and r.head_branch in {None, branch}]
+        possible = [r for r in free if earliest <= r.created_at <= latest and r.is_on(refs[slot.id])]
         if possible and slot.id not in found:
             found[slot.id] = min(possible, key=lambda run: run.id)
             free.remove(found[slot.id])
     return found
+
+
+def our_free_runs(runs: Sequence[Run], taken: Collection[int], login: str | None) -> list[Run]:
+    """Give the runs that our account dispatched, and that belong to no slot."""
+    # Our last run names us too, for when the token has been changed or GitHub will not say whose it is.
+    last = max((run for run in runs if run.id in taken), key=lambda run: run.id, default=None)
+    logins = {name for name in (login, last and last.actor and last.actor.login) if name}
+    return [
+        r for r in runs if r.event == "workflow_dispatch" and r.id not in taken and _is_us(r.actor, logins)
+    ]
 
 
 def _is_us(actor: Actor | None, logins: set[str]) -> bool:

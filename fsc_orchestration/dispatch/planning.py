@@ -30,7 +30,7 @@ def record_due(db: Connection, entries: Iterable[Entry], now: datetime) -> int:
     """Give every slot up to `now` its row, and return how many that was."""
     known_pauses = pauses.read(db)
     rows: list[Slot] = []
-    planned: dict[Key, dict[str, object]] = {}
+    planned: dict[Key, datetime | None] = {}
     for start, group in groupby(entries, lambda entry: entry.next_due_at):
         if start is None or len(rows) >= MOST_ROWS_AT_ONCE:
             continue
@@ -40,9 +40,9 @@ def record_due(db: Connection, entries: Iterable[Entry], now: datetime) -> int:
             if (room := MOST_ROWS_AT_ONCE - len(rows)) > 0:
                 new, upcoming = _due_slots(schedule, start, now, room, recorded[schedule.key])
                 rows += _judged(new, schedule, known_pauses, upcoming, now)
-                planned[schedule.key] = {"next_due_at": upcoming}
+                planned[schedule.key] = upcoming
     slots.add(db, rows)
-    catalog.set_columns(db, planned)
+    catalog.set_next_due(db, planned, now)
     return len(rows)
 
 
@@ -54,18 +54,26 @@ def record_gap(db: Connection, schedule: Schedule, removed_at: datetime, now: da
         new, start = _due_slots(schedule, start, now, MOST_ROWS_AT_ONCE, recorded)
         new = [replace(slot, row_was_missing=True) for slot in new]
         slots.add(db, _judged(new, schedule, known_pauses, start, now))
+    for upstream in {row.after for row in schedule.triggers if row.after}:
+        for succeeded in slots.newest_in(db, upstream, [State.SUCCEEDED]):
+            ended_at, own = succeeded.ended_at or now, slots.newest(db, schedule.key, 1)
+            # A run that ended just before the row went may have been seen only after.
+            if ended_at > removed_at - _SEEN_WITHIN and not any(slot.due_at >= ended_at for slot in own):
+                _record_after(db, schedule, succeeded, now)
 
 
 def record_followers(db: Connection, succeeded: Slot, now: datetime) -> None:
-    if not succeeded.request.starts_followers:
+    for entry in catalog.followers(db):
+        _record_after(db, entry.schedule, succeeded, now)
+
+
+def _record_after(db: Connection, schedule: Schedule, succeeded: Slot, now: datetime) -> None:
+    if not (succeeded.request.starts_followers and schedule.enabled):
         return
     is_old_news = succeeded.search_from or now - (succeeded.ended_at or now) > _SEEN_WITHIN
-    for entry in catalog.followers(db):
-        schedule = entry.schedule
-        rows = (row for row in schedule.triggers if schedule.enabled and row.after == succeeded.key)
-        for row in {row.work: row for row in rows}.values():
-            slot = replace(_slot(schedule, row, now), cause=Cause.AFTER, asked_by=str(succeeded.key))
-            _record_unscheduled(db, replace(slot, search_from=succeeded.ended_at if is_old_news else None))
+    for row in {row.work: row for row in schedule.triggers if row.after == succeeded.key}.values():
+        slot = replace(_slot(schedule, row, now), cause=Cause.AFTER, asked_by=str(succeeded.key))
+        _record_unscheduled(db, replace(slot, search_from=succeeded.ended_at if is_old_news else None))
 
 
 def record_manual(
@@ -153,7 +161,7 @@ def _judged(
             state = State.TOO_LATE if lapsed(slot, schedule.policy, now) else State.SUPERSEDED
             why = "Its row was missing" if slot.row_was_missing else "The scheduler was down"
             reason = f"{why}, and only the newest missed slot is run."
-            yield replace(slot, missed=late > MISSED_AFTER, state=state, reason=reason)
+            yield replace(slot, missed=True, state=state, reason=reason)
 
 
 def _record_unscheduled(db: Connection, slot: Slot) -> Slot:

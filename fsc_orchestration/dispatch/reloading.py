@@ -238,4 +238,4 @@ def _note_new_version(db: Connection) -> None:
 def _start_planning(db: Connection, now: datetime) -> None:
     unplanned = (entry for entry in catalog.unplanned(db) if entry.schedule.enabled)
     firsts = {entry.key: next_slot(entry.schedule, now) for entry in unplanned}
-    catalog.set_columns(db, {key: {"next_due_at": first} for key, first in firsts.items() if first})
+    catalog.set_next_due(db, {key: first for key, first in firsts.items() if first}, now)

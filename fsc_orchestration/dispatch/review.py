@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import Overlap, Policy
-from fsc_orchestration.dispatch.rules import REPLACED, Situation, decide, pause_on
+from fsc_orchestration.dispatch.rules import REPLACED, Situation, decide, is_early, pause_on
 from fsc_orchestration.ledger import catalog, pauses, slots
 from fsc_orchestration.ledger.catalog import TIMEOUT_WITHOUT_HISTORY
 from fsc_orchestration.ledger.facts import Fact
@@ -23,13 +23,15 @@ def last_look(key: Key) -> Fact[datetime | None]:
 def review(db: Connection, now: datetime, only: Collection[int] | None = None) -> list[Slot]:
     """Close or hold the slots that must not be sent now, and return the others, oldest first."""
     waiting = [slot for slot in slots.in_states(db, [State.WAITING]) if only is None or slot.id in only]
+    waiting = [slot for slot in waiting if not is_early(slot, now)]
     if not waiting:
         return []
     entries = catalog.some(db, {slot.key for slot in waiting})
     known_pauses = pauses.read(db)
     going: dict[Key, list[Slot]] = defaultdict(list)
     for slot in slots.in_states(db, (*IN_DOUBT, *UNDER_WAY)):
-        going[slot.key].append(slot)
+        if not is_early(slot, now):
+            going[slot.key].append(slot)
     latest = {(slot.key, slot.request.work): slot for slot in waiting if slot.cause is not Cause.MANUAL}
 
     ready = []

@@ -8,7 +8,7 @@ from msgspec import Struct
 from fsc_orchestration.config import Overlap, Policy
 from fsc_orchestration.ledger.pauses import Pauses, Switch
 from fsc_orchestration.ledger.records import IN_DOUBT, Cause, Slot, State
-from fsc_orchestration.times import format_duration, format_instant
+from fsc_orchestration.times import CLOCKS_MAY_DIFFER_BY, format_duration, format_instant
 
 REPLACED = "a newer slot"
 """Stands in `cancelled_by` when overlap is replace."""
@@ -76,6 +76,11 @@ def decide(slot: Slot, situation: Situation, now: datetime) -> Verdict:
     if crowded or (slot.not_before and now < slot.not_before):
         return Verdict(State.WAITING, slot.reason)
     return SEND
+
+
+def is_early(slot: Slot, now: datetime) -> bool:
+    """It was recorded while the clock was ahead, and keeps until it is really due."""
+    return slot.cause is Cause.SCHEDULE and slot.due_at - now > CLOCKS_MAY_DIFFER_BY
 
 
 def lapsed(slot: Slot, policy: Policy, now: datetime) -> bool:

@@ -47,6 +47,10 @@ def _consequence(slot: Slot, answer: Answer, now: datetime) -> dict[str, object]
                 "state": State.UNCLEAR,
                 "reason": "GitHub accepted it without naming the run. Looking for it.",
             }
+        case Accepted(sent_earlier_at=datetime() as at):
+            reason = "Its run was on GitHub already, so it was not sent again."
+            link = {"run_id": answer.run_id, "run_url": answer.url}
+            return {"state": State.QUEUED, "sent_at": at, "reason": reason, **link}
         case Accepted():
             return {"state": State.QUEUED, "run_id": answer.run_id, "run_url": answer.url, "reason": ""}
         case Refused():

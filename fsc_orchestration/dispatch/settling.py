@@ -20,7 +20,7 @@ from fsc_orchestration.github.replies import GitHubError, NotSentError, Run
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.records import IN_DOUBT, Slot, State
-from fsc_orchestration.times import format_duration
+from fsc_orchestration.times import CLOCKS_MAY_DIFFER_BY, format_duration
 
 GIVE_UP_AFTER = timedelta(days=1)
 # Lists are trusted again no sooner than this after they should have caught up.
@@ -49,6 +49,8 @@ def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
         for slot in unclear:
             _give_up_if_old(ledger, slot, asked_at)
         return
+    if -github.session.skew > CLOCKS_MAY_DIFFER_BY:
+        return  # With our clock ahead, it only seems that we have waited long enough.
     for slot in without_a_run:
         waited = asked_at - slot.active_since
         if was_accepted(slot):

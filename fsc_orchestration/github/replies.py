@@ -88,6 +88,9 @@ class Run(Struct, frozen=True, kw_only=True):
     updated_at: datetime | None = None
     html_url: str | None = None
 
+    def is_on(self, ref: str) -> bool:
+        return self.head_branch in {None, ref.removeprefix("refs/heads/").removeprefix("refs/tags/")}
+
     @property
     def workflow(self) -> str:
         return PurePosixPath(self.path.partition("@")[0]).stem
@@ -123,6 +126,8 @@ class Accepted(Struct, frozen=True):
     status: int
     run_id: int | None = None
     url: str | None = None
+    sent_earlier_at: datetime | None = None
+    """No request was needed: the run was there already."""
 
 
 class Refused(Struct, frozen=True):

@@ -32,14 +32,14 @@ VIGIL: Fact[Vigil] = Fact("vigil", Vigil, Vigil())
 
 def keep_vigil(db: Connection, last: Vigil, survey: Survey, now: datetime) -> tuple[Vigil, Finding | None]:
     """Give the updated record of our uptime, and a notice if slots were missed since the last one."""
-    awake_since = now if now - last.noted_at > _ASLEEP_AFTER else last.awake_since
+    awake_since = now if abs(now - last.noted_at) > _ASLEEP_AFTER else last.awake_since
     revision, missed = last.revision, None
     # Long downtime is recorded in pieces. Waiting for the last of them makes it one message.
     if survey.revision > revision and now - (catalog.next_due_at(db) or now) <= MISSED_AFTER:
         missed = missed_since(db, revision, survey.blackouts.downtime_told_until(now) or LONG_AGO)
         revision = survey.revision
     if missed is None:
-        return (Vigil(awake_since, now, revision) if now - last.noted_at >= _NOTED_EVERY else last), None
+        return (Vigil(awake_since, now, revision) if abs(now - last.noted_at) >= _NOTED_EVERY else last), None
     return Vigil(awake_since, now, revision), Finding(
         subject=DOWNTIME,
         kind=Event.NOTICE,

@@ -23,7 +23,7 @@ class Heartbeat:
         self._pinging: Future[None] | None = None
 
     def ping(self, now: datetime) -> None:
-        if self._url and now - self._last >= EVERY and (self._pinging is None or self._pinging.done()):
+        if self._url and abs(now - self._last) >= EVERY and (self._pinging is None or self._pinging.done()):
             self._last, self._pinging = now, self._pool.submit(_ping, self._url)
 
 

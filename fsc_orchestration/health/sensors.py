@@ -34,6 +34,6 @@ class Sensor(Struct, frozen=True):
 def read_sensors(db: Connection, now: datetime) -> list[Sensor]:
     beats = {name: facts.beat(name).get(db) for name in QUIET_AFTER}
     return [
-        Sensor(name, beat, beat.worked_at is None or now - beat.worked_at > QUIET_AFTER[name])
+        Sensor(name, beat, beat.worked_at is None or abs(now - beat.worked_at) > QUIET_AFTER[name])
         for name, beat in beats.items()
     ]

@@ -6,10 +6,12 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
+from fsc_orchestration.github.standing import LONG_AGO
 from fsc_orchestration.health.blackouts import Blackouts, read_blackouts
 from fsc_orchestration.health.evidence import merge_evidence, read_evidence
 from fsc_orchestration.health.verdicts import ScheduleHealth, Surroundings, judge
 from fsc_orchestration.ledger import catalog, facts, pauses, slots
+from fsc_orchestration.ledger.pauses import Pauses
 from fsc_orchestration.ledger.records import Slot
 from fsc_orchestration.schedules.model import Key
 
@@ -20,12 +22,12 @@ _MOST_CHANGES = 10_000
 class Survey:
     def __init__(self) -> None:
         self.verdicts: dict[Key, ScheduleHealth] = {}
-        self.blackouts = Blackouts()
-        self.revision = 0
+        self.blackouts, self.pauses = Blackouts(), Pauses(())
+        self.revision, self._refreshed_at = 0, LONG_AGO
         self._entries: dict[Key, catalog.Entry] = {}
         self._evidence: dict[Key, list[Slot]] = {}
         self._catalog_version: int | None = None
-        self._last_pause_change: int | None = None
+        self._pauses_version: object = None
         self._around: Surroundings | None = None
         self._review_at: dict[Key, datetime] = {}
 
@@ -38,6 +40,9 @@ class Survey:
             raise
         if around != self._around:
             self._around, stale = around, set(self._entries)
+        if now < self._refreshed_at:  # The clock was set back.
+            stale = set(self._entries)
+        self._refreshed_at = now
         stale.update(key for key, at in self._review_at.items() if at <= now)
         if not stale and len(self.verdicts) == len(self._entries):
             return
@@ -76,8 +81,7 @@ class Survey:
     def _read_catalog(self, db: Connection) -> None:
         entries, open_slots = catalog.entries(db), _by_key(slots.in_states(db))
         self._evidence = {
-            key: self._kept_evidence(entry) or read_evidence(db, entry.schedule, open_slots[key])
-            for key, entry in entries.items()
+            key: read_evidence(db, entry.schedule, open_slots[key]) for key, entry in entries.items()
         }
         self._entries, self._review_at = entries, {}
 
@@ -87,13 +91,10 @@ class Survey:
         return self._evidence[entry.key] if known and known.schedule == entry.schedule else []
 
     def _read_surroundings(self, db: Connection, now: datetime) -> Surroundings:
-        last_pause_change, known = pauses.last_change(db), self._around
-        known_pauses = (
-            known.known_pauses if known and last_pause_change == self._last_pause_change else pauses.read(db)
-        )
-        self._last_pause_change = last_pause_change
+        if (version := (pauses.last_change(db), self._catalog_version)) != self._pauses_version:
+            self.pauses, self._pauses_version = pauses.read(db), version
         self.blackouts = read_blackouts(db, {key.repo for key in self._entries}, now)
-        return Surroundings(known_pauses, facts.DISABLED_WORKFLOWS.get(db), self.blackouts)
+        return Surroundings(self.pauses, facts.DISABLED_WORKFLOWS.get(db), self.blackouts)
 
 
 def _review_at(verdict: ScheduleHealth, now: datetime) -> datetime | None:

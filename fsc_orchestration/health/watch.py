@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.dispatch.standing import read_api_statuses, read_denials
-from fsc_orchestration.health import causes
+from fsc_orchestration.health import causes, notices
 from fsc_orchestration.health.blackouts import ACCESS, CATCHING_UP, GITHUB
 from fsc_orchestration.health.delivery import Courier
 from fsc_orchestration.health.downtime import VIGIL, keep_vigil
@@ -22,7 +22,7 @@ from fsc_orchestration.health.sensors import Sensor, read_sensors
 from fsc_orchestration.health.sinks import all_sinks
 from fsc_orchestration.health.survey import Survey
 from fsc_orchestration.health.verdicts import ScheduleHealth
-from fsc_orchestration.ledger import facts, incidents, outbox
+from fsc_orchestration.ledger import catalog, facts, incidents, outbox
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import utc_now
@@ -94,6 +94,7 @@ class Watch:
         def is_blind(repo: str) -> bool:
             return github.is_out(repo) or blackouts.of(repo).cover(now) or awake_for < CATCHING_UP
 
+        known_pauses = self._survey.pauses
         return [
             *github.findings(),
             *causes.sensor_findings(sensors, awake_for, now),
@@ -103,6 +104,9 @@ class Watch:
             *rival_findings(verdicts),
             *schedule_findings(verdicts, self._config, is_blind=is_blind),
             *pause_findings(verdicts, now),
+            *notices.vanished_findings(catalog.removed(db, now), known_pauses, now),
+            *notices.switched_off_findings(verdicts, known_pauses, now),
+            *notices.overridden_findings(known_pauses, [repo.name for repo in self._config.repos], now),
         ]
 
 

@@ -104,6 +104,14 @@ def unplanned(db: Connection) -> list[Entry]:
     return _fetch(db, _ALL.where(schedules.c.next_due_at.is_(None)))
 
 
+def planned_after(db: Connection, at: datetime) -> list[Entry]:
+    return _fetch(db, _ALL.where(schedules.c.planned_at > at))
+
+
+def set_next_due(db: Connection, next_due: Mapping[Key, datetime | None], now: datetime) -> None:
+    set_columns(db, {key: {"next_due_at": at, "planned_at": now} for key, at in next_due.items()})
+
+
 def followers(db: Connection) -> list[Entry]:
     return _fetch(db, _FOLLOWERS)
 
@@ -156,8 +164,9 @@ def forget_removed(db: Connection, rows: Iterable[RemovedRow]) -> None:
 
 def repo_spellings(db: Connection) -> dict[str, str]:
     """Give each repo that has or had schedules, by its name in lower case."""
-    queries = (select(table.c.repo).distinct() for table in (removed_rows, schedules))
-    names: list[str] = [name for query in queries for name in db.scalars(query)]
+    names: list[str] = []
+    for table in (removed_rows, schedules):
+        names += db.scalars(select(table.c.repo).distinct())
     return {name.lower(): name for name in names}
 
 

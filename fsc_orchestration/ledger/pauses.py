@@ -22,6 +22,8 @@ from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import format_instant
 
 START_VARIABLE = "START_GHA_TASKS"
+UI = "the Dagster UI"
+"""The author of what is done there, since it has no login."""
 _LAST_CHANGE = select(func.max(pause_changes.c.id))
 _ALL = select(pause_changes).order_by(pause_changes.c.id)
 _ESCAPED = re.compile(r"\[([*?[])\]")

@@ -17,6 +17,7 @@ schedules = Table(
     Column("definition", Document(Schedule), nullable=False),
     Column("follows", Boolean, nullable=False),
     Column("next_due_at", Instant),
+    Column("planned_at", Instant),
     Column("learnt_timeouts", Document(dict[str, float]), nullable=False, server_default="{}"),
     Column("shown_on", Boolean),
     Column("shown_at", Instant),

@@ -244,3 +244,16 @@ def test_a_repo_written_in_another_case_keeps_its_pauses_and_history(rig):
 
     assert rig.states("held") == [State.PAUSED] * 2
     assert rig.states("ingest") == rig.states("next") == [State.SUCCEEDED] * 2
+
+
+def test_an_after_row_that_comes_back_follows_the_success_that_it_missed(rig):
+    rows = "ingest,0 10 * * *,", "next,,ingest"
+    rig.schedule(*rows, columns="after")
+    rig.schedule(rows[0], columns="after")
+    rig.run_until("10:05")
+    for _ in range(2):
+        rig.schedule(*rows, columns="after")
+        rig.run_for(minutes=1)
+        rig.schedule(rows[0], columns="after")
+
+    assert minutes(rig, "next") == [5]

@@ -27,9 +27,9 @@ def run_a_little(folder, *, failing, quiet=False):
         )
         rig.flip("*/b_paused", on=False, note=NOTE)
         rig.run_for(minutes=2)
-        # The commands read the real clock. From here on, nothing comes due and no beat ages.
+        # The commands read the real clock. From here on, nothing comes due.
         rig.schedule(*(f"{name},0 0 1 {(now.month + 5) % 12 + 1} *" for name in names))
-        rig.clock.now += timedelta(hours=0 if quiet else 1)
+        rig.clock.now = rig.clock() if quiet else utc_now() + timedelta(seconds=100)
         rig.tick()
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from fsc_orchestration.dispatch.clock_check import ClockError
 from fsc_orchestration.health.report import report
 from fsc_orchestration.health.watch import Watch
 from fsc_orchestration.ledger import facts, incidents, slots
@@ -17,35 +18,42 @@ class WatchedRig(Rig):
 
     def __init__(self, folder, **settings):
         self.stopped, self.diagnosis, self.verdicts = set(), Diagnosis(), {}
-        self._diagnosed = 0
         super().__init__(folder, **settings)
 
     def restart(self):
         super().restart()
-        self.watch = self.new_watch()
+        self.watch, self._diagnosed = self.new_watch(), 0
 
     def new_watch(self):
-        return Watch(self.ledger, self.config, self.clock, pool=InlineExecutor())
+        return Watch(self.ledger, self.config, self.wall_clock, pool=InlineExecutor())
 
     def configure(self, *, env=None, **changes):
         self.config = replace(self.config, env={**self.config.env, **(env or {})}, **changes)
         self.restart()
 
     def tick(self):
-        while "dispatch" not in self.stopped and self.scheduler.dispatcher.step():
-            pass
+        error = None
+        try:
+            while "dispatch" not in self.stopped and self.scheduler.dispatcher.step():
+                pass
+        except ClockError as wrong:
+            error = str(wrong)
         if "follow" not in self.stopped:
             self.scheduler.follower.run()
+        self.watch_health(error)
+        for action in self.after_tick:
+            action()
+
+    def watch_health(self, dispatch_error=None):
         with self.ledger.write() as db:
             for sensor in {"dispatch", "follow", "health", "reload"} - self.stopped:
-                facts.beat(sensor).set(db, Beat(self.clock()))
+                beat, error = facts.beat(sensor), dispatch_error if sensor == "dispatch" else None
+                beat.set(db, Beat(beat.get(db).worked_at if error else self.wall_clock(), error))
             for slot in slots.changed_since(db, self._diagnosed, 10_000) if self.diagnosis else ():
                 self._diagnosed = slot.revision
                 if slot.state is State.FAILED and slot.diagnosis is None:
                     slots.change(db, slot, diagnosis=self.diagnosis)
         self.verdicts = self.watch.run()
-        for action in self.after_tick:
-            action()
 
     def set(self, fact, value):
         with self.ledger.write() as db:
@@ -53,7 +61,7 @@ class WatchedRig(Rig):
 
     def report(self):
         with self.ledger.read() as db:
-            return report(db, self.clock())
+            return report(db, self.wall_clock())
 
     def condition(self, workflow, repo=REPO):
         """Give the watch's verdict, having checked that a fresh reading of the ledger agrees."""

@@ -1,10 +1,11 @@
-"""Holding the ledger, after a storm, against what really happened on the stand-in."""
+"""Holding the ledger, after a storm, against what really happened on the fake GitHub."""
 
 from collections import Counter, defaultdict
 from datetime import timedelta
 from itertools import pairwise
 
 from fsc_orchestration.ledger.records import Cause, State
+from tests.simulation.storm import identity
 
 FAULTS = (
     "doubled",
@@ -15,6 +16,8 @@ FAULTS = (
     "early",
     "overlapping",
     "bad after",
+    "run while paused",
+    "silent",
 )
 _RESULTS = {
     "success": {State.SUCCEEDED},
@@ -22,6 +25,7 @@ _RESULTS = {
     # Until GitHub lists the run that displaced it, it looks like any other cancel.
     "cancelled": {State.SUPERSEDED, State.CANCELLED},
 }
+_TOLD_WITHIN = timedelta(minutes=20)
 
 
 def audit(storm):
@@ -31,20 +35,19 @@ def audit(storm):
     for slot in slots:
         by_key[slot.key].append(slot)
     for row in storm.rows:
-        own = by_key[row.repo, row.workflow]
+        of_workflow = by_key[row.repo, row.workflow]
+        own = [slot for slot in of_workflow if slot.request.inputs.get("mode", "") == row.mode]
         if row.every:
             recorded = Counter(slot.due_at for slot in own)
             faults["lost"] += [(row, at) for at in _due_times(storm, row) if recorded[at] != 1]
-        else:
-            successes = [slot for slot in by_key[row.repo, "job0"] if slot.state is State.SUCCEEDED]
-            if len(own) != len(successes) or any(slot.cause is not Cause.AFTER for slot in own):
-                faults["bad after"].append(row)
+        elif not _follows_each_success(storm, row, own, by_key[row.repo, "job0"]):
+            faults["bad after"].append(row)
         for slot in own:
             for fault in _faults_of(storm, row, slot, own[-1]):
                 faults[fault].append(slot)
         if row.overlap in {"skip", "wait"}:
-            runs = [storm.rig.stand_in.runs_by_id[run] for slot in own for run in storm.made[slot.id]]
-            runs.sort(key=lambda run: run.id)
+            ids = sorted(slot.run_id for slot in of_workflow if slot.run_id)
+            runs = map(storm.rig.stand_in.runs_by_id.get, ids)
             faults["overlapping"] += [b for a, b in pairwise(runs) if b.created_at < a.latest.ends_at]
     return slots, {fault: found for fault, found in faults.items() if found}
 
@@ -55,23 +58,67 @@ def _due_times(storm, row):
     return [instant for instant in instants if instant.minute % row.every == 0]
 
 
+def _follows_each_success(storm, row, own, upstream):
+    runs_by_id = storm.rig.stand_in.runs_by_id
+    made = defaultdict(list)
+    for (key, *_), runs in storm.made.items():
+        made[key] += map(runs_by_id.get, runs)
+    true_successes = sum(run.latest.conclusion == "success" for run in made[row.repo, "job0"])
+    ends = [slot.ended_at for slot in upstream if slot.state is State.SUCCEEDED]
+    # Of the successes that came while the row was gone, only the last is caught up.
+    in_gaps = (
+        sum(gap.since <= end <= gap.until for end in ends) for gap in storm.gaps if gap.repo == row.repo
+    )
+    return (
+        len(ends) - sum(max(count - 1, 0) for count in in_gaps) <= len(own) <= len(ends)
+        and all(slot.cause is Cause.AFTER for slot in own)
+        and len(made[row.repo, row.workflow]) <= true_successes
+    )
+
+
 def _faults_of(storm, row, slot, newest):
-    made = storm.made[slot.id]
-    if len(made) > 1:
+    runs_by_id, made = storm.rig.stand_in.runs_by_id, storm.made[identity(slot)]
+    if len(made) > 1 and not _cannot_be_told_apart(storm, row, slot, runs_by_id[made[0]]):
         yield "doubled"
-    if slot.run_id != (made[-1] if made else None):
+    # A restored ledger may not know of a slot's run, and may take another run of the same work for it.
+    known = [slot.run_id] if slot.run_id in storm.forgotten else [r for r in made if r not in storm.forgotten]
+    if slot.run_id != (known[-1] if known else None):
         yield "wrong run"
     if slot.is_open or (slot.state is not State.SUCCEEDED and not slot.reason):
         yield "without a reason"
-    if not made and not _is_excused(storm, row, slot, newest):
+    if not known and not _is_excused(storm, row, slot, newest):
         yield "lost"
-    for run in map(storm.rig.stand_in.runs_by_id.get, made):
+    if (
+        slot.due_at < storm.ended
+        and not known
+        and not made
+        and not _was_asked_for(row, slot)
+        and not _was_told(storm, slot)
+    ):
+        yield "silent"
+    if made and any(_covers(pause, slot) and pause.since < slot.due_at for pause in storm.pauses):
+        yield "run while paused"
+    for run in map(runs_by_id.get, known):
         if slot.state not in _RESULTS[run.latest.conclusion] or len(run.attempts) > 1 + row.retries:
             yield "wrong result"
-        if run.created_at - timedelta(seconds=storm.rig.stand_in.clock_skew) < slot.due_at.replace(
-            microsecond=0
-        ):
+        if run.inputs.get("mode", "") != row.mode:
+            yield "wrong run"
+        created_at = run.created_at - timedelta(seconds=storm.rig.stand_in.clock_skew)
+        if run.id in made and created_at < slot.due_at.replace(microsecond=0):
             yield "early"
+
+
+def _cannot_be_told_apart(storm, row, slot, run):
+    """The documented limit: a forgotten run that was made after the workflow's other row came due."""
+    rivals = (each for each in storm.rows if each is not row and (each.repo, each.workflow) == slot.key)
+    made_at = run.created_at - timedelta(seconds=storm.rig.stand_in.clock_skew - 2)
+    due_times = (at for each in rivals for at in _due_times(storm, each))
+    return run.id in storm.forgotten and any(slot.due_at <= at <= made_at for at in due_times)
+
+
+def _covers(pause, slot):
+    is_its = slot.repo.startswith(pause.repo) and pause.workflow in {None, slot.workflow}
+    return is_its and (pause.until is None or slot.due_at < pause.until)
 
 
 def _is_excused(storm, row, slot, newest):
@@ -79,17 +126,27 @@ def _is_excused(storm, row, slot, newest):
     match slot.state:
         case State.PAUSED:
             return any(
-                slot.repo.startswith(repo)
-                and (until is None or slot.due_at < until)
-                and str(since)[:19] in slot.reason
-                for repo, since, until in storm.pauses
+                _covers(pause, slot) and str(pause.since)[:19] in slot.reason for pause in storm.pauses
             )
         case State.TOO_LATE:
             return row.max_late == "2m"
         case State.SUPERSEDED:
-            return newest.due_at > slot.due_at
+            return newest.due_at > slot.due_at or newest.id > slot.id
         case State.OVERLAPPED:
             return row.overlap == "skip"
         case State.REFUSED:
             return storm.rig.workflow(row.workflow, row.repo).state != "active"
+        case State.CANCELLED:
+            return "row was removed" in slot.reason
     return False
+
+
+def _was_asked_for(row, slot):
+    """Whether it was right not to run it, and not just unavoidable."""
+    by_overlap = row.overlap != "allow" and not slot.missed
+    return slot.state is State.PAUSED or (slot.state in {State.OVERLAPPED, State.SUPERSEDED} and by_overlap)
+
+
+def _was_told(storm, slot):
+    times = (*storm.red[slot.key], *storm.red[None])
+    return any(slot.due_at <= at <= slot.due_at + _TOLD_WITHIN for at in times)

@@ -19,6 +19,16 @@ class Clock:
         self.now += timedelta(seconds=seconds)
 
 
+class WallClock:
+    """The time as the scheduler's machine has it, which is `error` ahead of the truth."""
+
+    def __init__(self, clock):
+        self._clock, self.sleep, self.error = clock, clock.sleep, timedelta(0)
+
+    def __call__(self):
+        return self._clock() + self.error
+
+
 class InlineExecutor(Executor):
     def submit(self, function, /, *arguments, **options):
         future = Future()

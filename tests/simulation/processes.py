@@ -4,6 +4,7 @@ from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from datetime import timedelta
 
+from fsc_orchestration.dispatch.clock_check import ClockError
 from fsc_orchestration.ledger.database import LedgerError
 from tests.simulation.parts import MemoryTransport
 from tests.simulation.rig import REPO, TICK_SECONDS, Scheduler
@@ -20,13 +21,13 @@ class Process:
         self._storm, self._random, self._clock = storm, storm.random, storm.rig.clock
         self._network = MemoryTransport(storm.rig.stand_in, self._wait_for_reply)
         self._pool = _Threads(storm)
-        self._scheduler = Scheduler(storm.rig.config, self, self._request, self._clock, self._pool)
+        self._scheduler = Scheduler(storm.rig.config, self, self._request, storm.rig.wall_clock, self._pool)
         self._busy, self._follow_at = set(), self._clock()
-        self.is_dead = False
+        self.is_dead, self.clock_error = False, None
 
     def advance(self):
         """Do what is due, and say whether more is due in a moment."""
-        self._attempt("dispatch", self._scheduler.dispatcher.step)
+        self._attempt("dispatch", self._dispatch)
         self._attempt("send", self._pool.work)
         if self._clock() >= self._follow_at:
             self._follow_at = self._clock() + timedelta(seconds=TICK_SECONDS)
@@ -34,6 +35,13 @@ class Process:
         status = self._scheduler.github.session.status(REPO)
         is_serial = status.blocked_until <= self._clock() < status.serial_until
         return not self.is_dead and (is_serial or self._pool.has_answers)
+
+    def _dispatch(self):
+        try:
+            self._scheduler.dispatcher.step()
+            self.clock_error = None
+        except ClockError as error:
+            self.clock_error = str(error)
 
     def read(self):
         return self._storm.rig.ledger.read()

@@ -7,6 +7,7 @@ with Rig(tmp_path) as rig:                       # It is 09:59 on 2027-01-04.
 """
 
 import csv
+import sqlite3
 from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
 from fnmatch import fnmatchcase
@@ -24,7 +25,7 @@ from fsc_orchestration.schedules.loader import SEED_PATHS
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER
 from fsc_orchestration.testing.github import FakeGitHub
-from tests.simulation.parts import Clock, InlineExecutor, MemoryTransport
+from tests.simulation.parts import Clock, InlineExecutor, MemoryTransport, WallClock
 
 REPO = "acme/models"
 START = datetime(2027, 1, 4, 9, 59, tzinfo=UTC)
@@ -51,7 +52,7 @@ class Rig:
 
     def __init__(self, folder, *, start=START, env=None, stand_in=FakeGitHub, **settings):
         self.folder, self.clock = folder, Clock(start)
-        self.stand_in = stand_in(self.clock)
+        self.wall_clock, self.stand_in = WallClock(self.clock), stand_in(self.clock)
         self.transport = MemoryTransport(self.stand_in, self.clock.sleep)
         self.config = Config(
             file=folder / "fsc.toml",
@@ -73,7 +74,7 @@ class Rig:
         self.scheduler = self.new_scheduler()
 
     def new_scheduler(self):
-        return Scheduler(self.config, self.ledger, self.transport, self.clock, url=self.url)
+        return Scheduler(self.config, self.ledger, self.transport, self.wall_clock, url=self.url)
 
     def schedule(self, *rows, repo=REPO, columns="", **workflow_settings):
         """Write a repo's CSV and load it. Workflows that the stand-in lacks are made with those settings."""
@@ -93,7 +94,7 @@ class Rig:
 
     def reload(self):
         self.config = with_stored_spelling(self.ledger, self.config)
-        reload(self.ledger, self.config, read_folders(self.config), self.clock)
+        reload(self.ledger, self.config, read_folders(self.config), self.wall_clock)
 
     def workflow(self, name, repo=REPO):
         """Give the stand-in's workflow, whose `script`, `state` and so on a test may change."""
@@ -103,9 +104,9 @@ class Rig:
         with self.ledger.write() as db:
             if on:
                 keys = [key for key in catalog.entries(db) if fnmatchcase(str(key), scope)]
-                pauses.resume(db, scope, keys, by=by, now=self.clock(), **details)
+                pauses.resume(db, scope, keys, by=by, now=self.wall_clock(), **details)
             else:
-                pauses.pause(db, scope, by=by, now=self.clock(), **details)
+                pauses.pause(db, scope, by=by, now=self.wall_clock(), **details)
 
     def at(self, text):
         """Read "10:05" or "10:05:30" as that time on the clock's day."""
@@ -132,6 +133,18 @@ class Rig:
         """Let time pass with no scheduler, then start a new one. It has not ticked yet."""
         self.clock.now = self.at(end) if isinstance(end, str) else end
         self.restart()
+
+    def back_up(self):
+        """Copy the SQLite ledger, and give the function that puts the copy back."""
+        copy = sqlite3.connect(":memory:")
+        with self.ledger.read() as db:
+            db.connection.driver_connection.backup(copy)
+
+        def restore():
+            with self.ledger.read() as db:
+                copy.backup(db.connection.driver_connection)
+
+        return restore
 
     def slots(self, workflow=None, repo=REPO):
         """Oldest first: one workflow's, or all."""

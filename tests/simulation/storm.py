@@ -1,19 +1,23 @@
 """A seeded spell of bad weather over two schedulers that share a ledger."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from random import Random
 
+from fsc_orchestration.ledger.records import Cause
 from fsc_orchestration.testing.github import FakeGitHub, Fault, Outcome
+from tests.health.watched import WatchedRig
+from tests.health.webhook import Webhook
 from tests.simulation.processes import Process
-from tests.simulation.rig import TICK_SECONDS, Rig
+from tests.simulation.rig import TICK_SECONDS
 
 REPOS = ("acme/alpha", "acme/beta", "acme/gamma")
-_COLUMNS = "overlap,retries,max_late,after"
+_COLUMNS = "overlap,retries,max_late,after,inputs"
 _LIMITS = tuple(fault for fault in Fault if fault.name.startswith("LIMIT"))
 _OTHER_FAULTS = tuple(fault for fault in Fault if fault not in _LIMITS)
 _SPELL_SECONDS = 240
+_WATCH_EVERY = timedelta(seconds=15)
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,26 @@ class Row:
     overlap: str
     retries: int
     max_late: str
+    mode: str = ""
+    """Its input, which tells it from the workflow's other row."""
 
     def __str__(self):
         cron, after = (f"*/{self.every} * * * *", "") if self.every else ("", "job0")
-        return f"{self.workflow},{cron},{self.overlap},{self.retries},{self.max_late},{after}"
+        inputs = self.mode and f"mode={self.mode}"
+        return f"{self.workflow},{cron},{self.overlap},{self.retries},{self.max_late},{after},{inputs}"
+
+
+@dataclass
+class Pause:
+    repo: str
+    workflow: str | None
+    since: datetime
+    until: datetime | None = None
+
+
+def identity(slot):
+    """A restored or rewound ledger gives ids out again."""
+    return slot.key, slot.due_at, slot.work, slot.cause is Cause.AFTER and slot.sequence
 
 
 class _Witness(FakeGitHub):
@@ -41,48 +61,73 @@ class _Witness(FakeGitHub):
     def start_run(self, repo, file, **details):
         run_id = super().start_run(repo, file, **details)
         if slot := self._storm.sending:
-            self._storm.made[slot.id].append(run_id)
+            self._storm.made[identity(slot)].append(run_id)
         return run_id
 
 
 class Storm:
     def __init__(self, folder, seed, workflows_per_repo):
         self.random = random = Random(seed)
-        self.rig = rig = Rig(folder, stand_in=lambda clock: _Witness(self, clock))
+        self.hook = Webhook()
+        self.rig = rig = WatchedRig(
+            folder, stand_in=lambda clock: _Witness(self, clock), env={"FSC_ALERT_URLS": self.hook.url}
+        )
         self.made, self.crashes, self.events = defaultdict(list), Counter(), Counter()
         self.stage, self.sending, self.crash_rate = None, None, 0.0
-        self.pauses, self.began = [], rig.clock()
+        self.pauses, self.began, self._watched_at = [], rig.clock(), rig.clock()
+        self.gaps = []
+        """When a repo had no rows."""
+        self.log = []
+        """When each spell began, for finding out what led to a fault."""
+        self.forgotten = set()
+        """The runs that were made between a backup and its restoring."""
+        self.red = defaultdict(list)
+        """When `fsc status` blamed each workflow, and under None when it or an alert blamed all."""
         rig.stand_in.clock_skew = random.choice((0, -4.3, 7.6))
         rig.stand_in.hourly_limit = 5_000 if seed % 4 == 3 else 15_000
         rig.stand_in.refuses_run_details = seed % 5 == 4
         self.rows = [self._row(repo, n) for repo in REPOS for n in range(workflows_per_repo)]
+        # The last workflow of each repo also has a rarer row, which shares its minutes.
+        last = self.rows[workflows_per_repo - 1 :: workflows_per_repo]
+        self.rows += [replace(row, every=10, mode="full") for row in last]
         for repo in REPOS:
-            own = [str(row) for row in self.rows if row.repo == repo]
-            rig.schedule(*own, repo=repo, columns=_COLUMNS, script=self._outcome)
+            self.write_csv(repo)
             rig.workflow("job2", repo).concurrency = random.choice(("queue", "cancel"))
         rig.workflow("job3", REPOS[0]).state = "disabled_manually"
         self.processes = [Process(self), Process(self)]
 
+    def write_csv(self, repo):
+        own = [str(row) for row in self.rows if row.repo == repo]
+        self.rig.schedule(*own, repo=repo, columns=_COLUMNS, script=self._outcome, inputs={"mode": {}})
+
     def blow(self, minutes):
         """Go through every kind of weather in a shuffled order, again and again, then let all runs end."""
+        with self.hook:
+            self._blow(minutes)
+
+    def _blow(self, minutes):
         end, spells = self.began + timedelta(minutes=minutes), []
         self.rig.stand_in.rename_repo(REPOS[2], "acme/renamed")
         while self.rig.clock() < end:
             spells = spells or self.random.sample(_SPELLS, len(_SPELLS))
             spell = spells.pop()
             self.events["spells of" + spell.__name__.replace("_", " ")] += 1
+            self.log.append((self.rig.clock(), spell.__name__))
             self.crash_rate = 0.002
             spell(self)
             for _ in range(_SPELL_SECONDS // 40):
                 self._people_act()
                 self.run_for(40)
             self._clear()
+        self.run_for(120)
         self.ended = self.rig.clock()
         self.rig.flip(on=False)
-        self.pauses.append(("", self.ended, None))
+        self.pauses.append(Pause("", None, self.ended))
         self.crash_rate = 0.0
-        while self.rig.open_slots() and self.rig.clock() < end + timedelta(hours=4):
+        while self.rig.clock() < end + timedelta(hours=4) and (open_slots := self.rig.open_slots()):
             self.run_for(60)
+            if open_slots and open_slots[0].due_at > self.rig.clock():  # Left by a clock that was ahead.
+                self.rig.clock.now = open_slots[0].due_at
 
     def run_for(self, seconds):
         clock = self.rig.clock
@@ -91,9 +136,29 @@ class Storm:
             if self.stage is None:
                 self.processes = [Process(self) if each.is_dead else each for each in self.processes]
             are_busy = [each.advance() for each in self.random.sample(self.processes, 2)]
+            if self.stage is None and clock() - self._watched_at >= _WATCH_EVERY:
+                self._watch()
             if clock() >= end:
                 return
             clock.sleep(1 if any(are_busy) else TICK_SECONDS - clock().timestamp() % TICK_SECONDS)
+
+    def stop_schedulers(self, seconds):
+        for process in self.processes:
+            process.is_dead = True
+        self.rig.clock.sleep(seconds)
+        self.rig.restart()
+
+    def _watch(self):
+        rig, told = self.rig, len(self.hook.received)
+        self._watched_at = now = rig.clock()
+        rig.watch_health(next(filter(None, (each.clock_error for each in self.processes)), None))
+        for key in (key for key, verdict in rig.verdicts.items() if not verdict.healthy):
+            self.red[key].append(now)
+        is_wide = any(
+            each.told_at and not each.workflow and each.kind != "notice" for each in rig.open_incidents()
+        )
+        if is_wide or any("scheduler was down" in str(each) for each in self.hook.received[told:]):
+            self.red[None].append(now)
 
     def _row(self, repo, number):
         choose = self.random.choice
@@ -146,15 +211,57 @@ def _github_outage(storm):
 
 
 def _both_schedulers_down(storm):
-    for process in storm.processes:
-        process.is_dead = True
-    storm.rig.clock.sleep(storm.random.choice((70, 200, 400)))
+    storm.stop_schedulers(storm.random.choice((70, 200, 400)))
 
 
 def _pause(storm):
     repo, now = storm.random.choice(REPOS), storm.rig.clock()
     storm.rig.flip(f"{repo}/*", on=False, until=now + timedelta(seconds=100))
-    storm.pauses.append((repo, now, now + timedelta(seconds=100)))
+    storm.pauses.append(Pause(repo, None, now, now + timedelta(seconds=100)))
+
+
+def _stacked_pauses(storm):
+    """One workflow is held throughout, while wider pauses come and go."""
+    rig, repo = storm.rig, storm.random.choice(REPOS)
+    rig.flip(f"{repo}/job2", on=False, by="its owner")
+    storm.pauses.append(own := Pause(repo, "job2", rig.clock()))
+    for scope, paused in ((f"{repo}/*", repo), ("*/*/*", "")):
+        rig.flip(scope, on=False)
+        storm.pauses.append(wide := Pause(paused, None, rig.clock()))
+        storm.run_for(70)
+        rig.flip(scope, on=True)
+        wide.until = rig.clock()
+    storm.run_for(70)
+    rig.flip(f"{repo}/job2", on=True)
+    own.until = rig.clock()
+
+
+def _clock_step(storm):
+    """With GitHub out of reach, the wrong time cannot be found out until it is right again."""
+    rig, choose = storm.rig, storm.random.choice
+    rig.transport.connected = storm.random.random() < 0.5
+    rig.wall_clock.error = timedelta(hours=choose((1, 3, -24) if rig.transport.connected else (1, 3)))
+    storm.run_for(choose((25, 25, 200)))
+    rig.wall_clock.error = timedelta(0)
+    rig.transport.connected = True
+
+
+def _restored_backup(storm):
+    rig = storm.rig
+    restore, before = rig.back_up(), set(rig.stand_in.runs_by_id)
+    storm.run_for(storm.random.choice((30, 100, 200)))
+    storm.stop_schedulers(storm.random.choice((10, 40, 100)))
+    restore()
+    storm.forgotten |= rig.stand_in.runs_by_id.keys() - before
+
+
+def _vanishing_rows(storm):
+    repo = storm.random.choice(REPOS)
+    storm.rig.schedule(repo=repo, columns=_COLUMNS)
+    since = storm.rig.clock()
+    storm.run_for(storm.random.choice((40, 200)))
+    storm.write_csv(repo)
+    storm.gaps.append(Pause(repo, None, since - timedelta(seconds=30), storm.rig.clock()))
 
 
 _SPELLS = [
@@ -166,4 +273,8 @@ _SPELLS = [
     _github_outage,
     _both_schedulers_down,
     _pause,
+    _stacked_pauses,
+    _clock_step,
+    _restored_backup,
+    _vanishing_rows,
 ]

@@ -5,14 +5,14 @@ import pytest
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.records import State
 from tests.simulation.audit import audit
-from tests.simulation.storm import Storm
+from tests.simulation.storm import Storm, identity
 
 
 @pytest.mark.parametrize("seed", [0, 9], ids=["runs are named", "an old server"])
 def test_no_slot_is_doubled_lost_or_left_without_a_reason(tmp_path, seed):
     storm = Storm(tmp_path, seed, workflows_per_repo=6)
     with storm.rig:
-        storm.blow(minutes=40)
+        storm.blow(minutes=60)
         found, faults = audit(storm)
 
     assert faults == {}
@@ -35,9 +35,10 @@ def test_the_audit_sees_a_doubled_a_lost_and_an_unexplained_slot(tmp_path):
         doubled, lost, unexplained, *_ = (
             slot for slot in rig.slots() if slot.workflow == "job0" and slot.run_id
         )
-        storm.made[doubled.id] *= 2
-        del storm.made[lost.id]
+        storm.made[identity(doubled)] *= 2
+        del storm.made[identity(lost)]
         with rig.ledger.write() as db:
             slots.change(db, unexplained, state=State.FAILED, reason="")
 
-        assert {"doubled", "lost", "without a reason"} <= audit(storm)[1].keys()
+        storm.red.clear()
+        assert {"doubled", "lost", "without a reason", "silent"} <= audit(storm)[1].keys()

@@ -12,11 +12,11 @@ from fsc_orchestration.defs import runtime
 from fsc_orchestration.defs.scheduler import wording
 from fsc_orchestration.defs.scheduler.keys import asset_key
 from fsc_orchestration.dispatch.following import Following
-from fsc_orchestration.dispatch.handles import UI
 from fsc_orchestration.dispatch.manual import ask_to_cancel, escort, look_once
 from fsc_orchestration.dispatch.planning import record_manual
 from fsc_orchestration.ledger import catalog
 from fsc_orchestration.ledger.database import time_out_silent_connections
+from fsc_orchestration.ledger.pauses import UI
 from fsc_orchestration.ledger.records import Slot, State
 from fsc_orchestration.schedules.model import Schedule
 from fsc_orchestration.times import utc_now

@@ -14,10 +14,10 @@ from fsc_orchestration.defs.scheduler import wording
 from fsc_orchestration.defs.scheduler.keys import asset_key, step_name
 from fsc_orchestration.defs.scheduler.launching import TERMINATED
 from fsc_orchestration.defs.scheduler.right_of_way import give_way
-from fsc_orchestration.dispatch.handles import UI
 from fsc_orchestration.dispatch.manual import ask_to_cancel
 from fsc_orchestration.ledger import catalog, facts, slots
 from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.pauses import UI
 from fsc_orchestration.ledger.records import Cause, Slot, State
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import parse_instant, utc_now

@@ -66,6 +66,11 @@ def _work(asked: dict[str, Any]) -> str:
 
 def _upgrade_schedules() -> None:
     op.add_column("fsc_schedules", Column("learnt_timeouts", Text, nullable=False, server_default="{}"))
+    op.add_column("fsc_schedules", Column("planned_at", DateTime))
+    op.execute(
+        "UPDATE fsc_schedules SET planned_at = (SELECT max(due_at) FROM fsc_slots"
+        " WHERE repo = fsc_schedules.repo AND workflow = fsc_schedules.workflow)"
+    )
     learnt = _rows("SELECT name, definition, learnt_timeout FROM fsc_schedules WHERE learnt_timeout > 0")
     _run(
         "UPDATE fsc_schedules SET learnt_timeouts = :timeouts WHERE name = :name",

@@ -1,0 +1,113 @@
+"""Ways in which schedules stop without any run failing."""
+
+from datetime import timedelta
+
+import pytest
+
+from fsc_orchestration.ledger.pauses import UI
+from fsc_orchestration.ledger.records import State
+from tests.simulation.rig import REPO
+
+DAY = timedelta(days=1)
+
+
+@pytest.mark.parametrize("restarts", [False, True], ids=["goes on", "restarts"])
+@pytest.mark.parametrize(
+    ("error", "github_is_up"),
+    [(DAY, True), (DAY, False), (-DAY, True)],
+    ids=["ahead", "ahead, offline", "behind"],
+)
+def test_a_clock_that_is_wrong_for_a_moment_costs_no_slot(rig, error, github_is_up, restarts):
+    rig.schedule("often,*/5 * * * *", "daily,7 10 * * *", "weekly,1 10 * * 1")
+    rig.run_until("10:00:50")
+    rig.wall_clock.error, rig.transport.connected = error, github_is_up
+    rig.run_for(seconds=25)
+    rig.wall_clock.error, rig.transport.connected = timedelta(0), True
+    if restarts:
+        rig.restart()
+    rig.run_until("10:11")
+
+    assert [run.created_at.minute for run in rig.runs()] == [0, 1, 5, 7, 10]
+    assert rig.states() == [State.SUCCEEDED] * 5
+    assert rig.report().healthy
+
+
+def test_a_clock_that_stays_ahead_sends_nothing_early_and_says_so(rig, hook):
+    rig.schedule("ingest,0 * * * *")
+    rig.run_until("10:01")
+    rig.wall_clock.error = DAY
+    rig.run_until("10:05")
+
+    assert len(rig.runs()) == 1
+    assert any("clock is 1d ahead of GitHub's" in body for body in hook.bodies)
+    assert not rig.report().healthy
+
+
+def test_a_pause_made_while_the_clock_was_ahead_holds(rig):
+    rig.schedule("ingest,1 * * * *")
+    rig.wall_clock.error = DAY
+    rig.flip(on=False)
+    rig.wall_clock.error = timedelta(0)
+    rig.run_until("10:02")
+
+    assert rig.states() == [State.PAUSED]
+
+
+def test_a_heartbeat_from_the_future_is_no_sign_of_life(rig):
+    rig.schedule("ingest,0 0 1 1 *")
+    rig.wall_clock.error = DAY
+    rig.tick()
+    rig.wall_clock.error = timedelta(0)
+
+    assert not rig.report().healthy
+
+
+def test_a_csv_cut_to_its_header_is_an_incident_until_the_rows_are_back(rig, hook):
+    rows = "a,* * * * *", "b,* * * * *", "c,* * * * *"
+    rig.schedule(*rows)
+    rig.schedule()
+    rig.run_until("10:03")
+    assert hook.titles == [f"3 rows vanished from the schedules of {REPO}"]
+    assert not rig.report().healthy
+
+    rig.schedule(*rows)
+    rig.run_until("10:03:50")
+    assert [title.partition(":")[0] for title in hook.titles[1:]] == ["Resolved"]
+    assert (len(rig.slots()), len(rig.runs())) == (12, 3)
+
+
+@pytest.mark.parametrize(
+    ("left", "is_paused"),
+    [(["a,0 * * * *"], False), (["x,0 * * * *", "y,0 * * * *"], False), ([], True)],
+    ids=["half", "renamed", "paused first"],
+)
+def test_rows_that_are_plainly_meant_to_go_are_no_incident(rig, hook, left, is_paused):
+    rig.schedule("a,0 * * * *", "b,0 * * * *")
+    if is_paused:
+        rig.flip(on=False)
+    rig.schedule(*left)
+    rig.run_until("10:01")
+
+    assert hook.titles == []
+
+
+def test_switching_everything_off_with_the_variable_is_told(rig, hook):
+    rig.schedule("a,0 * * * *", "b,0 * * * *")
+    rig.configure(env={"START_GHA_TASKS": "false"})
+    rig.reload()
+    rig.run_until("10:01")
+
+    assert hook.titles == ["START_GHA_TASKS=false has switched off 2 schedules"]
+
+
+@pytest.mark.parametrize(
+    ("note", "by", "is_told"), [("keep", UI, True), ("", UI, False), ("keep", "shell", False)]
+)
+def test_a_noted_pause_that_is_ended_in_the_ui_is_told(rig, hook, note, by, is_told):
+    rig.schedule("a,0 * * * *", "b,0 * * * *")
+    rig.flip(f"{REPO}/*", on=False, note=note)
+    rig.flip(f"{REPO}/a", on=True, by=by)
+    rig.flip(f"{REPO}/b", on=True, by=by)
+    rig.run_until("10:01")
+
+    assert hook.titles == ["A pause by tester was ended in the Dagster UI"] * is_told

@@ -20,7 +20,7 @@ def prepare(
 ) -> None:
     """Install each repo's dbt packages, and parse it into a manifest."""
     from fsc_orchestration.dbt.prepare import prepare_repo
-    from fsc_orchestration.demo.project import current_config
+    from fsc_orchestration.demo import current_config
 
     config = follow_address(current_config())
     chosen = _choose(config, repos or [])

@@ -12,7 +12,7 @@ import typer
 
 from fsc_orchestration.cli.output import plain
 from fsc_orchestration.config import Config, find_config
-from fsc_orchestration.demo.project import config_or_demo, is_demo
+from fsc_orchestration.demo import config_or_demo, is_demo
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.credentials import Missing, read_credentials
 from fsc_orchestration.health.delivery import routing_gaps

@@ -11,7 +11,7 @@ import typer
 from msgspec.structs import replace
 
 from fsc_orchestration.config import Config, Repo, find_config, load_config
-from fsc_orchestration.demo.project import current_config, is_demo
+from fsc_orchestration.demo import current_config, is_demo
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.schedules.loader import SEED_PATHS, checkout_around, origin_name, read_repo

@@ -7,8 +7,7 @@ from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.scheduler.mirror import Mirror
 from fsc_orchestration.defs.scheduler.right_of_way import dispatching, give_way
 from fsc_orchestration.defs.scheduler.stages import stage
-from fsc_orchestration.demo.project import is_demo
-from fsc_orchestration.demo.scenario import keep_playing
+from fsc_orchestration.demo import is_demo, keep_playing
 
 # Dagster's loop comes round every 5 s. Asking for exactly that would miss some rounds.
 every_round = sensor(minimum_interval_seconds=1, default_status=DefaultSensorStatus.RUNNING)

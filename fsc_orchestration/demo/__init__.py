@@ -1,1 +1,0 @@
-"""The loopback GitHub that the demo, the tests and the benchmarks share."""

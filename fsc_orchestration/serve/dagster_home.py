@@ -7,7 +7,7 @@ from pathlib import Path
 from dagster import DagsterInstance
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.defs.internals import launcher, storage
+from fsc_orchestration.defs.internals import runs, storage
 from fsc_orchestration.ledger.database import postgres_url
 
 # The URL holds a password, so the file only names a variable.
@@ -28,7 +28,7 @@ _SETTINGS = {
             "tag_concurrency_limits": [{"key": "fsc/slot", "limit": _MOST_NATIVE_RUNS}],
         }
     },
-    "run_launcher": {"module": launcher.__name__, "class": "Launcher"},
+    "run_launcher": {"module": runs.__name__, "class": "Launcher"},
     # We prune ticks hourly. Dagster would do it on every tick.
     "retention": {"sensor": {"purge_after_days": -1}},
     "auto_materialize": {"enabled": False, "use_sensors": False},

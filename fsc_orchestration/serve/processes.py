@@ -16,7 +16,7 @@ from threading import Thread
 
 import uvicorn
 
-from fsc_orchestration.defs import runtime
+from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.internals import processes as dagster
 from fsc_orchestration.ledger.database import time_out_silent_connections
 from fsc_orchestration.serve.dagster_home import make_dagster_home
@@ -33,7 +33,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 30_000
 
 
 def serve(host: str, port: int, *, read_only: bool) -> None:
-    make_dagster_home(runtime.settings())
+    make_dagster_home(resources.settings())
     # Only this user can open the folder, so only this user can reach the code servers' sockets in it.
     folder = Path(tempfile.mkdtemp(prefix="fsc-"))
     watchdog_inbox, to_watchdog = multiprocessing.Pipe(duplex=False)
@@ -98,13 +98,13 @@ def _daemon(folder: Path) -> None:
 def _webserver(folder: Path, host: str, port: int, read_only: bool) -> None:
     _wait_for_locations(folder)
     with dagster.ui_app(folder / "workspace.yaml", read_only=read_only) as app:
-        guarded = UiGuard(app, hosts=runtime.settings().ui.hosts, listening_on=host)
+        guarded = UiGuard(app, hosts=resources.settings().ui.hosts, listening_on=host)
         uvicorn.run(guarded, host=host, port=port, log_level="warning", lifespan="off")
 
 
 def _watchdog(inbox: Connection) -> None:
     time_out_silent_connections()
-    watchdog = Watchdog(runtime.settings())
+    watchdog = Watchdog(resources.settings())
     failures: dict[str, str] = {}
     while True:
         if inbox.poll(_CHECK_EVERY_SECONDS):

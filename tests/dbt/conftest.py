@@ -1,6 +1,6 @@
 import pytest
 
-from fsc_orchestration.defs import runtime
+from fsc_orchestration.defs import resources
 
 
 @pytest.fixture
@@ -8,7 +8,7 @@ def serve_config(monkeypatch):
     """Point the code location at a config, as FSC_CONFIG does in a code server."""
 
     def forget():
-        for cached in (runtime.settings, runtime.config, runtime.ledger, runtime.github):
+        for cached in (resources.settings, resources.config, resources.ledger, resources.github):
             cached.cache_clear()
 
     def use(config):

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from fsc_orchestration.config import load_config
 from fsc_orchestration.dbt.diagnosis import diagnose
 from fsc_orchestration.dbt.recording import LogRecorder
-from fsc_orchestration.defs import runtime
-from fsc_orchestration.defs.dbt.github_runs import fsc_dbt_github_runs
+from fsc_orchestration.defs import resources
+from fsc_orchestration.defs.dbt.results import fsc_dbt_github_runs
 from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, ApiStatus
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.records import Diagnosis, Request, Slot, State
@@ -41,7 +41,7 @@ def finished(github, log, conclusion="success", ago=timedelta(0), repo="acme/sho
     run_id, at = github.start_run(repo, "core.yml"), utc_now() - ago
     state = State.SUCCEEDED if conclusion == "success" else State.FAILED
     slot = Slot(repo=repo, workflow="core", due_at=at, ended_at=at, state=state, run_id=run_id)
-    with runtime.ledger().write() as db:
+    with resources.ledger().write() as db:
         slots.add(db, [replace(slot, run_url=f"https://example.com/runs/{run_id}")])
         return slots.at(db, slot.key, at)[0]
 
@@ -64,7 +64,7 @@ def test_a_run_materializes_its_models_once_for_two_requests(github, instance):
     slot = finished(github, PASSING)
 
     tick(instance)
-    with runtime.ledger().write() as db:
+    with resources.ledger().write() as db:
         slots.change(db, slot, rival_url="https://example.com/other")
     tick(instance)
 
@@ -105,7 +105,7 @@ def test_a_log_waits_out_an_outage_and_a_deleted_run_holds_nothing_up(github, in
 @pytest.mark.parametrize(("remaining", "expected"), [(2499, 0), (2500, 1)])
 def test_logs_wait_while_half_the_budget_is_spent(github, instance, remaining, expected):
     finished(github, PASSING)
-    session, now = runtime.github().session, utc_now()
+    session, now = resources.github().session, utc_now()
     status = ApiStatus(heard_at=now, remaining=remaining, limit=5000, resets_at=now + timedelta(hours=1))
     session.learn({DEFAULT_CREDENTIAL: status})
 
@@ -127,7 +127,7 @@ def test_of_a_backlog_only_the_latest_run_is_read(github, instance):
 def test_a_diagnosis_names_the_error_the_stale_models_and_their_readers(github):
     slot = finished(github, FAILING, "failure")
 
-    assert diagnose(runtime.config(), runtime.github(), slot) == Diagnosis(
+    assert diagnose(resources.config(), resources.github(), slot) == Diagnosis(
         job="run_dbt_jobs",
         step="Run dbt",
         error="Database Error in model silver__orders (models/silver__orders.sql)\n"
@@ -143,13 +143,13 @@ def test_a_run_that_never_reached_dbt_leaves_its_usual_models_stale(github, inst
     tick(instance)
     slot = finished(github, "pip: no space left\n##[error]Process completed with exit code 1.", "failure")
 
-    found = diagnose(runtime.config(), runtime.github(), slot)
+    found = diagnose(resources.config(), resources.github(), slot)
     with_other_inputs = replace(slot, request=Request(inputs={"models": "lone"}))
 
     assert found.error == "Process completed with exit code 1."
     assert found.stale == ("shop.bronze.prices", "shop.core.orders", "shop.silver.orders")
     assert found.readers == ("acme/reader",)
-    assert diagnose(runtime.config(), runtime.github(), with_other_inputs).stale == ()
+    assert diagnose(resources.config(), resources.github(), with_other_inputs).stale == ()
 
 
 def test_without_github_a_diagnosis_claims_nothing(github, instance):
@@ -158,7 +158,7 @@ def test_without_github_a_diagnosis_claims_nothing(github, instance):
     slot = finished(github, FAILING, "failure")
     github.inject(Fault.ERROR_BEFORE, on="read", times=None)
 
-    assert diagnose(runtime.config(), runtime.github(), slot) == Diagnosis()
+    assert diagnose(resources.config(), resources.github(), slot) == Diagnosis()
 
 
 def test_one_owners_spent_budget_holds_only_its_own_logs(tmp_path, serve_config, app):
@@ -170,9 +170,9 @@ def test_one_owners_spent_budget_holds_only_its_own_logs(tmp_path, serve_config,
         for repo in ("globex/reader", "acme/shop"):
             github.add_repo(repo)
             finished(github, PASSING, repo=repo)
-        client, now = runtime.github(), utc_now()
+        client, now = resources.github(), utc_now()
         recorder = LogRecorder(
-            runtime.config(), runtime.ledger(), client, lambda slot, _: read.append(slot.repo)
+            resources.config(), resources.ledger(), client, lambda slot, _: read.append(slot.repo)
         )
         spent = ApiStatus(heard_at=now, remaining=0, limit=5000, resets_at=now + timedelta(hours=1))
 

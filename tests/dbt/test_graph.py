@@ -3,7 +3,7 @@ import sys
 
 import dagster as dg
 
-from fsc_orchestration.defs import runtime
+from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.definitions import defs
 from fsc_orchestration.ledger import facts
 from tests.dbt.manifests import data_test, fleet, manifest, model, source
@@ -68,8 +68,8 @@ def test_native_repos_that_read_each_other_load_with_awkward_names(tmp_path, ser
         tmp_path, a=manifest(*a, data_test("is ok", "one")), b=manifest(of_a, model("middle", of_a)), c=b"{"
     )
     serve_config(config)
-    add_native_row(runtime.ledger(), "acme/a", "run")
-    add_native_row(runtime.ledger(), "acme/b", "run")
+    add_native_row(resources.ledger(), "acme/a", "run")
+    add_native_row(resources.ledger(), "acme/b", "run")
     repository = load()
 
     assert node(repository, "db.main.end$ 1").parent_keys == {dg.AssetKey(["db", "main", "middle"])}
@@ -82,7 +82,7 @@ def test_the_sensor_reports_bad_manifests_and_notices_a_mended_one(tmp_path, ser
 
     def tick(repository):
         said = repository.get_sensor_def("fsc_dbt_manifests")().skip_message
-        with runtime.ledger().read() as db:
+        with resources.ledger().read() as db:
             return said, [problem.repo for problem in facts.MANIFEST_PROBLEMS.get(db)]
 
     before = load()
@@ -95,7 +95,7 @@ def test_the_sensor_reports_bad_manifests_and_notices_a_mended_one(tmp_path, ser
 
 def test_loading_imports_no_part_of_dbt(tmp_path, serve_config):
     serve_config(fleet(tmp_path, repo=manifest(model("a"))))
-    add_native_row(runtime.ledger(), "acme/repo", "run")
+    add_native_row(resources.ledger(), "acme/repo", "run")
     script = (
         "import sys; from fsc_orchestration.defs.dbt.definitions import defs;"
         "defs().get_repository_def().load_all_definitions(); print({'dbt', 'dagster_dbt'} & set(sys.modules))"

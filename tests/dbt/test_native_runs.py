@@ -10,9 +10,9 @@ from fsc_orchestration.dbt.commands import parse_commands
 from fsc_orchestration.dbt.native_run import run_commands
 from fsc_orchestration.dbt.prepare import prepare_repo
 from fsc_orchestration.dbt.project import Project
-from fsc_orchestration.defs import runtime
+from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.definitions import defs
-from fsc_orchestration.defs.dbt.native_slots import dbt_command, fsc_dbt_native_runs
+from fsc_orchestration.defs.dbt.native_runs import dbt_command, fsc_dbt_native_runs
 from fsc_orchestration.ledger.records import State
 from tests.dbt.manifests import configure, manifest, model, source, write_files
 from tests.dbt.projects import sources_file, write_project
@@ -58,7 +58,7 @@ def shop(tmp_path, serve_config):
 
 def run_row(command):
     """Take one slot through the sensor, its Dagster run and the sensor again."""
-    ledger = runtime.ledger()
+    ledger = resources.ledger()
     slot = claimed_slot(ledger, add_native_row(ledger, "acme/shop", command))
     with dg.instance_for_test() as instance:
         [request] = fsc_dbt_native_runs(dg.build_sensor_context(instance))
@@ -123,7 +123,7 @@ def test_a_command_that_builds_nothing_fails_and_says_why(shop, command, expecte
 
 def test_picked_assets_are_built_with_their_functions_and_nothing_else(shop):
     prepare_repo(shop, shop.repos[0])
-    add_native_row(runtime.ledger(), "acme/shop", "run")
+    add_native_row(resources.ledger(), "acme/shop", "run")
     picked = [dg.AssetKey(["shop", "main", name]) for name in ("orders", "totals", "a_mirror")]
 
     result = defs().resolve_implicit_global_asset_job_def().execute_in_process(asset_selection=picked)

@@ -13,8 +13,8 @@ from fsc_orchestration.dbt.native_slots import (
     launch_key,
     tend,
 )
-from fsc_orchestration.defs.dbt.native_slots import dbt_command
-from fsc_orchestration.defs.internals import dbt_runs
+from fsc_orchestration.defs.dbt.native_runs import dbt_command
+from fsc_orchestration.defs.internals import runs
 from fsc_orchestration.dispatch.manual import ask_to_cancel
 from fsc_orchestration.ledger import catalog, slots
 from fsc_orchestration.ledger.database import Ledger
@@ -147,12 +147,12 @@ def test_dagster_shows_a_workers_beat_and_ends_a_run_that_is_given_up():
         run = instance.create_run_for_job(
             dbt_command, run_config=row, status=dg.DagsterRunStatus.STARTED, tags={"dagster/run_key": "key"}
         )
-        before = dbt_runs.sight(instance, "key")
-        dbt_runs.beat(instance, run.run_id)
-        assert dbt_runs.sight(instance, "key").heard_at > before.heard_at
+        before = runs.sight(instance, "key")
+        runs.beat(instance, run.run_id)
+        assert runs.sight(instance, "key").heard_at > before.heard_at
 
-        dbt_runs.give_up(instance, run.run_id, was_cancelled=False)
+        runs.give_up(instance, run.run_id, was_cancelled=False)
 
-        after = dbt_runs.sight(instance, "key")
+        after = runs.sight(instance, "key")
     assert (before.stage, after.stage) == ("running", "failure")
     assert "broke off" in after.diagnosis.error

@@ -8,7 +8,7 @@ from dagster import DagsterInstance, Definitions, SensorEvaluationContext
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin
 
 from fsc_orchestration.defs.internals.location import Location
-from fsc_orchestration.defs.scheduler.checks import repo_checks
+from fsc_orchestration.defs.scheduler.health_checks import repo_checks
 from fsc_orchestration.defs.scheduler.mirror import Mirror
 from fsc_orchestration.defs.scheduler.workflows import workflow_asset, workflow_job, workflow_schedule
 from fsc_orchestration.ledger import catalog

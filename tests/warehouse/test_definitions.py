@@ -6,7 +6,7 @@ import pytest
 from dagster import DefaultScheduleStatus, instance_for_test
 
 from fsc_orchestration.defs.dbt.warehouse import warehouse_definitions
-from fsc_orchestration.defs.runtime import OURS
+from fsc_orchestration.defs.resources import OURS
 from tests.warehouse.warehouses import run, schedule
 
 

@@ -1,13 +1,34 @@
-"""The fleet's lineage as Dagster assets."""
+"""dbt's nodes as Dagster assets. Those of a repo with native rows can be materialized from the UI."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
 
-from dagster import AssetKey, AssetsDefinition, AssetSpec
+from dagster import (
+    AssetCheckKey,
+    AssetCheckResult,
+    AssetCheckSpec,
+    AssetExecutionContext,
+    AssetKey,
+    AssetsDefinition,
+    AssetSpec,
+    Failure,
+    MaterializeResult,
+    MetadataValue,
+    TableColumn,
+    TableSchema,
+)
 
-from fsc_orchestration.config import Config
+from fsc_orchestration.config import Config, Repo
 from fsc_orchestration.dbt.lineage import Lineage
-from fsc_orchestration.defs.dbt.native_assets import native_assets
-from fsc_orchestration.defs.dbt.specs import node_spec, source_spec
+from fsc_orchestration.dbt.nodes import Column, Node, Test
+from fsc_orchestration.dbt.relations import RelationKey, dotted
+from fsc_orchestration.dbt.results import Status
+from fsc_orchestration.dbt.selection import plan_builds
+from fsc_orchestration.defs.dbt.native_runs import run_dbt
+from fsc_orchestration.defs.dbt.results import asset_event, check_fields, details, is_verdict
+from fsc_orchestration.defs.internals.assets import subsettable_assets
+from fsc_orchestration.defs.resources import OURS
 
 
 def fleet_assets(
@@ -31,3 +52,98 @@ def fleet_assets(
         ]
         (native if is_native else assets).extend(specs)
     return [*assets, native_assets(lineage, native)] if native else assets
+
+
+_EMAIL = re.compile(r"\w[\w.%+-]*@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", re.ASCII)
+
+
+def node_spec(
+    node: Node, repo: Repo, lineage: Lineage, keys: Mapping[RelationKey, AssetKey], *, is_native: bool
+) -> AssetSpec:
+    parents = lineage.parents(node)
+    metadata: dict[str, object] = {"repo": repo.name, "file": node.file, **_columns(node.columns, is_native)}
+    if cut := [dotted(parent) for parent in node.parents if parent not in parents]:
+        metadata["also reads, in a cycle"] = ", ".join(cut)
+    return AssetSpec(
+        keys[node.key],
+        deps=[keys[parent] for parent in parents],
+        description=node.description or None,
+        group_name=_group(repo.short_name),
+        kinds={"dbt", _tag(node.kind), *(["python"] if node.is_python else [])},
+        tags={_tag(tag): "" for tag in node.tags if tag},
+        owners=[_owner(owner) for owner in node.owners or [repo.policy.owner or ""] if owner.strip("@ ")],
+        metadata=metadata,
+    )
+
+
+def source_spec(source: Node, key: AssetKey) -> AssetSpec:
+    return AssetSpec(
+        key,
+        description=source.description or None,
+        group_name="sources",
+        metadata=_columns(source.columns, is_native=False),
+    )
+
+
+def _group(text: str) -> str:
+    return re.sub(r"\W", "_", text, flags=re.ASCII)
+
+
+def _columns(columns: list[Column], is_native: bool) -> dict[str, object]:
+    if not columns:
+        return {}
+    if is_native:
+        shown = [TableColumn(each.name, each.type or "?", each.description or None) for each in columns]
+        return {"dagster/column_schema": TableSchema(shown)}
+    # One string is far lighter than an object for each of a fleet's columns.
+    rows = (f"|{_cell(each.name)}|{_cell(each.type)}|{_cell(each.description)}|" for each in columns)
+    return {"columns": MetadataValue.md("\n".join(["|column|type|description|", "|-|-|-|", *rows]))}
+
+
+def _cell(text: str) -> str:
+    return text.replace("|", r"\|").replace("<", r"\<").replace("\n", " ")
+
+
+@cache
+def _tag(text: str) -> str:
+    return re.sub(r"[^\w.-]", "_", text, flags=re.ASCII)[:63]
+
+
+def _owner(name: str) -> str:
+    name = name.strip()
+    return name if _EMAIL.fullmatch(name) else f"team:{name.removeprefix('team:').lstrip('@') or name}"
+
+
+def native_assets(lineage: Lineage, specs: Sequence[AssetSpec]) -> AssetsDefinition:
+    """One op for all repos. With one each, Dagster copies them over and over where repos read each other."""
+    own = {tuple(spec.key.path): spec.key for spec in specs}
+    tests = {
+        AssetCheckKey(own[test.on], test.check): test
+        for repo in {lineage.built[key].repo for key in own}
+        for test in lineage.indexes[repo].tests
+        if test.on and test.on in own and lineage.built[test.on].repo == repo
+    }
+    checks = [AssetCheckSpec(key.name, asset=key.asset_key) for key in tests]
+    return subsettable_assets("dbt_build", specs, checks, lambda context: _build(context, lineage, tests))
+
+
+def _build(
+    context: AssetExecutionContext, lineage: Lineage, tests: Mapping[AssetCheckKey, Test]
+) -> Iterator[object]:
+    context.instance.add_run_tags(context.run.run_id, {OURS: "true"})  # The UI's own job has no tags.
+    keys, checks = context.selected_asset_keys, context.selected_asset_check_keys
+    unbuilt = set(keys)
+    builds = plan_builds(lineage, {tuple(key.path) for key in keys}, [tests[key] for key in checks])
+    for result in (each for repo, command in builds for each in run_dbt(repo, command)):
+        if result.key is None:
+            continue
+        key = AssetKey(result.key)
+        if is_verdict(result) and AssetCheckKey(key, result.name) in checks:
+            yield AssetCheckResult(**check_fields(result))
+        elif result.status is Status.BUILT and key in unbuilt:
+            unbuilt.remove(key)
+            yield MaterializeResult(asset_key=key, metadata=details(result))
+        elif not result.is_test:
+            yield asset_event(result, {})
+    if unbuilt:
+        raise Failure(f"dbt did not build {min(unbuilt).to_user_string()}. Run `fsc prepare`, and try again.")

@@ -1,20 +1,49 @@
-"""The `dbt` code location."""
+"""The `dbt` code location, which reloads when a manifest or a native row changes."""
 
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
 
 import dagster as dg
 
+from fsc_orchestration.config import Config
 from fsc_orchestration.dbt.fleet import Findings, load_fleet
-from fsc_orchestration.dbt.watching import Version, current_version, report
-from fsc_orchestration.defs import runtime
+from fsc_orchestration.dbt.index import Stamp, manifest_stamp
+from fsc_orchestration.dbt.native_slots import native_repos
+from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.assets import fleet_assets
-from fsc_orchestration.defs.dbt.github_runs import fsc_dbt_github_runs
-from fsc_orchestration.defs.dbt.native_slots import dbt_command, fsc_dbt_native_runs
+from fsc_orchestration.defs.dbt.native_runs import dbt_command, fsc_dbt_native_runs
+from fsc_orchestration.defs.dbt.results import fsc_dbt_github_runs
 from fsc_orchestration.defs.dbt.warehouse import warehouse_definitions
-from fsc_orchestration.defs.internals.dbt_worker import job_being_loaded
-from fsc_orchestration.defs.internals.reloading import serve_definitions
-from fsc_orchestration.ledger.database import LedgerError
+from fsc_orchestration.defs.internals.location import job_being_loaded, serve_definitions
+from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger.database import Ledger, LedgerError
+
+
+class Version(NamedTuple):
+    """Cheap to work out, and differs whenever the definitions would."""
+
+    config_file: Path
+    manifests: tuple[Stamp, ...]
+    native_repos: frozenset[str]
+
+
+def current_version(config: Config, ledger: Ledger | None) -> Version:
+    manifests = tuple(manifest_stamp(config, repo) for repo in config.repos)
+    if ledger is None:
+        return Version(config.file, manifests, frozenset())
+    with ledger.read() as db:
+        return Version(config.file, manifests, native_repos(db))
+
+
+def report(config: Config, ledger: Ledger, findings: Findings) -> None:
+    problems = findings.with_staleness(config)
+    with ledger.read() as db:
+        is_news = facts.MANIFEST_PROBLEMS.get(db) != problems
+    if is_news:
+        with ledger.write() as db:
+            facts.MANIFEST_PROBLEMS.set(db, problems)
 
 
 @dg.definitions
@@ -24,14 +53,14 @@ def defs() -> dg.Definitions:
             jobs=[dbt_command]
         )  # It needs no graph, so a large fleet never slows its start.
     with suppress(LedgerError):
-        return _definitions(current_version(runtime.config(), runtime.ledger()))
+        return _definitions(current_version(resources.config(), resources.ledger()))
     # The graph can be shown meanwhile, and the sensor adds the rest when the ledger is back.
-    return _definitions(current_version(runtime.config(), None))
+    return _definitions(current_version(resources.config(), None))
 
 
 @lru_cache(maxsize=1)  # A code server asks twice as it starts.
 def _definitions(version: Version) -> dg.Definitions:
-    config = runtime.config()
+    config = resources.config()
     lineage, findings = load_fleet(config)
     warehouse = warehouse_definitions(config)
     own = dg.Definitions(
@@ -52,7 +81,7 @@ def _manifest_sensor(loaded: Version, findings: Findings) -> dg.SensorDefinition
     @dg.sensor(minimum_interval_seconds=20, default_status=dg.DefaultSensorStatus.RUNNING)
     def fsc_dbt_manifests() -> dg.SkipReason:
         """Reloads this code location when a manifest or a native row changes, and reports bad manifests."""
-        config, ledger = runtime.config(), runtime.ledger()
+        config, ledger = resources.config(), resources.ledger()
         if (version := current_version(config, ledger)) != loaded:
             serve_definitions(_definitions(version))
             return dg.SkipReason("Reloaded.")

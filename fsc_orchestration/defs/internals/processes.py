@@ -19,7 +19,7 @@ from dagster_webserver.app import create_app_from_workspace_process_context
 from dagster_webserver.version import __version__
 from starlette.types import ASGIApp
 
-from fsc_orchestration.defs.internals.instance import keep_connections
+from fsc_orchestration.defs.internals.storage import keep_connections
 from fsc_orchestration.ledger.database import LedgerError
 
 _NEVER_AHEAD_BY_SECONDS = 10

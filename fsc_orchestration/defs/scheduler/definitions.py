@@ -12,14 +12,12 @@ from dagster import (
     sensor,
 )
 
-from fsc_orchestration.defs import runtime
-from fsc_orchestration.defs.internals.location import Location
-from fsc_orchestration.defs.internals.reloading import is_run_worker, serve_definitions
-from fsc_orchestration.defs.scheduler.checks import csv_asset, repo_checks
+from fsc_orchestration.defs import resources
+from fsc_orchestration.defs.internals.location import Location, is_run_worker, serve_definitions
+from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
+from fsc_orchestration.defs.scheduler.health_checks import csv_asset, repo_checks
 from fsc_orchestration.defs.scheduler.mirror import Mirror
-from fsc_orchestration.defs.scheduler.right_of_way import give_way
-from fsc_orchestration.defs.scheduler.sensors import fsc_dispatch, fsc_follow, fsc_health
-from fsc_orchestration.defs.scheduler.stages import stage
+from fsc_orchestration.defs.scheduler.sensors import fsc_dispatch, fsc_follow, fsc_health, stage
 from fsc_orchestration.defs.scheduler.workflows import workflow_asset, workflow_job, workflow_schedule
 from fsc_orchestration.dispatch.reloading import read_folders, reload
 from fsc_orchestration.ledger import catalog, facts
@@ -32,14 +30,14 @@ _built_from: object = None
 @definitions
 def defs() -> Definitions:
     if not is_run_worker():
-        reload(runtime.ledger(), runtime.config(), read_folders(runtime.config()), utc_now)
+        reload(resources.ledger(), resources.config(), read_folders(resources.config()), utc_now)
     return _build()
 
 
 @sensor(minimum_interval_seconds=30, default_status=DefaultSensorStatus.RUNNING)
 def fsc_reload(context: SensorEvaluationContext) -> SkipReason:
     """Reads every repo's CSV and puts changes in force. It also prunes old history."""
-    config, ledger, instance = runtime.config(), runtime.ledger(), runtime.instance(context)
+    config, ledger, instance = resources.config(), resources.ledger(), resources.instance(context)
     give_way()
     with stage("reload") as stages:
         readings = read_folders(config) | stages.remote.read()
@@ -55,14 +53,14 @@ def fsc_reload(context: SensorEvaluationContext) -> SkipReason:
 
 
 def _version() -> object:
-    with runtime.ledger().read() as db:
+    with resources.ledger().read() as db:
         return facts.CATALOG_VERSION.get(db), facts.PROBLEMS.get(db)
 
 
 def _build() -> Definitions:
     global _built_from
-    config, version = runtime.config(), _version()
-    with runtime.ledger().read() as db:
+    config, version = resources.config(), _version()
+    with resources.ledger().read() as db:
         entries, problems = catalog.entries(db), facts.PROBLEMS.get(db)
     by_repo = {repo: list(keys) for repo, keys in groupby(entries, key=lambda key: key.repo)}
     assets = {key: workflow_asset(entry.schedule) for key, entry in entries.items()}

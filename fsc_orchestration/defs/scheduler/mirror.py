@@ -6,14 +6,14 @@ from datetime import timedelta
 
 from dagster import AssetMaterialization, DagsterInstance, DagsterRun, DagsterRunStatus, RunsFilter
 
-from fsc_orchestration.defs.internals.instance import most_live_mirrors
+from fsc_orchestration.defs.asset_keys import asset_key, step_name
 from fsc_orchestration.defs.internals.location import Location
-from fsc_orchestration.defs.internals.workerless import RunWriter, create_run, credit_tick
-from fsc_orchestration.defs.runtime import OURS
-from fsc_orchestration.defs.scheduler import wording
-from fsc_orchestration.defs.scheduler.keys import asset_key, step_name
-from fsc_orchestration.defs.scheduler.launching import TERMINATED
-from fsc_orchestration.defs.scheduler.right_of_way import give_way
+from fsc_orchestration.defs.internals.runs import RunWriter, create_run, credit_tick
+from fsc_orchestration.defs.internals.storage import most_live_mirrors
+from fsc_orchestration.defs.resources import OURS
+from fsc_orchestration.defs.scheduler import display
+from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
+from fsc_orchestration.defs.scheduler.workflows import TERMINATED
 from fsc_orchestration.dispatch.manual import ask_to_cancel
 from fsc_orchestration.ledger import catalog, facts, slots
 from fsc_orchestration.ledger.database import Ledger
@@ -28,7 +28,7 @@ _BUDGET_SECONDS = 4
 _WORKER_ENDS_WITHIN = timedelta(minutes=2)
 _LIVE = (State.QUEUED, State.RUNNING)
 _RED = (State.FAILED, State.RETRYING, State.REFUSED)
-_OPEN_RUNS = RunsFilter(statuses=[DagsterRunStatus.STARTED], tags={OURS: wording.JOB_TAGS[OURS]})
+_OPEN_RUNS = RunsFilter(statuses=[DagsterRunStatus.STARTED], tags={OURS: display.JOB_TAGS[OURS]})
 
 
 def mirror_id(slot: Slot, attempt: int) -> str:
@@ -67,10 +67,10 @@ class Mirror:
     def close_orphans(self) -> None:
         """End the runs that people launched, and whose worker was killed."""
         for run in self._instance.get_runs(_OPEN_RUNS):
-            if run.job_code_origin and wording.DUE_TAG in run.tags:
-                repo, _, workflow = run.tags[wording.WORKFLOW_TAG].rpartition("/")
+            if run.job_code_origin and display.DUE_TAG in run.tags:
+                repo, _, workflow = run.tags[display.WORKFLOW_TAG].rpartition("/")
                 with self._ledger.read() as db:
-                    found = slots.at(db, Key(repo, workflow), parse_instant(run.tags[wording.DUE_TAG]))
+                    found = slots.at(db, Key(repo, workflow), parse_instant(run.tags[display.DUE_TAG]))
                 for slot in found:
                     is_over = not slot.is_open and slot.request.launched_by == run.run_id
                     if is_over and utc_now() - (slot.ended_at or slot.due_at) > _WORKER_ENDS_WITHIN:
@@ -88,7 +88,7 @@ class Mirror:
             return
         if run.status is DagsterRunStatus.NOT_STARTED:
             began = slot.active_since if slot.attempt > 1 else slot.sent_at or slot.due_at
-            self._writer(run, slot).start(began, wording.fate(slot), wording.metadata(slot))
+            self._writer(run, slot).start(began, display.fate(slot), display.metadata(slot))
         # At every change, because the tick may not have ended at the first.
         if slot.cause is Cause.SCHEDULE:
             credit_tick(self._instance, self._location, run, slot.due_at)
@@ -111,7 +111,7 @@ class Mirror:
         # A run that finds no room is shown whole when it ends.
         if entry is None or (slot.state in _LIVE and not self._has_room()):
             return None
-        tags = wording.run_tags(slot)
+        tags = display.run_tags(slot)
         if slot.cause is Cause.SCHEDULE:
             tags["dagster/schedule_name"] = entry.name
         elif slot.cause is Cause.AFTER:
@@ -127,10 +127,10 @@ class Mirror:
         # GitHub's clock is not ours, and counts whole seconds.
         at, writer = max(slot.ended_at or utc_now(), began), self._writer(run, slot)
         if slot.state is State.SUCCEEDED:
-            made = AssetMaterialization(asset_key(slot.key), metadata=wording.metadata(slot))
+            made = AssetMaterialization(asset_key(slot.key), metadata=display.metadata(slot))
             writer.succeed(at, (slot.duration or at - began).total_seconds(), made)
         elif slot.state in _RED:
-            writer.fail(at, wording.failure(slot), wording.metadata(slot))
+            writer.fail(at, display.failure(slot), display.metadata(slot))
         else:
             writer.cancel(at, slot.reason)
 

@@ -1,13 +1,73 @@
-"""The sensors that dispatch, follow and watch. Each hands over to the next through the ledger."""
+"""The sensors that dispatch, follow runs and check health. Each hands over to the next through the ledger."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from threading import Lock
 
 from dagster import DefaultSensorStatus, SensorEvaluationContext, SkipReason, sensor
 
-from fsc_orchestration.defs import runtime
+from fsc_orchestration.dbt.diagnosing import Diagnoser
+from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.internals.location import Location
+from fsc_orchestration.defs.scheduler.dispatch_priority import dispatching, give_way
+from fsc_orchestration.defs.scheduler.health_checks import CheckPublisher, FailedJobs
 from fsc_orchestration.defs.scheduler.mirror import Mirror
-from fsc_orchestration.defs.scheduler.right_of_way import dispatching, give_way
-from fsc_orchestration.defs.scheduler.stages import stage
+from fsc_orchestration.defs.scheduler.pause_sync import Switches
+from fsc_orchestration.defs.scheduler.retention import Tidier
 from fsc_orchestration.demo import is_demo, keep_playing
+from fsc_orchestration.dispatch.dispatcher import Dispatcher
+from fsc_orchestration.dispatch.follower import Follower
+from fsc_orchestration.dispatch.remote import RemoteReader
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.health.watch import Watch
+from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger.database import LedgerError
+from fsc_orchestration.ledger.facts import Beat
+from fsc_orchestration.times import utc_now
+
+
+class Stages:
+    def __init__(self) -> None:
+        config, ledger, github = resources.config(), resources.ledger(), resources.github()
+        self.dispatcher = Dispatcher(ledger, github, config.github)
+        self.follower = Follower(ledger, github, config.github)
+        self.diagnoser = Diagnoser(ledger, config, github)
+        self.remote = RemoteReader(config, github)
+        self.watch = Watch(ledger, config)
+        self.checks = CheckPublisher()
+        self.failed_jobs = FailedJobs(ledger)
+        self.tidier = Tidier(ledger, config.retention, utc_now())
+        self._switches: Switches | None = None
+
+    def switches(self, context: SensorEvaluationContext) -> Switches:
+        if self._switches is None or self._switches.location.repository is not context.repository_def:
+            self._switches = Switches(resources.ledger(), resources.instance(context), Location(context))
+        return self._switches
+
+
+_stages, _first_tick = cache(Stages), Lock()
+_turns = {name: Lock() for name in ("dispatch", "follow", "health", "reload")}
+
+
+@contextmanager
+def stage(name: str) -> Iterator[Stages]:
+    """Run one tick of a stage, and record for health whether it worked."""
+    beat = facts.beat(name)
+    # A tick goes on after its daemon has died or given up, so the next one may arrive early.
+    with _turns[name]:
+        try:
+            with _first_tick:
+                stages = _stages()
+            yield stages
+        except Exception as error:
+            why = str(error) if isinstance(error, UserError) else f"{type(error).__name__}. See its ticks."
+            with suppress(LedgerError), resources.ledger().write() as db:
+                beat.set(db, Beat(beat.get(db).worked_at, why))
+            raise
+        with resources.ledger().write() as db:
+            beat.set(db, Beat(utc_now()))
+
 
 # Dagster's loop comes round every 5 s. Asking for exactly that would miss some rounds.
 every_round = sensor(minimum_interval_seconds=1, default_status=DefaultSensorStatus.RUNNING)
@@ -16,8 +76,8 @@ every_round = sensor(minimum_interval_seconds=1, default_status=DefaultSensorSta
 @every_round
 def fsc_dispatch(context: SensorEvaluationContext) -> SkipReason:
     """Waits for each slot's instant and dispatches it. While this is off, nothing runs."""
-    if is_demo(runtime.config()):
-        keep_playing(runtime.config(), runtime.ledger())
+    if is_demo(resources.config()):
+        keep_playing(resources.config(), resources.ledger())
     with stage("dispatch") as stages, dispatching():
         sent = stages.dispatcher.run(stages.switches(context).take)
     return SkipReason(f"Slots dispatched: {sent}.")
@@ -31,7 +91,7 @@ def fsc_follow(context: SensorEvaluationContext) -> SkipReason:
         repos = stages.follower.run()
         stages.diagnoser.run()
         stages.switches(context).keep_in_step()
-        mirror = Mirror(runtime.ledger(), runtime.instance(context), Location(context))
+        mirror = Mirror(resources.ledger(), resources.instance(context), Location(context))
         mirror.take_terminations()
         shown = mirror.catch_up()
     return SkipReason(f"Repos looked at: {repos}. Slots brought up to date: {shown}.")
@@ -43,6 +103,6 @@ def fsc_health(context: SensorEvaluationContext) -> SkipReason:
     give_way()
     with stage("health") as stages:
         verdicts = stages.watch.run()
-        stages.failed_jobs.note(runtime.instance(context))
-        stages.checks.publish(runtime.instance(context), verdicts)
+        stages.failed_jobs.note(resources.instance(context))
+        stages.checks.publish(resources.instance(context), verdicts)
     return SkipReason(f"Unhealthy schedules: {sum(not each.healthy for each in verdicts.values())}.")

@@ -1,11 +1,14 @@
-"""A workflow's asset, job and schedule."""
+"""A workflow's asset, job and schedule, and what the job does when a person launches it."""
 
 from collections.abc import Mapping
 
 from dagster import (
     AssetsDefinition,
     AssetSpec,
+    DagsterExecutionInterruptedError,
+    DagsterRunStatus,
     DefaultScheduleStatus,
+    Failure,
     In,
     JobDefinition,
     Nothing,
@@ -20,16 +23,22 @@ from dagster import (
     op,
 )
 
-from fsc_orchestration.defs import runtime
-from fsc_orchestration.defs.internals.jobs import resolve_among
-from fsc_orchestration.defs.scheduler import wording
-from fsc_orchestration.defs.scheduler.keys import asset_key, group_name, step_name
-from fsc_orchestration.defs.scheduler.launching import launch
-from fsc_orchestration.defs.scheduler.right_of_way import give_way
-from fsc_orchestration.ledger import slots
+from fsc_orchestration.defs import resources
+from fsc_orchestration.defs.asset_keys import asset_key, group_name, step_name
+from fsc_orchestration.defs.internals.assets import resolve_among
+from fsc_orchestration.defs.scheduler import display
+from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
+from fsc_orchestration.dispatch.following import Following
+from fsc_orchestration.dispatch.manual import ask_to_cancel, escort, look_once
+from fsc_orchestration.dispatch.planning import record_manual
+from fsc_orchestration.ledger import catalog, slots
 from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.ledger.database import time_out_silent_connections
+from fsc_orchestration.ledger.pauses import UI
+from fsc_orchestration.ledger.records import Slot, State
 from fsc_orchestration.schedules.due_times import dagster_cron
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
+from fsc_orchestration.times import utc_now
 
 
 def workflow_asset(schedule: Schedule) -> AssetsDefinition:
@@ -58,7 +67,7 @@ def workflow_job(entry: Entry, assets: Mapping[Key, AssetsDefinition]) -> JobDef
         entry.name,
         [asset_key(entry.key)],
         description=_describe(entry.schedule),
-        run_tags=wording.JOB_TAGS,
+        run_tags=display.JOB_TAGS,
         tags={},
         executor_def=in_process_executor,
     )
@@ -75,9 +84,9 @@ def workflow_schedule(entry: Entry, *, start_on: bool | None) -> ScheduleDefinit
 
     def report(context: ScheduleEvaluationContext) -> SkipReason:
         give_way()
-        with runtime.ledger().read() as db:
+        with resources.ledger().read() as db:
             found = slots.at(db, entry.key, context.scheduled_execution_time)
-        return SkipReason(" ".join(map(wording.fate, found)) or "No slot is recorded yet. See `fsc history`.")
+        return SkipReason(" ".join(map(display.fate, found)) or "No slot is recorded yet. See `fsc history`.")
 
     is_on = start_on and entry.schedule.enabled
     return ScheduleDefinition(
@@ -97,9 +106,54 @@ def _parents(schedule: Schedule) -> list[Key]:
 
 def _describe(schedule: Schedule) -> str:
     lead = "Runs:" if schedule.enabled else "Not enabled in its CSV. It would run:"
-    return lead + wording.literal("\n".join(f"{schedule.key} {_when(row)}" for row in schedule.triggers))
+    return lead + display.literal("\n".join(f"{schedule.key} {_when(row)}" for row in schedule.triggers))
 
 
 def _when(trigger: Trigger) -> str:
     when = f"after {trigger.after}" if trigger.after else f"at {trigger.cron} {trigger.timezone}"
     return f"{when}, as dbt {trigger.dbt}" if trigger.dbt else when
+
+
+TERMINATED = (DagsterRunStatus.CANCELING, DagsterRunStatus.CANCELED)
+
+
+def launch(context: OpExecutionContext, schedule: Schedule) -> Output[None]:
+    ledger, github = resources.ledger(), resources.github()
+    time_out_silent_connections()
+    slot = _record(context, schedule)
+    try:
+        for seen in escort(ledger, github, resources.config().github, [slot.id], until=_has_ended):
+            slot = seen
+            context.log.info(display.fate(slot))
+            context.instance.add_run_tags(context.run_id, display.run_tags(slot))
+    except DagsterExecutionInterruptedError:
+        # A shutdown interrupts us too. That must leave the GitHub run alone, and the mirror takes over.
+        run = context.instance.get_run_by_id(context.run_id)
+        if run and run.status in TERMINATED:
+            look_once(ledger, Following(ledger, github), ask_to_cancel(ledger, [slot.id], by=UI))
+        raise
+    if slot.state is not State.SUCCEEDED:
+        raise Failure(display.failure(slot), display.metadata(slot), allow_retries=False)
+    return Output(None, metadata=display.metadata(slot))
+
+
+def _record(context: OpExecutionContext, schedule: Schedule) -> Slot:
+    selected = context.job_def.asset_layer.executable_asset_keys
+    with resources.ledger().write() as db:
+        # A follower that this Dagster run also holds would otherwise run twice.
+        holds_follower = any(
+            asset_key(entry.key) in selected and any(t.after == schedule.key for t in entry.schedule.triggers)
+            for entry in catalog.followers(db)
+        )
+        return record_manual(
+            db,
+            schedule,
+            by=UI,
+            now=utc_now(),
+            launched_by=context.run_id,
+            starts_followers=not holds_follower,
+        )
+
+
+def _has_ended(slot: Slot) -> bool:
+    return not slot.is_open

@@ -12,10 +12,10 @@ from dagster._core.scheduler.instigation import (
 )
 
 from fsc_orchestration.config import Retention
-from fsc_orchestration.defs.runtime import OURS
-from fsc_orchestration.defs.scheduler.failed_jobs import FailedJobs
-from fsc_orchestration.defs.scheduler.keys import asset_key, health_check
-from fsc_orchestration.defs.scheduler.tidying import prune
+from fsc_orchestration.defs.asset_keys import asset_key, health_check
+from fsc_orchestration.defs.resources import OURS
+from fsc_orchestration.defs.scheduler.health_checks import FailedJobs
+from fsc_orchestration.defs.scheduler.retention import prune
 from fsc_orchestration.ledger import facts
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import utc_now

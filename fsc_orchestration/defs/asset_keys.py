@@ -1,4 +1,4 @@
-"""How a workflow is known in Dagster."""
+"""The asset keys, check keys, step names and group names of workflows and CSVs."""
 
 import hashlib
 import re

@@ -1,12 +1,18 @@
-"""What a dbt result becomes in Dagster's event log."""
+"""dbt's results as Dagster events, and the sensor that records them from the logs of GitHub's runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import dagster as dg
 from dagster import AssetCheckSeverity, AssetKey, AssetMaterialization, AssetObservation
 
+from fsc_orchestration.dbt.recording import LogRecorder
 from fsc_orchestration.dbt.results import Result, Status
-from fsc_orchestration.defs.runtime import OURS
+from fsc_orchestration.defs import resources
+from fsc_orchestration.defs.asset_keys import asset_key
+from fsc_orchestration.defs.resources import OURS
+from fsc_orchestration.ledger.records import Slot
 
 
 def details(result: Result) -> dict[str, Any]:
@@ -36,3 +42,26 @@ def check_fields(result: Result) -> dict[str, Any]:
         "severity": AssetCheckSeverity.WARN if result.status is Status.WARNED else AssetCheckSeverity.ERROR,
         "metadata": details(result),
     }
+
+
+@dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+def fsc_dbt_github_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+    """Reads each finished run's log, and records on the assets what dbt built, failed or skipped."""
+    recorder = LogRecorder(
+        resources.config(),
+        resources.ledger(),
+        resources.github(),
+        partial(record, resources.instance(context)),
+    )
+    return dg.SkipReason(f"Read the logs of {recorder.run()} runs.")
+
+
+def record(instance: dg.DagsterInstance, slot: Slot, results: Sequence[Result]) -> None:
+    # Written here, and not returned from the tick, so that the cursor never passes an unwritten event.
+    about_run = {
+        "run": dg.MetadataValue.url(slot.run_url or ""),
+        "workflow": dg.MetadataValue.asset(asset_key(slot.key)),
+        "run ended": slot.ended_at and dg.MetadataValue.timestamp(slot.ended_at),
+    }
+    for result in results:
+        instance.report_runless_asset_event(asset_event(result, about_run))

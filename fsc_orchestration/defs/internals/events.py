@@ -13,7 +13,7 @@ from dagster._core.storage.event_log.schema import (
 from sqlalchemy import ColumnElement, delete, exists, select
 
 from fsc_orchestration.defs.internals.location import Location
-from fsc_orchestration.defs.internals.sql import event_index
+from fsc_orchestration.defs.internals.storage import event_index
 
 _PAGE = 200
 _ENDED = [DagsterRunStatus.SUCCESS, DagsterRunStatus.FAILURE, DagsterRunStatus.CANCELED]

@@ -11,7 +11,7 @@ from dagster._core.storage.schedules.schema import InstigatorsTable
 from sqlalchemy import select
 
 from fsc_orchestration.defs.internals.location import Location
-from fsc_orchestration.defs.internals.sql import schedule_rows
+from fsc_orchestration.defs.internals.storage import schedule_rows
 from fsc_orchestration.ledger.catalog import Entry
 
 # Dagster's own reader would decode every state, which is too slow for the instant before a dispatch.

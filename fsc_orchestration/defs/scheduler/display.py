@@ -5,7 +5,7 @@ from typing import Any
 
 from dagster import MetadataValue
 
-from fsc_orchestration.defs.runtime import OURS
+from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.ledger.records import Slot
 from fsc_orchestration.times import format_duration, format_instant
 

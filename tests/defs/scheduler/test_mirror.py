@@ -7,8 +7,8 @@ from dagster import DagsterRunStatus as Status
 from dagster._core.code_pointer import ModuleCodePointer
 from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
 
+from fsc_orchestration.defs.scheduler.display import run_tags
 from fsc_orchestration.defs.scheduler.mirror import CURSOR
-from fsc_orchestration.defs.scheduler.wording import run_tags
 from fsc_orchestration.dispatch.planning import record_manual
 from fsc_orchestration.ledger import catalog
 from fsc_orchestration.testing.github import Outcome

@@ -1,7 +1,8 @@
-"""Health as asset checks: one on each workflow, and one on each repo's CSV."""
+"""Health in Dagster: an asset check on each workflow and each CSV, and our failed jobs as incidents."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,20 +15,26 @@ from dagster import (
     AssetCheckSpec,
     AssetsDefinition,
     AssetSpec,
+    DagsterEventType,
     DagsterInstance,
+    DagsterRun,
+    DagsterRunStatus,
     In,
     Nothing,
     OpExecutionContext,
     Out,
+    RunsFilter,
     op,
 )
 
-from fsc_orchestration.defs import runtime
-from fsc_orchestration.defs.scheduler import wording
-from fsc_orchestration.defs.scheduler.keys import csv_check, csv_key, group_name, health_check
-from fsc_orchestration.defs.scheduler.right_of_way import give_way
+from fsc_orchestration.defs import resources
+from fsc_orchestration.defs.asset_keys import csv_check, csv_key, group_name, health_check
+from fsc_orchestration.defs.resources import OURS
+from fsc_orchestration.defs.scheduler import display
+from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
 from fsc_orchestration.health.report import ScheduleHealth, report
 from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.schedules.model import Key, Problem
 from fsc_orchestration.times import utc_now
 
@@ -56,7 +63,7 @@ def repo_checks(repo: str, workflows: Sequence[Key]) -> AssetsDefinition:
         out=dict.fromkeys(specs, Out(Nothing, is_required=False)),
     )
     def evaluate(context: OpExecutionContext) -> Iterator[AssetCheckResult]:
-        with runtime.ledger().read() as db:
+        with resources.ledger().read() as db:
             results = _results(report(db, utc_now()).schedules, facts.PROBLEMS.get(db))
         for key in context.selected_asset_check_keys & results.keys():
             yield AssetCheckResult(asset_key=key.asset_key, check_name=key.name, **results[key]._asdict())
@@ -75,7 +82,7 @@ class CheckPublisher:
         self._seen: object = None
 
     def publish(self, instance: DagsterInstance, verdicts: Mapping[Key, ScheduleHealth]) -> None:
-        with runtime.ledger().read() as db:
+        with resources.ledger().read() as db:
             problems = facts.PROBLEMS.get(db)
         if self._seen == (verdicts, problems):
             return
@@ -104,10 +111,41 @@ def _results(
 def _judge(verdict: ScheduleHealth) -> _Result:
     if verdict.healthy:
         return _Result(True, "Healthy." if verdict.is_on else "Switched off.")
-    return _Result(False, "Unhealthy:" + wording.literal(f"{verdict.condition}. {verdict.detail}"))
+    return _Result(False, "Unhealthy:" + display.literal(f"{verdict.condition}. {verdict.detail}"))
 
 
 def _list(problems: Sequence[Problem]) -> str:
     if not problems:
         return "Every row is valid."
-    return "To mend:" + wording.literal("\n".join(map(str, problems[:_MOST_PROBLEMS_SHOWN])))
+    return "To mend:" + display.literal("\n".join(map(str, problems[:_MOST_PROBLEMS_SHOWN])))
+
+
+_ENDED = [DagsterRunStatus.SUCCESS, DagsterRunStatus.FAILURE]
+# Runs are written by other machines, whose clocks differ.
+_OVERLAP = timedelta(seconds=30)
+
+
+class FailedJobs:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._since = utc_now() - timedelta(days=1)
+
+    def note(self, instance: DagsterInstance) -> None:
+        now = utc_now()
+        ended = RunsFilter(statuses=_ENDED, tags={OURS: "true"}, updated_after=self._since - _OVERLAP)
+        records = instance.get_run_records(ended, order_by="update_timestamp", ascending=True)
+        runs = (record.dagster_run for record in records)
+        latest = {run.job_name: run for run in runs if "fsc/slot" not in run.tags}
+        if latest:
+            errors = {name: _error(instance, run) for name, run in latest.items() if run.is_failure}
+            with self._ledger.write() as db:
+                others = {name: why for name, why in facts.FAILED_JOBS.get(db).items() if name not in latest}
+                facts.FAILED_JOBS.set(db, others | errors)
+        self._since = now
+
+
+def _error(instance: DagsterInstance, run: DagsterRun) -> str:
+    """Names the step but not its error, whose text could hold a connection's secrets."""
+    failures = instance.all_logs(run.run_id, of_type=DagsterEventType.STEP_FAILURE)
+    step = f" in step {failures[0].step_key}" if failures else ""
+    return f"Dagster run {run.run_id} failed{step}."

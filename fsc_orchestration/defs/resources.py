@@ -5,7 +5,7 @@ from functools import cache
 from dagster import DagsterInstance, SensorEvaluationContext
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.defs.internals.instance import lasting_instance
+from fsc_orchestration.defs.internals.storage import lasting_instance
 from fsc_orchestration.demo import config_or_demo
 from fsc_orchestration.dispatch.reloading import with_stored_spelling
 from fsc_orchestration.github.client import GitHub, connect

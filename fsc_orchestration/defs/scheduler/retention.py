@@ -1,4 +1,4 @@
-"""Pruning old history, in slices short enough for a tick."""
+"""Deleting old history, in slices short enough for a tick."""
 
 import time
 from collections.abc import Iterator
@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from dagster import DagsterInstance
 
 from fsc_orchestration.config import Retention
-from fsc_orchestration.defs.internals import pruning
+from fsc_orchestration.defs.internals import events
 from fsc_orchestration.defs.internals.location import Location
-from fsc_orchestration.defs.runtime import OURS
-from fsc_orchestration.defs.scheduler.right_of_way import give_way
-from fsc_orchestration.defs.scheduler.wording import JOB_TAGS
+from fsc_orchestration.defs.resources import OURS
+from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
+from fsc_orchestration.defs.scheduler.display import JOB_TAGS
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
 
@@ -27,10 +27,10 @@ def prune(
     """One whole round. After each small step it yields how many records went."""
     before = now - keep.dagster
     checks = [(key.asset_key, key.name) for key in location.repository.asset_graph.asset_check_keys]
-    yield from pruning.prune_runs(instance, OURS, ["true", JOB_TAGS[OURS]], before)
-    yield from pruning.prune_runless_events(instance, OURS, before)
-    yield from pruning.prune_checks(instance, checks, before)
-    yield from pruning.prune_ticks(instance, location, SENSOR_PREFIX, before, now - _KEEP_IDLE_TICKS)
+    yield from events.prune_runs(instance, OURS, ["true", JOB_TAGS[OURS]], before)
+    yield from events.prune_runless_events(instance, OURS, before)
+    yield from events.prune_checks(instance, checks, before)
+    yield from events.prune_ticks(instance, location, SENSOR_PREFIX, before, now - _KEEP_IDLE_TICKS)
     while keep.ledger:
         with ledger.write() as db:
             count = slots.prune(db, now - keep.ledger, limit=1_000)

@@ -1,0 +1,87 @@
+"""Assets and jobs that load quickly in their thousands, and dagster-dbt's events from our own dbt process."""
+
+import hashlib
+import subprocess
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from dagster import (
+    AssetCheckSpec,
+    AssetExecutionContext,
+    AssetsDefinition,
+    AssetSpec,
+    In,
+    JobDefinition,
+    Nothing,
+    Out,
+    op,
+)
+from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
+from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
+
+
+def subsettable_assets(
+    name: str,
+    specs: Sequence[AssetSpec],
+    checks: Sequence[AssetCheckSpec],
+    compute: Callable[[AssetExecutionContext], Iterator[object]],
+) -> AssetsDefinition:
+    outputs = {_name("asset", *spec.key.path): spec.key for spec in specs}
+    check_outputs = {_name("check", *check.asset_key.path, check.name): check for check in checks}
+    read = {dep.asset_key for spec in specs for dep in spec.deps} - set(outputs.values())
+    inputs = {_name("input", *key.path): key for key in read}
+    optional = Out(Nothing, is_required=False)
+
+    @op(
+        name=name,
+        ins=dict.fromkeys(sorted(inputs), In(Nothing)),
+        out=dict.fromkeys(outputs | check_outputs, optional),
+    )
+    def build() -> Iterator[object]:
+        yield from compute(AssetExecutionContext.get())
+
+    return AssetsDefinition(
+        node_def=build,
+        specs=specs,
+        keys_by_input_name=inputs,
+        keys_by_output_name=outputs,
+        check_specs_by_output_name=check_outputs,
+        can_subset=True,
+    )
+
+
+def _name(prefix: str, *parts: str) -> str:
+    return f"{prefix}_{hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]}"
+
+
+def resolve_among(job: UnresolvedAssetJobDefinition, assets: Sequence[AssetsDefinition]) -> JobDefinition:
+    """Left to Dagster, each job would be resolved by a walk over every asset in the location."""
+    return job.resolve(AssetGraph.from_assets(assets))
+
+
+def read_events(
+    process: subprocess.Popen[bytes], target: Path
+) -> Iterator[tuple[str, Mapping[str, Any] | None]]:
+    # Imported in the run's worker alone: it brings much of dbt with it.
+    from dagster_dbt import DagsterDbtTranslator, DbtCliInvocation
+    from packaging.version import Version
+
+    events = DbtCliInvocation(
+        process=process,
+        manifest={},
+        dagster_dbt_translator=DagsterDbtTranslator(),
+        project_dir=target,
+        target_path=target,
+        raise_on_error=False,
+        cli_version=Version("1"),  # It only tells dbt Core from Fusion.
+    ).stream_raw_events()
+    while True:
+        # It prints whatever dbt says. The caller does that, once the secrets are out.
+        with redirect_stdout(StringIO()) as printed:
+            event = next(events, None)
+        yield printed.getvalue(), event.raw_event if event else None
+        if event is None:
+            return

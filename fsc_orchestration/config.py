@@ -18,6 +18,9 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.times import parse_duration
 
 MAX_CONFIG_BYTES = 5_000_000
+DEMO_API_URL_FILE = "api_url"
+# Kept from the demo, so that it can never reach a real GitHub or write to a real ledger.
+_PRODUCTION_VARIABLES = ("GITHUB_", "FSC_DATABASE_URL", "FSC_HEARTBEAT_URL")
 _REPO_NAME = re.compile(r"[\w-][\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
 _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _HOST = re.compile(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", re.ASCII)
@@ -157,6 +160,10 @@ class Config:
         """None: START_GHA_TASKS is neither true nor false."""
         return {"true": True, "false": False}.get((self.variable("START_GHA_TASKS") or "").lower())
 
+    @property
+    def is_demo(self) -> bool:
+        return self.variable("FSC_DEMO") is not None
+
     def repo(self, name: str) -> Repo | None:
         return next((repo for repo in self.repos if repo.name == name), None)
 
@@ -190,6 +197,31 @@ def find_config(env: Mapping[str, str] = os.environ) -> Path | None:
 
 def state_folder(beside: Path, env: Mapping[str, str] = os.environ) -> Path:
     return Path(env.get("FSC_HOME") or beside / ".fsc").expanduser().absolute()
+
+
+def demo_folder(env: Mapping[str, str] = os.environ) -> Path:
+    return state_folder(Path.cwd(), env) / "demo"
+
+
+def current_config(env: Mapping[str, str] = os.environ) -> Config:
+    """Return the user's settings or, without an fsc.toml, those of the demo that has run here."""
+    if file := find_config(env):
+        return load_config(file, env)
+    folder = demo_folder(env)
+    if not (folder / DEMO_API_URL_FILE).exists():
+        raise UserError(
+            "There is no fsc.toml here. Write one, set FSC_CONFIG, or try the demo with `fsc dev`."
+        )
+    harmless = {name: value for name, value in env.items() if not name.startswith(_PRODUCTION_VARIABLES)}
+    own = {
+        "FSC_DEMO": "1",
+        "FSC_CONFIG": str(folder / "fsc.toml"),
+        "FSC_HOME": str(folder),
+        "GITHUB_API_URL": (folder / DEMO_API_URL_FILE).read_text(),
+        "GITHUB_TOKEN": "demo-token",
+        "START_GHA_TASKS": "true",
+    }
+    return load_config(folder / "fsc.toml", harmless | own)
 
 
 def load_config(file: Path, env: Mapping[str, str] = os.environ) -> Config:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import typer
 
 from fsc_orchestration.cli.output import JsonFlag, print_json, print_table
-from fsc_orchestration.demo import current_config
+from fsc_orchestration.config import current_config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import facts
 from fsc_orchestration.ledger.address import follow_address

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fsc_orchestration.cli.output import plain
-from fsc_orchestration.config import Config, Repo
+from fsc_orchestration.config import Config, Repo, current_config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger.address import follow_address
 
@@ -20,7 +20,6 @@ def prepare(
 ) -> None:
     """Install each repo's dbt packages, and parse it into a manifest."""
     from fsc_orchestration.dbt.prepare import prepare_repo
-    from fsc_orchestration.demo import current_config
 
     config = follow_address(current_config())
     chosen = _choose(config, repos or [])

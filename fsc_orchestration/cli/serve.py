@@ -11,8 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from fsc_orchestration.cli.output import plain
-from fsc_orchestration.config import Config, find_config
-from fsc_orchestration.demo import config_or_demo, is_demo
+from fsc_orchestration.config import Config, current_config, find_config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.credentials import Missing, read_credentials
 from fsc_orchestration.health.delivery import routing_gaps
@@ -29,7 +28,11 @@ _NO_TELEMETRY = {"DAGSTER_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
 
 def dev(port: Port = 3000) -> None:
     """Run Dagster's UI and daemon on this machine. Without an fsc.toml, run the demo."""
-    _start(config_or_demo(), LOOPBACK, port, [])
+    if find_config() is None:
+        from fsc_orchestration.demo import lay_out_demo
+
+        lay_out_demo()
+    _start(current_config(), LOOPBACK, port, [])
 
 
 def serve(
@@ -40,7 +43,7 @@ def serve(
     """Run in production. As `dev`, but it never falls back to the demo."""
     if find_config() is None:
         raise UserError("There is no fsc.toml here. Write one, or set FSC_CONFIG.")
-    config = config_or_demo()
+    config = current_config()
     try:
         _start(config, host, port, ["--read-only"] if read_only else [])
     except LedgerError as error:
@@ -70,7 +73,7 @@ def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn
 
 
 def _notices(config: Config) -> Iterator[str]:
-    if is_demo(config):
+    if config.is_demo:
         yield "There is no fsc.toml here, so this is the demo. A stand-in on this machine plays GitHub."
         yield "Its first runs start on the next minute, and one of them fails on purpose."
     else:

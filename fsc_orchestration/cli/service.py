@@ -2,8 +2,7 @@
 
 from datetime import datetime
 
-from fsc_orchestration.config import Config
-from fsc_orchestration.demo import current_config
+from fsc_orchestration.config import Config, current_config
 from fsc_orchestration.dispatch.reloading import with_stored_spelling
 from fsc_orchestration.ledger import facts
 from fsc_orchestration.ledger.address import follow_address

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 from msgspec.structs import replace
 
-from fsc_orchestration.config import Config, Repo, find_config, load_config
-from fsc_orchestration.demo import current_config, is_demo
+from fsc_orchestration.config import Config, Repo, current_config, find_config, load_config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.schedules.loader import SEED_PATHS, checkout_around, origin_name, read_repo
@@ -94,7 +93,7 @@ def select(paths: Sequence[Path] | None) -> Selection:
     if not config.repos:
         raise UserError(f"{config.file}: it lists no repos. Add a [[repo]] with its name and path.")
     github = None if all(repo.path for repo in config.repos) else connect(config)
-    sources = [Source(repo, _files(repo, github), lone=is_demo(config)) for repo in config.repos]
+    sources = [Source(repo, _files(repo, github), lone=config.is_demo) for repo in config.repos]
     return Selection(config, sources, whole_fleet=True)
 
 

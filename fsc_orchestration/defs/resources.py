@@ -4,9 +4,8 @@ from functools import cache
 
 from dagster import DagsterInstance, SensorEvaluationContext
 
-from fsc_orchestration.config import Config
+from fsc_orchestration.config import Config, current_config
 from fsc_orchestration.defs.internals.storage import lasting_instance
-from fsc_orchestration.demo import config_or_demo
 from fsc_orchestration.dispatch.reloading import with_stored_spelling
 from fsc_orchestration.github.client import GitHub, connect
 from fsc_orchestration.ledger.database import Ledger, open_ledger
@@ -18,7 +17,7 @@ OURS = "fsc/managed"
 @cache
 def settings() -> Config:
     """As they are written, for whatever must not open the ledger."""
-    return config_or_demo()
+    return current_config()
 
 
 @cache

@@ -43,6 +43,8 @@ def serve(host: str, port: int, *, read_only: bool) -> None:
         "webserver": partial(_webserver, folder, host, port, read_only),
         "watchdog": partial(_watchdog, watchdog_inbox),
     }
+    if resources.settings().is_demo:
+        mains["demo's GitHub"] = _demo
     gc.freeze()  # Or each process's collector would write to the shared pages, and so copy them.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     failures: dict[str, str] = {}
@@ -110,6 +112,12 @@ def _watchdog(inbox: Connection) -> None:
         if inbox.poll(_CHECK_EVERY_SECONDS):
             failures = inbox.recv()
         watchdog.check(failures)
+
+
+def _demo() -> None:
+    from fsc_orchestration.demo import play_github
+
+    play_github(resources.settings())
 
 
 def _wait_for_locations(folder: Path) -> None:

@@ -15,7 +15,6 @@ from fsc_orchestration.defs.scheduler.health_checks import CheckPublisher, Faile
 from fsc_orchestration.defs.scheduler.mirror import Mirror
 from fsc_orchestration.defs.scheduler.pause_sync import Switches
 from fsc_orchestration.defs.scheduler.retention import Tidier
-from fsc_orchestration.demo import is_demo, keep_playing
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.dispatch.follower import Follower
 from fsc_orchestration.dispatch.remote import RemoteReader
@@ -76,8 +75,6 @@ every_round = sensor(minimum_interval_seconds=1, default_status=DefaultSensorSta
 @every_round
 def fsc_dispatch(context: SensorEvaluationContext) -> SkipReason:
     """Waits for each slot's instant and dispatches it. While this is off, nothing runs."""
-    if is_demo(resources.config()):
-        keep_playing(resources.config(), resources.ledger())
     with stage("dispatch") as stages, dispatching():
         sent = stages.dispatcher.run(stages.switches(context).take)
     return SkipReason(f"Slots dispatched: {sent}.")

@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 from benchmarks import fleet
 from benchmarks.scheduler import print_figures
 from fsc_orchestration.config import load_config
-from fsc_orchestration.dispatch.reloading import read_folders, reload
-from fsc_orchestration.ledger import catalog, slots
+from fsc_orchestration.dispatch.csv_sync import read_folders, reload
+from fsc_orchestration.ledger import slots, stored_schedules
 from fsc_orchestration.ledger.database import open_ledger
-from fsc_orchestration.ledger.records import Request, Slot, State
+from fsc_orchestration.ledger.model import Request, Slot, State
 from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.times import utc_now
 from tests.product.harness import Product
@@ -27,7 +27,7 @@ def write_history(config, days):
     ledger, now = open_ledger(config), utc_now()
     reload(ledger, config, read_folders(config), utc_now)
     with ledger.read() as db:
-        schedules = [entry.schedule for entry in catalog.entries(db).values()]
+        schedules = [entry.schedule for entry in stored_schedules.entries(db).values()]
     past = _past_slots(schedules, now - timedelta(days=days), days)
     while batch := list(islice(past, 50_000)):
         with ledger.write() as db:

@@ -75,7 +75,7 @@ def measure(side: str, config_file: Path, times: int) -> dict[str, float]:
 def add_native_rows(config_file: Path, repos: int) -> None:
     """Spread NATIVE_ROWS rows over the first `repos` repos."""
     from fsc_orchestration.config import load_config
-    from fsc_orchestration.ledger import catalog
+    from fsc_orchestration.ledger import stored_schedules
     from fsc_orchestration.ledger.database import open_ledger
     from fsc_orchestration.schedules.model import Schedule, Trigger
 
@@ -89,8 +89,8 @@ def add_native_rows(config_file: Path, repos: int) -> None:
         for number in range(NATIVE_ROWS)
     ]
     with closing(open_ledger(config)) as ledger, ledger.write() as db:
-        catalog.remove(db, catalog.entries(db))
-        catalog.add(db, rows)
+        stored_schedules.remove(db, stored_schedules.entries(db))
+        stored_schedules.add(db, rows)
 
 
 def compare(folder: Path, repos: int, models: int, tests: int, times: int) -> None:

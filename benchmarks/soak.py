@@ -11,8 +11,8 @@ from benchmarks import fleet
 from benchmarks.measure import cpu_seconds, pss_mib, wait_until
 from benchmarks.scheduler import print_figures, scheduler
 from fsc_orchestration.config import load_config
-from fsc_orchestration.dispatch.reloading import read_folders
-from fsc_orchestration.ledger import facts, slots
+from fsc_orchestration.dispatch.csv_sync import read_folders
+from fsc_orchestration.ledger import slots, system_state
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.testing.github import Outcome
@@ -32,7 +32,7 @@ def watch(ours, ledger, end):
     while utc_now() < end:
         now = time.monotonic()
         with ledger.read() as db:
-            revision, mirrored = slots.last_revision(db), facts.cursor("mirror").get(db)
+            revision, mirrored = slots.last_revision(db), system_state.cursor("mirror").get(db)
         unmirrored = [(at, seen) for at, seen in [*unmirrored, (now, revision)] if seen > mirrored]
         worst = max(worst, now - unmirrored[0][0] if unmirrored else 0)
         if now > next_reading:

@@ -17,11 +17,11 @@ from fsc_orchestration.config import (
     demo_folder,
     make_state_folder,
 )
-from fsc_orchestration.dbt.prepare import prepare_repo
+from fsc_orchestration.dbt.runner.prepare import prepare_repo
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import open_ledger
-from fsc_orchestration.ledger.records import UNDER_WAY, State
+from fsc_orchestration.ledger.model import UNDER_WAY, State
 from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
 
 DEMO_REPO = "demo/analytics"

@@ -7,12 +7,11 @@ from typing import Annotated
 
 import typer
 
-from fsc_orchestration.cli.output import JsonFlag, plain, print_json
-from fsc_orchestration.cli.problems import print_annotations, print_problems
+from fsc_orchestration.cli.output import JsonFlag, plain, print_annotations, print_json, print_problems
 from fsc_orchestration.cli.sources import NO_OWNER, CsvArguments, Selection, Source, connect, select
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.github.replies import GitHubError
+from fsc_orchestration.github.model import GitHubError
 from fsc_orchestration.schedules.lint import check_budget, check_order
 from fsc_orchestration.schedules.loader import SEED_PATHS
 from fsc_orchestration.schedules.model import LoadedCsv, Mistake, Problem
@@ -103,7 +102,7 @@ def _check_place(source: Source, loaded: LoadedCsv) -> Iterator[Problem]:
 
 
 def _check_dbt(selection: Selection, by_repo: dict[str, LoadedCsv]) -> list[Problem]:
-    from fsc_orchestration.dbt.checks import check_dbt
+    from fsc_orchestration.dbt.lint import check_dbt
 
     # Named files have only their commands checked: the manifests are about the whole fleet.
     config = selection.config if selection.whole_fleet else replace(selection.config, repos=())
@@ -111,7 +110,7 @@ def _check_dbt(selection: Selection, by_repo: dict[str, LoadedCsv]) -> list[Prob
 
 
 def _send_test_alert(config: Config, *, to_stderr: bool) -> bool:
-    from fsc_orchestration.health.delivery import routing_gaps, send_test_alert
+    from fsc_orchestration.alerts.delivery import routing_gaps, send_test_alert
 
     outcomes = send_test_alert(config)
     if not outcomes:
@@ -126,7 +125,7 @@ def _send_test_alert(config: Config, *, to_stderr: bool) -> bool:
 
 
 def _ask_github(selection: Selection, by_repo: dict[str, LoadedCsv], now: datetime) -> Iterator[Problem]:
-    from fsc_orchestration.github.preflight import check_on_github
+    from fsc_orchestration.github.lint import check_on_github
 
     if any(name.startswith(f"{NO_OWNER}/") and not selection.config.repo(name) for name in by_repo):
         raise UserError("--github needs each repo's name. List it in fsc.toml, or run in a clone of it.")

@@ -8,9 +8,9 @@ import typer
 from fsc_orchestration.cli.output import JsonFlag, print_json, print_table
 from fsc_orchestration.config import current_config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.address import follow_address
-from fsc_orchestration.ledger.copying import copy_whole
+from fsc_orchestration.ledger.copy import copy_whole
 from fsc_orchestration.ledger.database import Ledger, postgres_url, sqlite_file
 from fsc_orchestration.times import utc_now
 
@@ -54,5 +54,5 @@ def _require_stopped(ledger: Ledger) -> None:
 
 def _last_tick(ledger: Ledger) -> datetime | None:
     with ledger.read() as db:
-        ticks = (facts.beat(stage).get(db).worked_at for stage in ("dispatch", "follow"))
+        ticks = (system_state.beat(stage).get(db).worked_at for stage in ("dispatch", "follow"))
         return max(filter(None, ticks), default=None)

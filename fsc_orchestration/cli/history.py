@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from fsc_orchestration.cli import slot_view
+from fsc_orchestration.cli import output
 from fsc_orchestration.cli.names import OptionalNames, select
 from fsc_orchestration.cli.output import JsonFlag, print_json, print_table
 from fsc_orchestration.cli.service import open_service
-from fsc_orchestration.dispatch.reloading import known_schedules
+from fsc_orchestration.dispatch.csv_sync import known_schedules
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.times import parse_instant
@@ -42,9 +42,9 @@ def history(
         found = slots.history(db, keys, start=_instant(start), end=_instant(end), limit=limit + 1)
     shown = found[:limit]
     if as_json:
-        print_json([slot_view.as_json(slot) for slot in shown])
+        print_json([output.as_json(slot) for slot in shown])
     elif shown:
-        print_table(slot_view.HEADINGS, map(slot_view.as_row, shown), [*map(slot_view.colour, shown)])
+        print_table(output.HEADINGS, map(output.as_row, shown), [*map(output.colour, shown)])
     else:
         print(
             "No slots are recorded. `fsc plan` shows when they fall, and `fsc status` if the scheduler is up."

@@ -7,8 +7,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
-from fsc_orchestration.cli.problems import print_problems
+from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_problems, print_table
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.migrate.dbt_edit import ViewsPackage
 from fsc_orchestration.migrate.model import UNKNOWN_OWNER, Migration, Urgency

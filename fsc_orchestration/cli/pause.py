@@ -11,13 +11,13 @@ from fsc_orchestration.cli.names import Names, select, whoami
 from fsc_orchestration.cli.output import plain
 from fsc_orchestration.cli.service import last_heard, open_service
 from fsc_orchestration.config import Config
-from fsc_orchestration.dispatch.reloading import known_schedules
+from fsc_orchestration.dispatch.csv_sync import known_schedules
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.health.sensors import QUIET_AFTER
-from fsc_orchestration.ledger import catalog, pauses, slots
-from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.health.system_checks import QUIET_AFTER
+from fsc_orchestration.ledger import pauses, slots, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.pauses import Pauses, Switch
+from fsc_orchestration.ledger.stored_schedules import Entry
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.text import listed
 from fsc_orchestration.times import format_instant, parse_duration, utc_now
@@ -117,7 +117,7 @@ def _still_paused(known: Pauses, keys: Sequence[Key], at: datetime, heading: str
 def _pausable(ledger: Ledger, entries: Collection[Key]) -> set[Key]:
     """Rows that were removed a short while ago may yet come back."""
     with ledger.read() as db:
-        return {*entries, *(row.key for row in catalog.removed(db, utc_now()))}
+        return {*entries, *(row.key for row in stored_schedules.removed(db, utc_now()))}
 
 
 def _warn_if_unattended(ledger: Ledger) -> bool:
@@ -135,7 +135,7 @@ def _warn_if_unattended(ledger: Ledger) -> bool:
 
 def _wait_for_runs(config: Config, ledger: Ledger, keys: Collection[Key]) -> None:
     # Imported here, because a plain pause needs no GitHub client.
-    from fsc_orchestration.cli.attending import attend
+    from fsc_orchestration.cli.run import attend
 
     with ledger.read() as db:
         ids = [slot.id for slot in slots.in_states(db) if slot.key in keys]

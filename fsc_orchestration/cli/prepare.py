@@ -19,7 +19,7 @@ def prepare(
     force: Annotated[bool, typer.Option("--force", help="Install and parse even what is unchanged.")] = False,
 ) -> None:
     """Install each repo's dbt packages, and parse it into a manifest."""
-    from fsc_orchestration.dbt.prepare import prepare_repo
+    from fsc_orchestration.dbt.runner.prepare import prepare_repo
 
     config = follow_address(current_config())
     chosen = _choose(config, repos or [])
@@ -39,7 +39,7 @@ def _tell(heading: str, step: str) -> None:
 
 
 def _choose(config: Config, patterns: list[str]) -> list[Repo]:
-    from fsc_orchestration.dbt.index import is_dbt_project
+    from fsc_orchestration.dbt.manifest.cache import is_dbt_project
 
     if not patterns:
         if projects := [repo for repo in config.repos if is_dbt_project(repo)]:

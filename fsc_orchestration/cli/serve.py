@@ -10,11 +10,11 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from fsc_orchestration.alerts.delivery import routing_gaps
 from fsc_orchestration.cli.output import plain
 from fsc_orchestration.config import Config, current_config, find_config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.github.credentials import Missing, read_credentials
-from fsc_orchestration.health.delivery import routing_gaps
+from fsc_orchestration.github.auth import Missing, read_credentials
 from fsc_orchestration.ledger.address import leave_address
 from fsc_orchestration.ledger.database import LedgerError, open_ledger
 from fsc_orchestration.ledger.pauses import check_start_variable

@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from fsc_orchestration.config import Config, current_config
-from fsc_orchestration.dispatch.reloading import with_stored_spelling
-from fsc_orchestration.ledger import facts
+from fsc_orchestration.dispatch.csv_sync import with_stored_spelling
+from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.address import follow_address
 from fsc_orchestration.ledger.database import Ledger, open_ledger
 
@@ -18,4 +18,4 @@ def open_service() -> tuple[Config, Ledger]:
 def last_heard(ledger: Ledger) -> datetime | None:
     """When a scheduler last dispatched from this ledger. None: none ever has."""
     with ledger.read() as db:
-        return facts.beat("dispatch").get(db).worked_at
+        return system_state.beat("dispatch").get(db).worked_at

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from fsc_orchestration.config import Config, Repo, current_config, find_config, load_config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.github.replies import GitHubError
+from fsc_orchestration.github.model import GitHubError
 from fsc_orchestration.schedules.loader import SEED_PATHS, checkout_around, origin_name, read_repo
 from fsc_orchestration.schedules.model import LoadedCsv, Problem
 from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER, FolderFiles, RepoFiles, from_here
@@ -51,7 +51,7 @@ class Source:
             return LoadedCsv(file=problem.file, problems=(problem,), complete=False)
 
     def unreachable(self, error: GitHubError) -> Problem:
-        from fsc_orchestration.github.preflight import unreachable
+        from fsc_orchestration.github.lint import unreachable
 
         return unreachable(self.repo, self.repo.schedules or SEED_PATHS[0], error)
 
@@ -106,7 +106,7 @@ def connect(config: Config) -> "GitHub":
 def _files(repo: Repo, github: "GitHub | None") -> RepoFiles:
     if repo.path:
         return FolderFiles(repo.path)
-    from fsc_orchestration.github.files import GitHubFiles
+    from fsc_orchestration.github.remote_csv import GitHubFiles
 
     assert github
     return GitHubFiles(github, repo)

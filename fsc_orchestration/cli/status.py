@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from fsc_orchestration.cli.names import OptionalNames, select
 from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
 from fsc_orchestration.cli.service import open_service
-from fsc_orchestration.dispatch.reloading import known_schedules
-from fsc_orchestration.health.conditions import Condition
+from fsc_orchestration.dispatch.csv_sync import known_schedules
+from fsc_orchestration.health.model import Condition
 from fsc_orchestration.health.report import Report, ScheduleHealth, report
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.records import OPEN, State
+from fsc_orchestration.ledger.model import OPEN, State
 from fsc_orchestration.text import count_of, shorten
 from fsc_orchestration.times import utc_now
 

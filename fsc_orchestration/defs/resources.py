@@ -6,7 +6,7 @@ from dagster import DagsterInstance, SensorEvaluationContext
 
 from fsc_orchestration.config import Config, current_config
 from fsc_orchestration.defs.internals.storage import lasting_instance
-from fsc_orchestration.dispatch.reloading import with_stored_spelling
+from fsc_orchestration.dispatch.csv_sync import with_stored_spelling
 from fsc_orchestration.github.client import GitHub, connect
 from fsc_orchestration.ledger.database import Ledger, open_ledger
 

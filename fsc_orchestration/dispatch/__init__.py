@@ -1,1 +1,1 @@
-"""Decide, send, settle unclear replies, and follow runs to their end."""
+"""From the CSV to a request: planning slots, deciding on them, and sending them."""

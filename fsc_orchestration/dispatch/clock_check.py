@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
-from fsc_orchestration.dispatch.planning import MISSED_AFTER
+from fsc_orchestration.dispatch.planner import MISSED_AFTER
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.client import GitHub
-from fsc_orchestration.github.replies import GitHubError
-from fsc_orchestration.ledger import catalog, pauses
+from fsc_orchestration.github.model import GitHubError
+from fsc_orchestration.ledger import pauses, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.rewind import is_ahead, rewind
 from fsc_orchestration.times import CLOCKS_MAY_DIFFER_BY, format_duration
@@ -22,7 +22,7 @@ def check_clock(ledger: Ledger, github: GitHub, now: datetime) -> None:
     """Raise ClockError if the clock is wrong. Once it is right again, mend the ledger."""
     with ledger.read() as db:
         ledger_is_ahead = is_ahead(db, now)
-        has_gap = now - (catalog.next_due_at(db) or now) > MISSED_AFTER
+        has_gap = now - (stored_schedules.next_due_at(db) or now) > MISSED_AFTER
     if not (ledger_is_ahead or has_gap or -github.session.skew > CLOCKS_MAY_DIFFER_BY):
         return
     # When GitHub cannot be asked, our own clock is all that there is to go by.
@@ -40,7 +40,7 @@ def check_clock(ledger: Ledger, github: GitHub, now: datetime) -> None:
 
 def _ask_github(ledger: Ledger, github: GitHub) -> timedelta | None:
     with ledger.read() as db:
-        known_pauses, entries = pauses.read(db), catalog.entries(db).values()
+        known_pauses, entries = pauses.read(db), stored_schedules.entries(db).values()
     on = (
         e.key
         for e in entries

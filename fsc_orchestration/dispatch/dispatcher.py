@@ -1,32 +1,34 @@
-"""The dispatch loop: wait for the instant, claim, send, record."""
+"""The two ledger writes around a dispatch: the claim before it, and the answer after."""
 
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from datetime import datetime, timedelta
+from itertools import cycle, islice
 
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.dispatch.clock_check import check_clock
-from fsc_orchestration.dispatch.earlier_runs import doubt_unsent_slots, find_earlier_run
-from fsc_orchestration.dispatch.line import PACE_WINDOW, Line, allowance
-from fsc_orchestration.dispatch.planning import record_due
-from fsc_orchestration.dispatch.review import review
-from fsc_orchestration.dispatch.rules import is_early
-from fsc_orchestration.dispatch.sending import SEND_WITHIN, claim, record_answer
-from fsc_orchestration.dispatch.standing import note_denial, share_api_statuses
-from fsc_orchestration.dispatch.warming import warm
+from fsc_orchestration.dispatch.planner import record_due
+from fsc_orchestration.dispatch.queue import PACE_WINDOW, Line, allowance
+from fsc_orchestration.dispatch.rules import is_early, review
+from fsc_orchestration.dispatch.run_search import doubt_unsent_slots, find_earlier_run
 from fsc_orchestration.github.client import GitHub
+from fsc_orchestration.github.model import Accepted, Answer, Deferred, Refused, Unknown
+from fsc_orchestration.github.rate_limit import LONG_AGO, ApiStatus, note_denial, share_api_statuses
 from fsc_orchestration.github.refusals import blocks_owner
-from fsc_orchestration.github.replies import Answer, Deferred, Refused, Unknown
-from fsc_orchestration.github.standing import LONG_AGO, ApiStatus
-from fsc_orchestration.github.transport import TIMEOUT_SECONDS
-from fsc_orchestration.ledger import catalog, pauses, slots
-from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.github.session import TIMEOUT_SECONDS
+from fsc_orchestration.ledger import pauses, slots, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.records import Slot
+from fsc_orchestration.ledger.model import IN_DOUBT, Slot, State
+from fsc_orchestration.ledger.stored_schedules import Entry
+
+# A claim is used at once or not at all, and is abandoned once its request must have timed out.
+SEND_WITHIN = timedelta(seconds=10)
+ABANDONED_AFTER = timedelta(seconds=30)
+_SOONEST_RESEND, _LATEST_RESEND = timedelta(seconds=2), timedelta(minutes=1)
 
 # Longer than the gap between two ticks, so that some tick is always there at the instant.
 LOOK_AHEAD = timedelta(seconds=15)
@@ -39,6 +41,81 @@ WARM_AHEAD = timedelta(seconds=3)
 _REVIEW_EVERY = timedelta(seconds=2)
 _CHECK_CLOCK_EVERY = timedelta(seconds=30)
 _LONGEST_NAP = timedelta(seconds=1)
+
+
+def claim(db: Connection, slot: Slot, now: datetime) -> Slot | None:
+    """Take the right to send a slot. None: another dispatcher has it, or it has changed since its review."""
+    return slots.change(
+        db,
+        slot,
+        # A native slot needs no request: the dbt code location takes it from the ledger.
+        state=State.QUEUED if slot.is_native else State.SENDING,
+        sent_at=now,
+        first_sent_at=slot.first_sent_at if slot.unclear_replies else now,
+        http_status=None,
+        not_before=None,
+        reason="",
+    )
+
+
+def record_answer(db: Connection, claimed: Slot, answer: Answer, now: datetime) -> None:
+    values = _consequence(claimed, answer, now) | {"http_status": answer.status}
+    if slots.change(db, claimed, **values):
+        return
+    # It changed while the request was out: cancelled, or given up for abandoned. The answer still counts.
+    for slot in slots.by_ids(db, [claimed.id]):
+        resend_pending = slot.state is State.WAITING and isinstance(answer, Accepted)
+        if slot.sent_at == claimed.sent_at and (slot.state in IN_DOUBT or resend_pending):
+            slots.change(db, slot, **values)
+
+
+def _consequence(slot: Slot, answer: Answer, now: datetime) -> dict[str, object]:
+    match answer:
+        case Accepted(run_id=None):
+            return {
+                "state": State.UNCLEAR,
+                "reason": "GitHub accepted it without naming the run. Looking for it.",
+            }
+        case Accepted(sent_earlier_at=datetime() as at):
+            reason = "Its run was on GitHub already, so it was not sent again."
+            link = {"run_id": answer.run_id, "run_url": answer.url}
+            return {"state": State.QUEUED, "sent_at": at, "reason": reason, **link}
+        case Accepted():
+            return {"state": State.QUEUED, "run_id": answer.run_id, "run_url": answer.url, "reason": ""}
+        case Refused():
+            return {"state": State.REFUSED, "reason": answer.reason}
+        case Deferred():
+            wait = min(max((now - slot.due_at) / 4, _SOONEST_RESEND), _LATEST_RESEND)
+            return {
+                "state": State.WAITING,
+                "reason": answer.reason,
+                "not_before": now + wait,
+                "sent_at": None,
+            }
+        case Unknown():
+            return in_doubt(slot, answer.reason)
+
+
+def in_doubt(slot: Slot, why: str) -> dict[str, object]:
+    reason = f"{why} Looking for its run before sending again."
+    return {"state": State.UNCLEAR, "reason": reason, "unclear_replies": slot.unclear_replies + 1}
+
+
+def warm(ledger: Ledger, github: GitHub, pool: Executor, due_at: datetime, *, connections: int) -> None:
+    """Start the requests and return. Their failures can wait for the dispatch itself."""
+    session = github.session
+    with ledger.read() as db:
+        known_pauses = pauses.read(db)
+        due = [
+            e.schedule for e in stored_schedules.due(db, due_at) if known_pauses.position(e.key, due_at).is_on
+        ]
+    due = [schedule for schedule in due if not all(row.dbt for row in schedule.triggers)]
+    due = [schedule for schedule in due if session.clock() >= session.status(schedule.repo).serial_until]
+    repos = dict.fromkeys(schedule.repo for schedule in due)
+    for repo in islice(cycle(repos), min(len(due), connections)):
+        pool.submit(github.ping, repo)
+    for repo in {schedule.repo for schedule in due if not all(row.ref for row in schedule.triggers)}:
+        pool.submit(github.default_branch, repo, refresh=True)
 
 
 class Dispatcher:
@@ -72,7 +149,7 @@ class Dispatcher:
         leave_at = started + BUDGET
         while (now := self._clock()) < leave_at:
             with self._ledger.read() as db:
-                due = catalog.due(db, now)
+                due = stored_schedules.due(db, now)
             if due:
                 read_switches(due)
             claimed += self.step(due_by=now)
@@ -131,9 +208,9 @@ class Dispatcher:
     def _claim(self, db: Connection, now: datetime, due_by: datetime) -> list[Slot]:
         planned = 0
         if self._only is None:
-            if due := catalog.due(db, due_by):
+            if due := stored_schedules.due(db, due_by):
                 planned = record_due(db, due, now)
-            self._next_due = catalog.next_due_at(db)
+            self._next_due = stored_schedules.next_due_at(db)
         claimed = []
         is_idle = not self._line and all(future.done() for future in self._in_flight)
         if planned or is_idle or self._review_is_stale(db, now):

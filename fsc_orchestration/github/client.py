@@ -10,9 +10,8 @@ from msgspec import Struct
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.github.answers import answer_to, without_a_run
-from fsc_orchestration.github.credentials import read_credentials
-from fsc_orchestration.github.replies import (
+from fsc_orchestration.github.auth import read_credentials
+from fsc_orchestration.github.model import (
     Answer,
     Deferred,
     GitHubError,
@@ -24,8 +23,8 @@ from fsc_orchestration.github.replies import (
     Unknown,
     Workflow,
 )
-from fsc_orchestration.github.session import Session
-from fsc_orchestration.github.transport import TIMEOUT_SECONDS, PyGithubTransport
+from fsc_orchestration.github.refusals import answer_to, without_a_run
+from fsc_orchestration.github.session import TIMEOUT_SECONDS, PyGithubTransport, Session
 from fsc_orchestration.times import utc_now
 
 PAGE = 50

@@ -1,4 +1,18 @@
-"""The fix for each of GitHub's error messages. Its wording may change, so the status is the fallback."""
+"""What GitHub's answers to a dispatch mean, and what to do about each refusal."""
+
+import msgspec
+from msgspec import Struct
+
+from fsc_orchestration.github.model import (
+    Accepted,
+    Answer,
+    Deferred,
+    GitHubError,
+    NotSentError,
+    Refused,
+    Reply,
+    Unknown,
+)
 
 ACTIONS_DISABLED = "actions has been disabled"
 # These shut us out of all of an owner's repos, for reading too, whatever the credential's permissions.
@@ -40,3 +54,27 @@ def blocks_owner(message: str) -> bool:
 
 def is_about_billing(annotation: str) -> bool:
     return any(wording in annotation.lower() for wording in _BILLING)
+
+
+class _RunDetails(Struct):
+    workflow_run_id: int
+    html_url: str | None = None
+
+
+def answer_to(reply: Reply) -> Answer:
+    if 200 <= reply.status < 300:
+        try:
+            details = msgspec.json.decode(reply.text, type=_RunDetails)
+        except msgspec.DecodeError:
+            return Accepted(reply.status)
+        return Accepted(reply.status, details.workflow_run_id, details.html_url)
+    if reply.status >= 500 or reply.status == 408:
+        return Unknown(reply.status, reply.message)
+    return Refused(reply.status, explain(reply.status, reply.message))
+
+
+def without_a_run(error: GitHubError) -> Answer:
+    """Classify an error that came before the dispatch was sent: it may be sent again, or is refused."""
+    if isinstance(error, NotSentError) or error.status is None or error.status >= 500:
+        return Deferred(error.status, str(error))
+    return Refused(error.status, explain(error.status, str(error)))

@@ -1,1 +1,1 @@
-"""Verdicts, incidents, and the wording and delivery of alerts."""
+"""What is wrong, if anything, judged from the ledger."""

@@ -11,16 +11,28 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from fsc_orchestration.config import Overlap
-from fsc_orchestration.dispatch.standing import Denial
+from fsc_orchestration.github.rate_limit import (
+    DEFAULT_CREDENTIAL,
+    LONG_AGO,
+    RESERVE,
+    ApiStatus,
+    Denial,
+    owner_scope,
+)
 from fsc_orchestration.github.refusals import blocks_owner
-from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, LONG_AGO, RESERVE, ApiStatus, owner_scope
-from fsc_orchestration.health.blackouts import ACCESS, BILLING, GITHUB, PERMISSION, Blackouts, scoped
-from fsc_orchestration.health.conditions import Condition
-from fsc_orchestration.health.evidence import settled_at
-from fsc_orchestration.health.findings import Finding
-from fsc_orchestration.health.troubles import github_resisted
-from fsc_orchestration.health.verdicts import ScheduleHealth
-from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.health.model import (
+    ACCESS,
+    BILLING,
+    GITHUB,
+    PERMISSION,
+    Blackouts,
+    Condition,
+    Finding,
+    scoped,
+)
+from fsc_orchestration.health.recent_slots import settled_at
+from fsc_orchestration.health.schedule_checks import ScheduleHealth, github_resisted
+from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.text import count_of, listed
 from fsc_orchestration.times import format_instant

@@ -8,11 +8,10 @@ from math import ceil
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from fsc_orchestration.dispatch.standing import read_api_statuses
-from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, ApiStatus
-from fsc_orchestration.health.conditions import Condition
+from fsc_orchestration.github.rate_limit import DEFAULT_CREDENTIAL, ApiStatus, read_api_statuses
+from fsc_orchestration.health.model import Condition
 from fsc_orchestration.health.report import Report, report
-from fsc_orchestration.health.tallies import lags_since, outcomes_since
+from fsc_orchestration.ledger.slots import lags_since, outcomes_since
 
 _WINDOW = timedelta(hours=1)
 _OUTCOME_WINDOW = timedelta(days=1)

@@ -5,12 +5,11 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from fsc_orchestration.health.causes import describe_csv_errors, is_unfetched
-from fsc_orchestration.health.conditions import RANK
-from fsc_orchestration.health.sensors import Sensor, read_sensors
-from fsc_orchestration.health.survey import Survey
-from fsc_orchestration.health.verdicts import ScheduleHealth
-from fsc_orchestration.ledger import facts, incidents, outbox
+from fsc_orchestration.health.cache import Survey
+from fsc_orchestration.health.model import RANK
+from fsc_orchestration.health.schedule_checks import ScheduleHealth
+from fsc_orchestration.health.system_checks import Sensor, describe_csv_errors, is_unfetched, read_sensors
+from fsc_orchestration.ledger import incidents, outbox, system_state
 from fsc_orchestration.ledger.incidents import Incident
 from fsc_orchestration.ledger.outbox import Backlog, Event
 from fsc_orchestration.schedules.model import Problem
@@ -76,7 +75,7 @@ def report(db: Connection, now: datetime) -> Report:
         sensors=read_sensors(db, now),
         incidents=[each for each in incidents.still_open(db) if each.told_at and each.kind != Event.NOTICE],
         backlog=outbox.backlog(db),
-        csv_problems=facts.PROBLEMS.get(db),
+        csv_problems=system_state.PROBLEMS.get(db),
     )
 
 

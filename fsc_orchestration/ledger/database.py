@@ -1,4 +1,4 @@
-"""Opening the ledger, and its transactions and locks."""
+"""Opening the ledger and bringing it up to today's format; its transactions and locks."""
 
 import re
 import selectors
@@ -9,17 +9,42 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, column, create_engine, event, func, inspect, make_url, select, table
 from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, InterfaceError, ProgrammingError
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.ledger.upgrade import is_current, upgrade
+
+VERSION_TABLE = "fsc_version"
+_MIGRATIONS = Path(__file__).parent / "migrations"
 
 LOCK_WAIT_SECONDS = 5
 SILENT_AFTER_SECONDS = 20
 # The rest of such a password would be taken for the host, which is looked up and shown in errors.
 _STRAY_AT = re.compile(r"[^/]*//[^:/]*:[^@]*@.*@")
+
+
+def is_current(db: Connection, name: str) -> bool:
+    """Compare with the migrations' file names, which spares every command the import of Alembic."""
+    if not inspect(db).has_table(VERSION_TABLE):
+        return False
+    known = sorted(file.name.partition("_")[0] for file in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
+    stored = db.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
+    if stored is not None and stored not in known:
+        raise UserError(
+            f"The ledger ({name}) was written by a newer fsc-orchestration (format {stored}; this one reads"
+            f" up to {known[-1]}). It has not been touched. Upgrade fsc-orchestration."
+        )
+    return bool(stored == known[-1])
+
+
+def upgrade(db: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    settings = Config(attributes={"connection": db, "version_table": VERSION_TABLE})
+    settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    command.upgrade(settings, "head")
 
 
 class LedgerError(UserError):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import Connection, bindparam, delete, insert, select, union_all, update
 
-from fsc_orchestration.ledger.tables import incidents
+from fsc_orchestration.ledger.schema import incidents
 
 _OPEN = select(incidents).where(incidents.c.closed_at.is_(None))
 _CLOSED_SINCE = select(incidents).where(incidents.c.closed_at >= bindparam("start"))

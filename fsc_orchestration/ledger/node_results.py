@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
-from fsc_orchestration.ledger.tables import node_results
+from fsc_orchestration.ledger.schema import node_results
 
 _ALL = select(node_results)
 _DELETE = delete(node_results).where(*(key == bindparam(key.name) for key in node_results.primary_key))

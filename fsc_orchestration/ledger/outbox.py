@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from fsc_orchestration.ledger import incidents
-from fsc_orchestration.ledger.tables import outbox
+from fsc_orchestration.ledger.schema import outbox
 
 _ALL = select(outbox).order_by(outbox.c.id)
 _BACKLOG = select(func.count(), func.min(outbox.c.created_at))

@@ -17,7 +17,7 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, func, insert, select
 
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.ledger.tables import pause_changes
+from fsc_orchestration.ledger.schema import pause_changes
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import format_instant
 

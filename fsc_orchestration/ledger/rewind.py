@@ -5,8 +5,8 @@ from itertools import takewhile
 
 from sqlalchemy import Connection, bindparam, delete, exists, or_, select, update
 
-from fsc_orchestration.ledger import catalog, facts, slots, tables
-from fsc_orchestration.ledger.records import Cause, Slot, State
+from fsc_orchestration.ledger import schema, slots, stored_schedules, system_state
+from fsc_orchestration.ledger.model import Cause, Slot, State
 from fsc_orchestration.schedules.due_times import next_slot
 from fsc_orchestration.times import CLOCKS_MAY_DIFFER_BY
 
@@ -15,17 +15,17 @@ _MOST_SLOTS, _MOST_SLOTS_BACK = 10_000_000, 2_000
 
 # Each says when something happened, so none can lie in the future.
 _PAST_TIMES = (
-    tables.schedules.c.planned_at,
-    tables.schedules.c.shown_at,
-    tables.pause_changes.c.made_at,
-    tables.removed_rows.c.removed_at,
-    tables.repo_lists.c.seen_at,
-    tables.dispatches.c.sent_at,
-    tables.incidents.c.began_at,
-    tables.incidents.c.opened_at,
-    tables.incidents.c.told_at,
-    tables.incidents.c.closed_at,
-    tables.outbox.c.created_at,
+    schema.schedules.c.planned_at,
+    schema.schedules.c.shown_at,
+    schema.pause_changes.c.made_at,
+    schema.removed_rows.c.removed_at,
+    schema.repo_lists.c.seen_at,
+    schema.dispatches.c.sent_at,
+    schema.incidents.c.began_at,
+    schema.incidents.c.opened_at,
+    schema.incidents.c.told_at,
+    schema.incidents.c.closed_at,
+    schema.outbox.c.created_at,
 )
 _IS_AHEAD = select(or_(*(exists().where(column > bindparam("limit")) for column in _PAST_TIMES)))
 
@@ -38,22 +38,22 @@ def rewind(db: Connection, now: datetime) -> None:
     """Plan again from the true time. A slot that was sent stays, so that it is never sent twice."""
     limit = now + CLOCKS_MAY_DIFFER_BY
     doomed, revision = [], slots.last_revision(db)
-    for entry in catalog.planned_after(db, limit):
+    for entry in stored_schedules.planned_after(db, limit):
         future = slots.history(db, [entry.key], start=now, limit=_MOST_SLOTS)
         past = slots.history(db, [entry.key], end=now, limit=_MOST_SLOTS_BACK)
         unsent = [*filter(_is_unsent, future), *takewhile(lambda s: s.missed and _is_unsent(s), past)]
         starts = [next_slot(entry.schedule, now), *(slot.due_at for slot in unsent)]
-        catalog.set_next_due(db, {entry.key: min(filter(None, starts), default=None)}, now)
+        stored_schedules.set_next_due(db, {entry.key: min(filter(None, starts), default=None)}, now)
         doomed += [{"slot": slot.id} for slot in unsent]
     if doomed:
-        db.execute(delete(tables.slots).where(tables.slots.c.id == bindparam("slot")), doomed)
+        db.execute(delete(schema.slots).where(schema.slots.c.id == bindparam("slot")), doomed)
         _keep_revisions_rising(db, revision)
     for slot in slots.in_states(db):
         ahead = (name for name in _OPEN_SLOTS_TIMES if (getattr(slot, name) or now) > limit)
         slots.change(db, slot, **{name: None if name == "not_before" else now for name in ahead})
     for column in _PAST_TIMES:
         db.execute(update(column.table).where(column > limit).values({column: now}))
-    facts.CATALOG_VERSION.set(db, facts.CATALOG_VERSION.get(db) + 1)
+    system_state.CATALOG_VERSION.set(db, system_state.CATALOG_VERSION.get(db) + 1)
 
 
 def _is_unsent(slot: Slot) -> bool:
@@ -62,6 +62,6 @@ def _is_unsent(slot: Slot) -> bool:
 
 def _keep_revisions_rising(db: Connection, last_given: int) -> None:
     """Readers keep their place by revision, so none may be given out twice."""
-    newest = tables.slots.c.revision == slots.last_revision(db)
-    if not db.execute(update(tables.slots).where(newest).values(revision=last_given + 1)).rowcount:
-        db.execute(delete(tables.facts).where(tables.facts.c.name.startswith("cursor ")))
+    newest = schema.slots.c.revision == slots.last_revision(db)
+    if not db.execute(update(schema.slots).where(newest).values(revision=last_given + 1)).rowcount:
+        db.execute(delete(schema.facts).where(schema.facts.c.name.startswith("cursor ")))

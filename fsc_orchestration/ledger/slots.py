@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 from sqlalchemy import (
     Connection,
@@ -19,8 +20,8 @@ from sqlalchemy import (
     update,
 )
 
-from fsc_orchestration.ledger.records import OPEN, Slot, State
-from fsc_orchestration.ledger.tables import dispatches, slots
+from fsc_orchestration.ledger.model import OPEN, Cause, Slot, State
+from fsc_orchestration.ledger.schema import dispatches, slots
 from fsc_orchestration.schedules.model import Key
 
 _FIELDS = Slot.__struct_fields__
@@ -60,6 +61,20 @@ _SENT_WITHIN = (
     .where(dispatches.c.credential == bindparam("credential"))
     .where(dispatches.c.sent_at > bindparam("start"), dispatches.c.sent_at < bindparam("end"))
     .order_by(dispatches.c.sent_at)
+)
+
+# Only the revision is given to the database as a range, which keeps it on that index.
+_MISSED = (
+    select(slots.c.repo, slots.c.workflow, slots.c.due_at)
+    .where(slots.c.revision > bindparam("revision"), slots.c.missed, ~slots.c.row_was_missing)
+    .execution_options(yield_per=5_000)
+)
+_DUE_SINCE = slots.c.due_at >= bindparam("start")
+# The concatenation keeps SQLite off the state's index, which it would walk from end to end.
+_STATE = slots.c.state.concat("")
+_OUTCOMES = select(_STATE, func.count()).where(_DUE_SINCE).group_by(_STATE)
+_LAGS = select(slots.c.due_at, slots.c.sent_at, slots.c.started_at, slots.c.attempt).where(
+    _DUE_SINCE, slots.c.cause == Cause.SCHEDULE, slots.c.sent_at.is_not(None)
 )
 
 
@@ -247,3 +262,31 @@ def prune(db: Connection, before: datetime, limit: int) -> int:
     old = select(slots.c.id).where(slots.c.due_at < before, slots.c.state.not_in(OPEN))
     old = old.where(slots.c.revision < last_revision(db)).limit(limit)
     return db.execute(delete(slots).where(slots.c.id.in_(old))).rowcount
+
+
+class Missed(Struct, frozen=True):
+    slots: int
+    schedules: int
+    first_due_at: datetime
+
+
+def missed_since(db: Connection, revision: int, due_after: datetime) -> Missed | None:
+    """Count the slots that came due while no dispatcher ran, among those that changed after `revision`."""
+    count, keys, first = 0, set(), None
+    for row in db.execute(_MISSED, {"revision": revision}):
+        if row.due_at > due_after:
+            count, first = count + 1, min(first or row.due_at, row.due_at)
+            keys.add((row.repo, row.workflow))
+    return Missed(count, len(keys), first) if first else None
+
+
+def outcomes_since(db: Connection, start: datetime) -> dict[State, int]:
+    counts = {State(state): count for state, count in db.execute(_OUTCOMES, {"start": start})}
+    return {state: counts.get(state, 0) for state in State}
+
+
+def lags_since(db: Connection, start: datetime) -> tuple[list[timedelta], list[timedelta]]:
+    """Give the times from due to dispatched, and from due to started."""
+    rows = db.execute(_LAGS, {"start": start}).all()
+    started = [row.started_at - row.due_at for row in rows if row.started_at and row.attempt == 1]
+    return [row.sent_at - row.due_at for row in rows], started

@@ -12,10 +12,10 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
+from fsc_orchestration.alerts.delivery import send_directly
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.health.delivery import send_directly
-from fsc_orchestration.health.sensors import read_sensors
+from fsc_orchestration.health.system_checks import read_sensors
 from fsc_orchestration.ledger.database import Ledger, open_ledger
 from fsc_orchestration.ledger.outbox import Event
 from fsc_orchestration.serve.supervisor import say

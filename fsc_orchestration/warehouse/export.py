@@ -10,15 +10,15 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection
 
 from fsc_orchestration.health.report import report
-from fsc_orchestration.ledger import catalog, facts, node_results, slots
+from fsc_orchestration.ledger import node_results, slots, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.records import Slot
+from fsc_orchestration.ledger.model import Slot
 from fsc_orchestration.schedules.model import Trigger
 from fsc_orchestration.warehouse.tables import MODEL_RESULTS, SCHEDULES, SLOTS, TABLES, Table
 from fsc_orchestration.warehouse.writer import Writer
 
 BATCH_SIZE = 50_000
-_EXPORTED_REVISION = facts.cursor("warehouse")
+_EXPORTED_REVISION = system_state.cursor("warehouse")
 # Nullable throughout: with NumPy's types, one missing run id would turn the others into floats.
 _DTYPES = {"varchar": "string", "bigint": "Int64", "double": "Float64", "boolean": "boolean"}
 
@@ -70,7 +70,7 @@ def slots_frame(slots: Iterable[Slot]) -> pd.DataFrame:
 
 def schedules_frame(db: Connection, now: datetime) -> pd.DataFrame:
     """Every schedule, with its health as `fsc status` shows it."""
-    entries = catalog.entries(db)
+    entries = stored_schedules.entries(db)
     rows = [
         {
             **status.key._asdict(),

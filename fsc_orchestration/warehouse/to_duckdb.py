@@ -8,7 +8,7 @@ import duckdb
 import pandas as pd
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.dbt.duckdb_lock import duckdb_turn
+from fsc_orchestration.dbt.runner.project import duckdb_turn
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.warehouse.tables import Table, duckdb_file
 from fsc_orchestration.warehouse.writer import Writer

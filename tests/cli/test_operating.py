@@ -10,7 +10,7 @@ import pytest
 from fsc_orchestration.cli.names import select
 from fsc_orchestration.config import load_config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.ledger import facts, pauses
+from fsc_orchestration.ledger import pauses, system_state
 from fsc_orchestration.ledger.address import leave_address
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.schedules.model import Key
@@ -105,7 +105,7 @@ def test_pause_can_wait_for_open_runs(product, github):
 def note_a_scheduler(product, **env):
     config = load_config(product.folder / "fsc.toml", product.env | env)
     with open_ledger(config).write() as db:
-        facts.beat("dispatch").set(db, facts.Beat(utc_now()))
+        system_state.beat("dispatch").set(db, system_state.Beat(utc_now()))
     assert leave_address(config)
     return config
 

@@ -1,9 +1,9 @@
 """Schedules and slots, put straight into a ledger."""
 
 from fsc_orchestration.config import Policy
-from fsc_orchestration.dispatch.planning import record_manual
-from fsc_orchestration.dispatch.sending import claim
-from fsc_orchestration.ledger import catalog, slots
+from fsc_orchestration.dispatch.dispatcher import claim
+from fsc_orchestration.dispatch.planner import record_manual
+from fsc_orchestration.ledger import slots, stored_schedules
 from fsc_orchestration.schedules.model import Schedule, Trigger
 from fsc_orchestration.times import utc_now
 
@@ -12,7 +12,7 @@ def add_native_row(ledger, repo, command, workflow="core", **policy):
     row = Trigger(cron="0 * * * *", dbt=command)
     schedule = Schedule(repo=repo, workflow=workflow, triggers=(row,), policy=Policy(**policy))
     with ledger.write() as db:
-        catalog.add(db, [schedule])
+        stored_schedules.add(db, [schedule])
     return schedule
 
 

@@ -5,7 +5,7 @@ import dagster as dg
 
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.definitions import defs
-from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger import system_state
 from tests.dbt.manifests import data_test, fleet, manifest, model, source
 from tests.dbt.rows import add_native_row
 
@@ -83,7 +83,7 @@ def test_the_sensor_reports_bad_manifests_and_notices_a_mended_one(tmp_path, ser
     def tick(repository):
         said = repository.get_sensor_def("fsc_dbt_manifests")().skip_message
         with resources.ledger().read() as db:
-            return said, [problem.repo for problem in facts.MANIFEST_PROBLEMS.get(db)]
+            return said, [problem.repo for problem in system_state.MANIFEST_PROBLEMS.get(db)]
 
     before = load()
     assert [sensor.name for sensor in before.sensor_defs] == ["fsc_dbt_manifests"]

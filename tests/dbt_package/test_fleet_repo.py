@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.ledger.model import State
 from tests.dbt_package.projects import Project, publish
 from tests.warehouse.warehouses import REPO, model_result, run, schedule, warehouse_of
 

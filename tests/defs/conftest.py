@@ -11,7 +11,7 @@ from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.scheduler.health_checks import repo_checks
 from fsc_orchestration.defs.scheduler.mirror import Mirror
 from fsc_orchestration.defs.scheduler.workflows import workflow_asset, workflow_job, workflow_schedule
-from fsc_orchestration.ledger import catalog
+from fsc_orchestration.ledger import stored_schedules
 from fsc_orchestration.times import utc_now
 from tests.servers import postgres
 from tests.simulation.rig import REPO, Rig
@@ -46,7 +46,7 @@ def any_instance(request, tmp_path):
 def load(rig):
     def load(instance):
         with rig.ledger.read() as db:
-            entries = catalog.entries(db)
+            entries = stored_schedules.entries(db)
         assets = {key: workflow_asset(entry.schedule) for key, entry in entries.items()}
         repository = Definitions(
             assets=assets.values(),

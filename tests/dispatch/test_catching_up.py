@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fsc_orchestration.dispatch.planning import MOST_ROWS_AT_ONCE
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.dispatch.planner import MOST_ROWS_AT_ONCE
+from fsc_orchestration.ledger.model import State
 from fsc_orchestration.testing.github import Outcome
 from tests.simulation.rig import Rig
 

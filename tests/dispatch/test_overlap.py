@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.ledger.model import State
 from fsc_orchestration.testing.github import Fault, Outcome
 
 OK, RUNNING, SUPERSEDED, OVERLAPPED = State.SUCCEEDED, State.RUNNING, State.SUPERSEDED, State.OVERLAPPED

@@ -1,4 +1,4 @@
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.ledger.model import State
 from tests.simulation.rig import REPO, Rig
 
 OK, PAUSED = State.SUCCEEDED, State.PAUSED

@@ -1,6 +1,6 @@
 import pytest
 
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.ledger.model import State
 from fsc_orchestration.testing.github import Fault, Outcome
 
 OK = State.SUCCEEDED

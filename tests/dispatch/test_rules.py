@@ -4,8 +4,8 @@ import pytest
 
 from fsc_orchestration.config import Overlap, Policy
 from fsc_orchestration.dispatch.rules import REPLACED, Situation, decide
+from fsc_orchestration.ledger.model import Cause, Request, Slot, State
 from fsc_orchestration.ledger.pauses import Switch
-from fsc_orchestration.ledger.records import Cause, Request, Slot, State
 from tests.simulation.rig import REPO, START
 
 ALLOW, SKIP, WAIT, REPLACE = Overlap

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from fsc_orchestration.github.transport import PyGithubTransport
+from fsc_orchestration.github.session import PyGithubTransport
 from fsc_orchestration.testing.github import serve
 from tests.simulation.rig import Rig
 

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from fsc_orchestration.github.replies import Deferred
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.github.model import Deferred
+from fsc_orchestration.ledger.model import State
 from fsc_orchestration.testing.github import Fault, Outcome
 from tests.simulation.rig import REPO, Rig
 

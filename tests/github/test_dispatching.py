@@ -11,8 +11,8 @@ from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.client import connect
-from fsc_orchestration.github.replies import Accepted, Deferred, Refused, Unknown
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.github.model import Accepted, Deferred, Refused, Unknown
+from fsc_orchestration.ledger.model import State
 from fsc_orchestration.testing.github import Fault, Outcome
 from fsc_orchestration.times import utc_now
 from tests.simulation.rig import REPO

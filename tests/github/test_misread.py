@@ -9,16 +9,16 @@ from threading import Thread
 import pytest
 
 from fsc_orchestration.config import Repo
-from fsc_orchestration.dbt.diagnosing import Diagnoser
-from fsc_orchestration.dispatch.manual import ask_to_cancel
-from fsc_orchestration.dispatch.reloading import reload
-from fsc_orchestration.dispatch.remote import RemoteReader
+from fsc_orchestration.dbt.results.diagnosis import Diagnoser
+from fsc_orchestration.dispatch.csv_sync import reload
 from fsc_orchestration.github.client import connect
-from fsc_orchestration.github.replies import Deferred, Reply, Unknown
-from fsc_orchestration.github.transport import PyGithubTransport
-from fsc_orchestration.health.conditions import Condition
+from fsc_orchestration.github.model import Deferred, Reply, Unknown
+from fsc_orchestration.github.remote_csv import RemoteReader
+from fsc_orchestration.github.session import PyGithubTransport
 from fsc_orchestration.health.metrics import read_gauges
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.health.model import Condition
+from fsc_orchestration.ledger.model import State
+from fsc_orchestration.runs.manual import ask_to_cancel
 from fsc_orchestration.testing.github import BILLING_STOP, Fault, Outcome, serve
 from fsc_orchestration.times import utc_now
 from tests.health.watched import WatchedRig

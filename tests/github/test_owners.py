@@ -7,11 +7,10 @@ from datetime import timedelta
 import pytest
 
 from fsc_orchestration.config import Repo
-from fsc_orchestration.dispatch.remote import RemoteReader
-from fsc_orchestration.dispatch.standing import save_api_status
-from fsc_orchestration.github.standing import DEFAULT_CREDENTIAL, ApiStatus
+from fsc_orchestration.github.rate_limit import DEFAULT_CREDENTIAL, ApiStatus, save_api_status
+from fsc_orchestration.github.remote_csv import RemoteReader
 from fsc_orchestration.health.metrics import read_gauges
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.ledger.model import State
 from fsc_orchestration.testing.github import Fault, Outcome
 from tests.health.watched import WatchedRig
 from tests.health.webhook import Webhook

@@ -1,7 +1,7 @@
 import pytest
 from requests.adapters import HTTPAdapter
 
-from tests.health.services import Services
+from tests.alerts.services import Services
 from tests.health.watched import WatchedRig
 from tests.health.webhook import Webhook
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from sqlalchemy import event
 
 from benchmarks.fleet import generate
-from fsc_orchestration.health.conditions import Condition
+from fsc_orchestration.health.model import Condition
 from tests.simulation.fleet import schedule_healthy_fleet
 
 

@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 from sqlalchemy import event
 
-from fsc_orchestration.health.conditions import Condition
+from fsc_orchestration.health.model import Condition
 from fsc_orchestration.ledger import incidents, slots
-from fsc_orchestration.ledger.records import Cause, Request, Slot, State
+from fsc_orchestration.ledger.model import Cause, Request, Slot, State
 from fsc_orchestration.testing.github import Outcome
 from tests.simulation.rig import REPO
 

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
+from fsc_orchestration.ledger.model import State
 from fsc_orchestration.ledger.pauses import UI
-from fsc_orchestration.ledger.records import State
 from tests.simulation.rig import REPO
 
 DAY = timedelta(days=1)

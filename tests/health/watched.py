@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from fsc_orchestration.alerts.monitor import Watch
 from fsc_orchestration.dispatch.clock_check import ClockError
 from fsc_orchestration.health.report import report
-from fsc_orchestration.health.watch import Watch
-from fsc_orchestration.ledger import facts, incidents, slots
-from fsc_orchestration.ledger.facts import Beat
-from fsc_orchestration.ledger.records import Diagnosis, State
+from fsc_orchestration.ledger import incidents, slots, system_state
+from fsc_orchestration.ledger.model import Diagnosis, State
+from fsc_orchestration.ledger.system_state import Beat
 from fsc_orchestration.schedules.model import Key
 from tests.simulation.parts import InlineExecutor
 from tests.simulation.rig import REPO, Rig
@@ -47,7 +47,7 @@ class WatchedRig(Rig):
     def watch_health(self, dispatch_error=None):
         with self.ledger.write() as db:
             for sensor in {"dispatch", "follow", "health", "reload"} - self.stopped:
-                beat, error = facts.beat(sensor), dispatch_error if sensor == "dispatch" else None
+                beat, error = system_state.beat(sensor), dispatch_error if sensor == "dispatch" else None
                 beat.set(db, Beat(beat.get(db).worked_at if error else self.wall_clock(), error))
             for slot in slots.changed_since(db, self._diagnosed, 10_000) if self.diagnosis else ():
                 self._diagnosed = slot.revision

@@ -8,9 +8,8 @@ from sqlalchemy import text
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.ledger.database import open_ledger
-from fsc_orchestration.ledger.tables import metadata
-from fsc_orchestration.ledger.upgrade import VERSION_TABLE
+from fsc_orchestration.ledger.database import VERSION_TABLE, open_ledger
+from fsc_orchestration.ledger.schema import metadata
 
 
 def config_of(folder, **env):

@@ -11,7 +11,7 @@ from sqlalchemy import event, text
 
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.ledger.database import LedgerError, open_ledger
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.ledger.model import State
 from tests.simulation.rig import Rig, Scheduler
 
 

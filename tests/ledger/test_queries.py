@@ -5,7 +5,7 @@ from sqlalchemy.exc import IntegrityError
 
 from fsc_orchestration.ledger import pauses, slots
 from fsc_orchestration.ledger.database import open_ledger
-from fsc_orchestration.ledger.records import Diagnosis, Request, Slot, State
+from fsc_orchestration.ledger.model import Diagnosis, Request, Slot, State
 from fsc_orchestration.schedules.model import Key
 from tests.simulation.rig import REPO, START
 

@@ -6,7 +6,7 @@ import pytest
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.github.client import connect
-from fsc_orchestration.github.preflight import check_on_github
+from fsc_orchestration.github.lint import check_on_github
 from fsc_orchestration.testing.github import FakeGitHub, Fault, Outcome, serve
 from fsc_orchestration.times import utc_now
 from tests.schedules.repos import HEADER, REPO, SEED, fsc, planned, read, write

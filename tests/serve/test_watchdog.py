@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from fsc_orchestration.config import load_config
-from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.serve.watchdog import Watchdog
 from fsc_orchestration.times import utc_now
@@ -35,7 +35,9 @@ class Service:
             self.now += 5
             for name in sensors:
                 with self.ledger.write() as db:
-                    facts.beat(name).set(db, facts.Beat(utc_now() + timedelta(seconds=self.now)))
+                    system_state.beat(name).set(
+                        db, system_state.Beat(utc_now() + timedelta(seconds=self.now))
+                    )
             self.watchdog.check(self.failures)
 
     @contextmanager

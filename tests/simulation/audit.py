@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 from itertools import pairwise
 
-from fsc_orchestration.ledger.records import Cause, State
+from fsc_orchestration.ledger.model import Cause, State
 from tests.simulation.storm import identity
 
 FAULTS = (

@@ -4,8 +4,8 @@ import json
 from concurrent.futures import Executor, Future
 from datetime import timedelta
 
-from fsc_orchestration.github.replies import GitHubError, NotSentError, Reply
-from fsc_orchestration.github.transport import TIMEOUT_SECONDS
+from fsc_orchestration.github.model import GitHubError, NotSentError, Reply
+from fsc_orchestration.github.session import TIMEOUT_SECONDS
 
 
 class Clock:

@@ -13,14 +13,14 @@ from datetime import UTC, datetime, time, timedelta
 from fnmatch import fnmatchcase
 
 from fsc_orchestration.config import Config, GitHubSettings, Repo
+from fsc_orchestration.dispatch.csv_sync import read_folders, reload, with_stored_spelling
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
-from fsc_orchestration.dispatch.follower import Follower
-from fsc_orchestration.dispatch.reloading import read_folders, reload, with_stored_spelling
+from fsc_orchestration.github.auth import read_credentials
 from fsc_orchestration.github.client import GitHub
-from fsc_orchestration.github.credentials import read_credentials
 from fsc_orchestration.github.session import Session
-from fsc_orchestration.ledger import catalog, pauses, slots
+from fsc_orchestration.ledger import pauses, slots, stored_schedules
 from fsc_orchestration.ledger.database import open_ledger
+from fsc_orchestration.runs.poller import Follower
 from fsc_orchestration.schedules.loader import SEED_PATHS
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER
@@ -103,7 +103,7 @@ class Rig:
     def flip(self, scope="*", *, on, by="tester", **details):
         with self.ledger.write() as db:
             if on:
-                keys = [key for key in catalog.entries(db) if fnmatchcase(str(key), scope)]
+                keys = [key for key in stored_schedules.entries(db) if fnmatchcase(str(key), scope)]
                 pauses.resume(db, scope, keys, by=by, now=self.wall_clock(), **details)
             else:
                 pauses.pause(db, scope, by=by, now=self.wall_clock(), **details)

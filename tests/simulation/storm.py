@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from random import Random
 
-from fsc_orchestration.ledger.records import Cause
+from fsc_orchestration.ledger.model import Cause
 from fsc_orchestration.testing.github import FakeGitHub, Fault, Outcome
 from tests.health.watched import WatchedRig
 from tests.health.webhook import Webhook

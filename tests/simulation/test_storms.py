@@ -3,7 +3,7 @@
 import pytest
 
 from fsc_orchestration.ledger import slots
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.ledger.model import State
 from tests.simulation.audit import audit
 from tests.simulation.storm import Storm, identity
 

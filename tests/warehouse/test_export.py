@@ -10,9 +10,9 @@ import pytest
 from fsc_orchestration.config import WarehouseSettings
 from fsc_orchestration.defs.dbt.warehouse import open_warehouse
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.ledger import catalog, slots
+from fsc_orchestration.ledger import slots, stored_schedules
 from fsc_orchestration.ledger.database import open_ledger, sqlite_file
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.ledger.model import State
 from fsc_orchestration.warehouse.export import export
 from fsc_orchestration.warehouse.tables import SCHEDULES
 from fsc_orchestration.warehouse.to_snowflake import ROWS_PER_INSERT
@@ -53,7 +53,7 @@ def test_a_removed_schedule_goes_and_pruned_history_stays(warehouse):
     warehouse.record(run(1), run(2), schedules=[schedule()])
     assert warehouse.export() == (2, 1, 0)
     with warehouse.ledger.write() as db:
-        catalog.remove(db, [schedule().key])
+        stored_schedules.remove(db, [schedule().key])
         assert slots.prune(db, NOW, limit=10) == 1
 
     warehouse.export()

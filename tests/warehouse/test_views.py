@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from fsc_orchestration.dbt.relations import relation_key
+from fsc_orchestration.dbt.manifest.parser import relation_key
 from fsc_orchestration.defs.dbt.warehouse import warehouse_definitions
 from fsc_orchestration.ledger import pauses
-from fsc_orchestration.ledger.records import Cause, State
+from fsc_orchestration.ledger.model import Cause, State
 from fsc_orchestration.schedules.model import Key, Trigger
 from fsc_orchestration.warehouse.tables import TABLES
 from tests.dbt_package.projects import BUNDLED, copy_of_bundled

@@ -7,10 +7,10 @@ import duckdb
 
 from fsc_orchestration.config import load_config
 from fsc_orchestration.defs.dbt.warehouse import open_warehouse
-from fsc_orchestration.ledger import catalog, node_results, pauses, slots
+from fsc_orchestration.ledger import node_results, pauses, slots, stored_schedules
 from fsc_orchestration.ledger.database import open_ledger
+from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.ledger.node_results import NodeResult
-from fsc_orchestration.ledger.records import Slot, State
 from fsc_orchestration.schedules.model import Schedule, Trigger
 from fsc_orchestration.warehouse.export import export
 from tests.dbt_package.snowflake_stand_in import snowflake_stand_in
@@ -72,7 +72,7 @@ class Warehouse:
     def record(self, *new, schedules=(), results=()):
         with self.ledger.write() as db:
             pauses.record_start_variable(db, True, hour(0))
-            catalog.add(db, schedules)
+            stored_schedules.add(db, schedules)
             slots.add(db, new)
             for result in results:
                 node_results.save(db, result.repo, [result])

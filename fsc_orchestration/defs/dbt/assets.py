@@ -20,11 +20,10 @@ from dagster import (
 )
 
 from fsc_orchestration.config import Config, Repo
-from fsc_orchestration.dbt.lineage import Lineage
-from fsc_orchestration.dbt.nodes import Column, Node, Test
-from fsc_orchestration.dbt.relations import RelationKey, dotted
-from fsc_orchestration.dbt.results import Status
-from fsc_orchestration.dbt.selection import plan_builds
+from fsc_orchestration.dbt.manifest.lineage import Lineage
+from fsc_orchestration.dbt.manifest.parser import Column, Node, RelationKey, Test, dotted
+from fsc_orchestration.dbt.results.log_parser import Status
+from fsc_orchestration.dbt.runner.commands import plan_builds
 from fsc_orchestration.defs.dbt.native_runs import run_dbt
 from fsc_orchestration.defs.dbt.results import asset_event, check_fields, details, is_verdict
 from fsc_orchestration.defs.internals.assets import subsettable_assets

@@ -8,16 +8,16 @@ from typing import NamedTuple
 import dagster as dg
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.dbt.fleet import Findings, load_fleet
-from fsc_orchestration.dbt.index import Stamp, manifest_stamp
-from fsc_orchestration.dbt.native_slots import native_repos
+from fsc_orchestration.dbt.manifest.cache import Stamp, manifest_stamp
+from fsc_orchestration.dbt.manifest.lineage import Findings, load_fleet
+from fsc_orchestration.dbt.runner.slots import native_repos
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.assets import fleet_assets
 from fsc_orchestration.defs.dbt.native_runs import dbt_command, fsc_dbt_native_runs
 from fsc_orchestration.defs.dbt.results import fsc_dbt_github_runs
 from fsc_orchestration.defs.dbt.warehouse import warehouse_definitions
 from fsc_orchestration.defs.internals.location import job_being_loaded, serve_definitions
-from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.database import Ledger, LedgerError
 
 
@@ -40,10 +40,10 @@ def current_version(config: Config, ledger: Ledger | None) -> Version:
 def report(config: Config, ledger: Ledger, findings: Findings) -> None:
     problems = findings.with_staleness(config)
     with ledger.read() as db:
-        is_news = facts.MANIFEST_PROBLEMS.get(db) != problems
+        is_news = system_state.MANIFEST_PROBLEMS.get(db) != problems
     if is_news:
         with ledger.write() as db:
-            facts.MANIFEST_PROBLEMS.set(db, problems)
+            system_state.MANIFEST_PROBLEMS.set(db, problems)
 
 
 @dg.definitions

@@ -7,17 +7,17 @@ from contextlib import contextmanager, suppress
 import dagster as dg
 import msgspec
 
-from fsc_orchestration.dbt.commands import Command, parse_commands
-from fsc_orchestration.dbt.native_run import DbtFailed, run_commands
-from fsc_orchestration.dbt.native_slots import BEAT_EVERY, Order, launch_key, native_slots, tend
-from fsc_orchestration.dbt.project import Project
-from fsc_orchestration.dbt.results import Result
+from fsc_orchestration.dbt.results.log_parser import Result
+from fsc_orchestration.dbt.runner.commands import Command, parse_commands
+from fsc_orchestration.dbt.runner.project import Project
+from fsc_orchestration.dbt.runner.run import DbtFailed, run_commands
+from fsc_orchestration.dbt.runner.slots import BEAT_EVERY, Order, launch_key, native_slots, tend
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.results import asset_event, check_fields, is_verdict
 from fsc_orchestration.defs.internals import runs
 from fsc_orchestration.defs.internals.assets import read_events
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.ledger.records import Diagnosis, Slot
+from fsc_orchestration.ledger.model import Diagnosis, Slot
 from fsc_orchestration.schedules.model import Mistake
 from fsc_orchestration.times import utc_now
 

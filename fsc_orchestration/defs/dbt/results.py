@@ -7,12 +7,12 @@ from typing import Any
 import dagster as dg
 from dagster import AssetCheckSeverity, AssetKey, AssetMaterialization, AssetObservation
 
-from fsc_orchestration.dbt.recording import LogRecorder
-from fsc_orchestration.dbt.results import Result, Status
+from fsc_orchestration.dbt.results.collector import LogRecorder
+from fsc_orchestration.dbt.results.log_parser import Result, Status
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.asset_keys import asset_key
 from fsc_orchestration.defs.resources import OURS
-from fsc_orchestration.ledger.records import Slot
+from fsc_orchestration.ledger.model import Slot
 
 
 def details(result: Result) -> dict[str, Any]:

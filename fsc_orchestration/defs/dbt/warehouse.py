@@ -20,7 +20,7 @@ from dagster import (
 )
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.dbt.relations import relation_key
+from fsc_orchestration.dbt.manifest.parser import relation_key
 from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger.database import open_ledger

@@ -25,9 +25,9 @@ from dagster._core.scheduler.instigation import TickStatus
 from dagster._core.snap import snapshot_from_execution_plan
 from dagster_shared.error import SerializableErrorInfo
 
-from fsc_orchestration.dbt.native_slots import Sighting, Stage
+from fsc_orchestration.dbt.runner.slots import Sighting, Stage
 from fsc_orchestration.defs.internals.location import Location
-from fsc_orchestration.ledger.records import Diagnosis
+from fsc_orchestration.ledger.model import Diagnosis
 from fsc_orchestration.times import utc_now
 
 Metadata = Mapping[str, MetadataValue[Any]]

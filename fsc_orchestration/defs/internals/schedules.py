@@ -12,7 +12,7 @@ from sqlalchemy import select
 
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.internals.storage import schedule_rows
-from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.ledger.stored_schedules import Entry
 
 # Dagster's own reader would decode every state, which is too slow for the instant before a dispatch.
 _SET_BY_SOMEBODY = select(InstigatorsTable.c.selector_id, InstigatorsTable.c.status).where(

@@ -19,8 +19,8 @@ from fsc_orchestration.defs.scheduler.health_checks import csv_asset, repo_check
 from fsc_orchestration.defs.scheduler.mirror import Mirror
 from fsc_orchestration.defs.scheduler.sensors import fsc_dispatch, fsc_follow, fsc_health, stage
 from fsc_orchestration.defs.scheduler.workflows import workflow_asset, workflow_job, workflow_schedule
-from fsc_orchestration.dispatch.reloading import read_folders, reload
-from fsc_orchestration.ledger import catalog, facts
+from fsc_orchestration.dispatch.csv_sync import read_folders, reload
+from fsc_orchestration.ledger import stored_schedules, system_state
 from fsc_orchestration.ledger.address import leave_address
 from fsc_orchestration.times import utc_now
 
@@ -54,14 +54,14 @@ def fsc_reload(context: SensorEvaluationContext) -> SkipReason:
 
 def _version() -> object:
     with resources.ledger().read() as db:
-        return facts.CATALOG_VERSION.get(db), facts.PROBLEMS.get(db)
+        return system_state.CATALOG_VERSION.get(db), system_state.PROBLEMS.get(db)
 
 
 def _build() -> Definitions:
     global _built_from
     config, version = resources.config(), _version()
     with resources.ledger().read() as db:
-        entries, problems = catalog.entries(db), facts.PROBLEMS.get(db)
+        entries, problems = stored_schedules.entries(db), system_state.PROBLEMS.get(db)
     by_repo = {repo: list(keys) for repo, keys in groupby(entries, key=lambda key: key.repo)}
     assets = {key: workflow_asset(entry.schedule) for key, entry in entries.items()}
     built = Definitions(

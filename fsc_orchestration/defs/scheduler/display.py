@@ -6,7 +6,7 @@ from typing import Any
 from dagster import MetadataValue
 
 from fsc_orchestration.defs.resources import OURS
-from fsc_orchestration.ledger.records import Slot
+from fsc_orchestration.ledger.model import Slot
 from fsc_orchestration.times import format_duration, format_instant
 
 # The prefix keeps them out of the list of runs, where every tag takes a line.

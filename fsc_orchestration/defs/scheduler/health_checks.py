@@ -33,7 +33,7 @@ from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler import display
 from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
 from fsc_orchestration.health.report import ScheduleHealth, report
-from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.schedules.model import Key, Problem
 from fsc_orchestration.times import utc_now
@@ -64,7 +64,7 @@ def repo_checks(repo: str, workflows: Sequence[Key]) -> AssetsDefinition:
     )
     def evaluate(context: OpExecutionContext) -> Iterator[AssetCheckResult]:
         with resources.ledger().read() as db:
-            results = _results(report(db, utc_now()).schedules, facts.PROBLEMS.get(db))
+            results = _results(report(db, utc_now()).schedules, system_state.PROBLEMS.get(db))
         for key in context.selected_asset_check_keys & results.keys():
             yield AssetCheckResult(asset_key=key.asset_key, check_name=key.name, **results[key]._asdict())
 
@@ -83,7 +83,7 @@ class CheckPublisher:
 
     def publish(self, instance: DagsterInstance, verdicts: Mapping[Key, ScheduleHealth]) -> None:
         with resources.ledger().read() as db:
-            problems = facts.PROBLEMS.get(db)
+            problems = system_state.PROBLEMS.get(db)
         if self._seen == (verdicts, problems):
             return
         results = _results(list(verdicts.values()), problems)
@@ -139,8 +139,10 @@ class FailedJobs:
         if latest:
             errors = {name: _error(instance, run) for name, run in latest.items() if run.is_failure}
             with self._ledger.write() as db:
-                others = {name: why for name, why in facts.FAILED_JOBS.get(db).items() if name not in latest}
-                facts.FAILED_JOBS.set(db, others | errors)
+                others = {
+                    name: why for name, why in system_state.FAILED_JOBS.get(db).items() if name not in latest
+                }
+                system_state.FAILED_JOBS.set(db, others | errors)
         self._since = now
 
 

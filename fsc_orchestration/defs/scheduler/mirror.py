@@ -14,15 +14,15 @@ from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler import display
 from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
 from fsc_orchestration.defs.scheduler.workflows import TERMINATED
-from fsc_orchestration.dispatch.manual import ask_to_cancel
-from fsc_orchestration.ledger import catalog, facts, slots
+from fsc_orchestration.ledger import slots, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.model import Cause, Slot, State
 from fsc_orchestration.ledger.pauses import UI
-from fsc_orchestration.ledger.records import Cause, Slot, State
+from fsc_orchestration.runs.manual import ask_to_cancel
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import parse_instant, utc_now
 
-CURSOR = facts.cursor("mirror")
+CURSOR = system_state.cursor("mirror")
 _BATCH = 100
 _BUDGET_SECONDS = 4
 _WORKER_ENDS_WITHIN = timedelta(minutes=2)
@@ -107,7 +107,7 @@ class Mirror:
 
     def _create(self, slot: Slot) -> DagsterRun | None:
         with self._ledger.read() as db:
-            entry = catalog.entry(db, slot.key)
+            entry = stored_schedules.entry(db, slot.key)
         # A run that finds no room is shown whole when it ends.
         if entry is None or (slot.state in _LIVE and not self._has_room()):
             return None

@@ -8,10 +8,10 @@ from dagster import DagsterInstance
 
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.internals.schedules import DagsterPanel
-from fsc_orchestration.ledger import catalog, pauses
-from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.ledger import pauses, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.pauses import UI
+from fsc_orchestration.ledger.stored_schedules import Entry
 from fsc_orchestration.times import utc_now
 
 _JUST_DUE = timedelta(seconds=5)
@@ -40,7 +40,7 @@ def take_flips(ledger: Ledger, panel: Panel, entries: Sequence[Entry], now: date
         with ledger.write() as db:
             known_pauses = pauses.read(db)
             for entry in moved:
-                current, on = catalog.entry(db, entry.key), positions[entry.name]
+                current, on = stored_schedules.entry(db, entry.key), positions[entry.name]
                 if current is None or current.shown_at != entry.shown_at:
                     continue  # Another scheduler has dealt with it.
                 if known_pauses.position(entry.key, now).is_on != on:
@@ -51,7 +51,7 @@ def take_flips(ledger: Ledger, panel: Panel, entries: Sequence[Entry], now: date
                         pauses.resume(db, scope, [entry.key], by=UI, now=at, always_start=True)
                     else:
                         pauses.pause(db, scope, by=UI, now=at)
-                catalog.set_columns(db, {entry.key: {"shown_on": on, "shown_at": now}})
+                stored_schedules.set_columns(db, {entry.key: {"shown_on": on, "shown_at": now}})
     return positions
 
 
@@ -80,7 +80,7 @@ def show_flips(
             shown[entry.key] = {"shown_on": on, "shown_at": now}
     if shown:
         with ledger.write() as db:
-            catalog.set_columns(db, shown)
+            stored_schedules.set_columns(db, shown)
     return moves < most
 
 
@@ -112,7 +112,7 @@ class Switches:
             state = self._panel.positions(), pauses.last_change(db), now.minute
             if state == self._in_step_at:
                 return
-            entries = list(catalog.entries(db).values())
+            entries = list(stored_schedules.entries(db).values())
         positions = take_flips(self._ledger, self._panel, entries, now)
         is_done = show_flips(self._ledger, self._panel, entries, positions, now, _MOST_MOVES_AT_ONCE)
         self._in_step_at = state if is_done else None

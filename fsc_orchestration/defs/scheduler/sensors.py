@@ -7,7 +7,8 @@ from threading import Lock
 
 from dagster import DefaultSensorStatus, SensorEvaluationContext, SkipReason, sensor
 
-from fsc_orchestration.dbt.diagnosing import Diagnoser
+from fsc_orchestration.alerts.monitor import Watch
+from fsc_orchestration.dbt.results.diagnosis import Diagnoser
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.scheduler.dispatch_priority import dispatching, give_way
@@ -16,13 +17,12 @@ from fsc_orchestration.defs.scheduler.mirror import Mirror
 from fsc_orchestration.defs.scheduler.pause_sync import Switches
 from fsc_orchestration.defs.scheduler.retention import Tidier
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
-from fsc_orchestration.dispatch.follower import Follower
-from fsc_orchestration.dispatch.remote import RemoteReader
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.health.watch import Watch
-from fsc_orchestration.ledger import facts
+from fsc_orchestration.github.remote_csv import RemoteReader
+from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.database import LedgerError
-from fsc_orchestration.ledger.facts import Beat
+from fsc_orchestration.ledger.system_state import Beat
+from fsc_orchestration.runs.poller import Follower
 from fsc_orchestration.times import utc_now
 
 
@@ -52,7 +52,7 @@ _turns = {name: Lock() for name in ("dispatch", "follow", "health", "reload")}
 @contextmanager
 def stage(name: str) -> Iterator[Stages]:
     """Run one tick of a stage, and record for health whether it worked."""
-    beat = facts.beat(name)
+    beat = system_state.beat(name)
     # A tick goes on after its daemon has died or given up, so the next one may arrive early.
     with _turns[name]:
         try:

@@ -28,14 +28,14 @@ from fsc_orchestration.defs.asset_keys import asset_key, group_name, step_name
 from fsc_orchestration.defs.internals.assets import resolve_among
 from fsc_orchestration.defs.scheduler import display
 from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
-from fsc_orchestration.dispatch.following import Following
-from fsc_orchestration.dispatch.manual import ask_to_cancel, escort, look_once
-from fsc_orchestration.dispatch.planning import record_manual
-from fsc_orchestration.ledger import catalog, slots
-from fsc_orchestration.ledger.catalog import Entry
+from fsc_orchestration.dispatch.planner import record_manual
+from fsc_orchestration.ledger import slots, stored_schedules
 from fsc_orchestration.ledger.database import time_out_silent_connections
+from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.ledger.pauses import UI
-from fsc_orchestration.ledger.records import Slot, State
+from fsc_orchestration.ledger.stored_schedules import Entry
+from fsc_orchestration.runs.manual import ask_to_cancel, escort, look_once
+from fsc_orchestration.runs.poller import Following
 from fsc_orchestration.schedules.due_times import dagster_cron
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
 from fsc_orchestration.times import utc_now
@@ -143,7 +143,7 @@ def _record(context: OpExecutionContext, schedule: Schedule) -> Slot:
         # A follower that this Dagster run also holds would otherwise run twice.
         holds_follower = any(
             asset_key(entry.key) in selected and any(t.after == schedule.key for t in entry.schedule.triggers)
-            for entry in catalog.followers(db)
+            for entry in stored_schedules.followers(db)
         )
         return record_manual(
             db,

@@ -9,8 +9,8 @@ from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
 
 from fsc_orchestration.defs.scheduler.display import run_tags
 from fsc_orchestration.defs.scheduler.mirror import CURSOR
-from fsc_orchestration.dispatch.planning import record_manual
-from fsc_orchestration.ledger import catalog
+from fsc_orchestration.dispatch.planner import record_manual
+from fsc_orchestration.ledger import stored_schedules
 from fsc_orchestration.testing.github import Outcome
 
 
@@ -109,7 +109,7 @@ def test_a_launched_run_whose_worker_was_killed_ends_as_its_github_run_did(rig, 
     )
     run_id = str(uuid.uuid4())
     with rig.ledger.write() as db:
-        [entry] = catalog.entries(db).values()
+        [entry] = stored_schedules.entries(db).values()
         slot = record_manual(db, entry.schedule, by="a test", now=rig.clock(), launched_by=run_id)
     stock_instance.add_run(
         DagsterRun(

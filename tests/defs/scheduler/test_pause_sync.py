@@ -1,8 +1,8 @@
 import pytest
 
 from fsc_orchestration.defs.scheduler.pause_sync import UI, show_flips, take_flips
-from fsc_orchestration.ledger import catalog
-from fsc_orchestration.ledger.records import State
+from fsc_orchestration.ledger import stored_schedules
+from fsc_orchestration.ledger.model import State
 from tests.simulation.rig import REPO, START, Rig
 
 OK, PAUSED = State.SUCCEEDED, State.PAUSED
@@ -38,7 +38,7 @@ class Panel:
 
     def take(self):
         with self._rig.ledger.read() as db:
-            entries = list(catalog.entries(db).values())
+            entries = list(stored_schedules.entries(db).values())
         return entries, take_flips(self._rig.ledger, self, entries, self._rig.clock())
 
     def keep_in_step(self):

@@ -16,7 +16,7 @@ from fsc_orchestration.defs.asset_keys import asset_key, health_check
 from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler.health_checks import FailedJobs
 from fsc_orchestration.defs.scheduler.retention import prune
-from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger import system_state
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import utc_now
 from tests.simulation.rig import REPO
@@ -99,7 +99,7 @@ def test_health_hears_of_our_failed_jobs_until_they_pass(rig, stock_instance):
             each.execute_in_process(instance=stock_instance, raise_on_error=False)
         failed_jobs.note(stock_instance)
         with rig.ledger.read() as db:
-            return list(facts.FAILED_JOBS.get(db))
+            return list(system_state.FAILED_JOBS.get(db))
 
     ours = {OURS: "true"}
     assert failing_after(a_job("export", fails=True, tags=ours), a_job("theirs", fails=True)) == ["export"]

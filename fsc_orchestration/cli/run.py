@@ -1,0 +1,152 @@
+"""`fsc run` and `fsc cancel`: with the shell's GitHub credentials, or through the running scheduler."""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+
+from fsc_orchestration.cli import output
+from fsc_orchestration.cli.names import Names, select, whoami
+from fsc_orchestration.cli.output import JsonFlag, as_line, plain, print_json
+from fsc_orchestration.cli.service import open_service
+from fsc_orchestration.config import Config
+from fsc_orchestration.dispatch.csv_sync import known_schedules
+from fsc_orchestration.dispatch.planner import record_manual, usual_row
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.github.auth import Missing, read_credentials
+from fsc_orchestration.github.client import connect
+from fsc_orchestration.ledger import slots, system_state
+from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.model import Slot, State
+from fsc_orchestration.ledger.pauses import scope_of
+from fsc_orchestration.ledger.stored_schedules import Entry
+from fsc_orchestration.runs.manual import ask_to_cancel, escort
+from fsc_orchestration.schedules.model import Key, Schedule, Trigger
+from fsc_orchestration.text import count_of, listed
+from fsc_orchestration.times import utc_now
+
+_QUIET_AFTER = timedelta(minutes=1)
+
+_NOT_CANCELLED = "It could not be cancelled."
+
+
+def scheduler_is_up(ledger: Ledger) -> bool:
+    with ledger.read() as db:
+        worked_at = system_state.beat("dispatch").get(db).worked_at
+    return worked_at is not None and utc_now() - worked_at < _QUIET_AFTER
+
+
+def require_github(config: Config, ledger: Ledger) -> None:
+    credentials = read_credentials(config)
+    if isinstance(credentials, Missing) and not scheduler_is_up(ledger):
+        raise UserError(f"{credentials.why} Or start the scheduler, which would then do this for you.")
+
+
+def attend(
+    config: Config, ledger: Ledger, ids: Collection[int], *, until: Callable[[Slot], bool]
+) -> list[Slot]:
+    """Report each slot's progress until all meet `until`, and return them as they then stand."""
+    if not isinstance(read_credentials(config), Missing):
+        for slot in escort(ledger, connect(config), config.github, ids, until=until):
+            if not until(slot):
+                typer.echo(as_line(slot), err=True)
+    while True:
+        with ledger.read() as db:
+            current = slots.by_ids(db, ids)
+        if all(map(until, current)):
+            return current
+        require_github(config, ledger)
+        time.sleep(1)
+
+
+def run(
+    names: Names,
+    row: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="Which of the workflow's enabled rows. Default: the one that fires most often."
+        ),
+    ] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Stay to the end. Exit 1 unless all succeed.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run workflows now, even paused ones."""
+    config, ledger = open_service()
+    chosen = _schedules_to_run(names, known_schedules(ledger, config))
+    require_github(config, ledger)
+    with ledger.read() as db:
+        rows = [
+            (each, _numbered_row(each, row) if row else usual_row(db, each, utc_now())) for each in chosen
+        ]
+    if any(trigger.dbt for _, trigger in rows) and not scheduler_is_up(ledger):
+        raise UserError("A row with a dbt command runs in Dagster, which is not up. Start it with `fsc dev`.")
+    with ledger.write() as db:
+        asked = [record_manual(db, each, by=whoami(), now=utc_now(), row=trigger) for each, trigger in rows]
+    for slot, (schedule, trigger) in zip(asked, rows, strict=True):
+        number, total = schedule.triggers.index(trigger) + 1, len(schedule.triggers)
+        which = f" That is row {number} of its {total}; --row picks another." if total > 1 else ""
+        sent = output.what_is_sent(slot) or "no inputs"
+        typer.echo(plain(f"Starting {slot.key} with {sent}.{which}"), err=True)
+    ids = [slot.id for slot in asked]
+    final = attend(
+        config, ledger, ids, until=lambda slot: not slot.is_open or (not wait and _was_tried(slot))
+    )
+    _print(final, as_json)
+    if any(slot.state is State.WAITING for slot in final) and not scheduler_is_up(ledger):
+        ask_to_cancel(ledger, [slot.id for slot in final if slot.state is State.WAITING], by=whoami())
+        raise UserError("What was waiting has been withdrawn, because the scheduler is not up to send it.")
+    if any(not slot.is_open and slot.state is not State.SUCCEEDED for slot in final):
+        raise typer.Exit(1)
+
+
+def cancel(names: Names, as_json: JsonFlag = False) -> None:
+    """Cancel the workflows' open runs, and wait for them to stop. Their schedules stay on."""
+    config, ledger = open_service()
+    scheduled = known_schedules(ledger, config)
+    with ledger.read() as db:
+        open_slots = slots.in_states(db)
+    keys = set(select(names, {*scheduled, *(slot.key for slot in open_slots)}).keys)
+    ids = [slot.id for slot in open_slots if slot.key in keys]
+    if ids:
+        require_github(config, ledger)
+        ask_to_cancel(ledger, ids, by=whoami())
+    elif not as_json:
+        print("Nothing is running.")
+    final = attend(config, ledger, ids, until=lambda s: not s.is_open or s.reason.startswith(_NOT_CANCELLED))
+    _print(final, as_json)
+    if any(slot.is_open for slot in final):
+        raise typer.Exit(1)
+
+
+def _schedules_to_run(names: Sequence[str], entries: Mapping[Key, Entry]) -> list[Schedule]:
+    """Only its own name runs a disabled workflow. A repo's name or a glob passes it over."""
+    scopes, keys = select(names, entries)
+    disabled = [key for key in keys if not entries[key].schedule.enabled and scope_of(key) not in scopes]
+    if disabled:
+        left_out = f"Left out, because enabled is false: {listed([*map(str, disabled)])}. Name one to run it."
+        if disabled == keys:
+            raise UserError(plain(left_out))
+        typer.echo(plain(left_out), err=True)
+    return [entries[key].schedule for key in keys if key not in disabled]
+
+
+def _numbered_row(schedule: Schedule, number: int) -> Trigger:
+    if number > len(schedule.triggers):
+        raise UserError(plain(f"--row: {schedule.key} has only {count_of(len(schedule.triggers), 'row')}."))
+    return schedule.triggers[number - 1]
+
+
+def _was_tried(slot: Slot) -> bool:
+    return (
+        bool(slot.reason) if slot.state is State.WAITING else slot.state not in {State.SENDING, State.UNCLEAR}
+    )
+
+
+def _print(final: Sequence[Slot], as_json: bool) -> None:
+    if as_json:
+        print_json([output.as_json(slot) for slot in final])
+    else:
+        for slot in final:
+            print(output.as_line(slot))

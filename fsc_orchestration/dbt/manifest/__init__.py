@@ -1,0 +1,1 @@
+"""dbt's manifests, as one graph of tables."""

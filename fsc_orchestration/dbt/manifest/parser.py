@@ -1,0 +1,294 @@
+"""Reading a manifest into a small index. Raise `cache.FORMAT` when the index changes."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+RelationKey = tuple[str, ...]
+
+ROUTINE_KINDS = frozenset({"udf", "udaf", "udtf", "procedure"})
+_NO_ITEMS = Raw(b"\x90")  # An empty list, in MessagePack.
+
+SCHEMA_VERSIONS = range(8, 13)  # From dbt 1.4 on.
+_BUILT = {"model", "seed", "snapshot", "function"}
+_FUNCTION_KINDS = {"aggregate": "udaf", "table": "udtf"}
+# The doc blocks of a fleet's columns run to hundreds of megabytes.
+_LONGEST_COLUMN_NOTE, _LONGEST_DESCRIPTION = 160, 4_000
+
+
+def relation_key(database: str | None, schema: str | None, identifier: str) -> RelationKey:
+    """Fold letter case and drop quotes, so that a source and the model behind it meet in one key."""
+    parts = ((part or "").strip().strip('"`').lower() for part in (database, schema, identifier))
+    return tuple(part for part in parts if part)
+
+
+def dotted(key: RelationKey) -> str:
+    return ".".join(key)
+
+
+class Column(Struct, frozen=True, array_like=True, gc=False):
+    name: str
+    type: str
+    description: str
+
+
+class Test(Struct, frozen=True, array_like=True, gc=False):
+    id: str
+    name: str
+    check: str
+    """Its name in Dagster: only word characters, and shared with no other test of its subject."""
+    on: RelationKey | None
+    """None: it tests nothing that is in the warehouse."""
+
+
+class Node(Struct, frozen=True, array_like=True, gc=False):
+    """A model, seed, snapshot, function or source."""
+
+    id: str
+    name: str
+    key: RelationKey
+    kind: str
+    file: str = ""
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    refs: tuple[RelationKey, ...] = ()
+    sources: tuple[RelationKey, ...] = ()
+    packed_columns: Raw = _NO_ITEMS
+
+    @property
+    def columns(self) -> list[Column]:
+        return msgspec.msgpack.decode(self.packed_columns, type=list[Column])
+
+    @property
+    def parents(self) -> tuple[RelationKey, ...]:
+        return tuple(dict.fromkeys((*self.refs, *self.sources)))
+
+    @property
+    def is_python(self) -> bool:
+        return self.file.endswith(".py")
+
+
+class Index(Struct, frozen=True):
+    """Tests and columns are most of a manifest and are seldom needed, so they stay packed until asked for."""
+
+    nodes: tuple[Node, ...] = ()
+    sources: tuple[Node, ...] = ()
+    checksums: dict[str, str] = {}
+    """The project's own model files. A disabled model's is empty."""
+    packed_tests: Raw = _NO_ITEMS
+
+    @property
+    def tests(self) -> list[Test]:
+        return msgspec.msgpack.decode(self.packed_tests, type=list[Test])
+
+
+def pack(items: list[Column] | list[Test]) -> Raw:
+    return Raw(msgspec.msgpack.encode(items))
+
+
+class Metadata(Struct):
+    dbt_schema_version: str
+    project_id: str | None = None
+
+
+class Settings(Struct):
+    materialized: str | None = None
+    type: Any = None
+    meta: dict[str, Any] | None = None
+
+
+class DocumentedColumn(Struct, gc=False):
+    name: str
+    data_type: str | None = None
+    description: str | None = None
+
+
+class Dependencies(Struct):
+    nodes: tuple[str, ...] = ()
+
+
+class Checksum(Struct):
+    checksum: str = ""
+
+
+class Resource(Struct):
+    name: str
+    resource_type: str
+    package_name: str = ""
+    original_file_path: str = ""
+    database: str | None = None
+    schema: str | None = None
+    alias: str | None = None
+    identifier: str | None = None
+    description: str | None = None
+    tags: tuple[str, ...] = ()
+    meta: dict[str, Any] | None = None
+    group: str | None = None
+    attached_node: str | None = None
+    columns: dict[str, DocumentedColumn] = {}
+    config: Settings = field(default_factory=Settings)
+    depends_on: Dependencies = field(default_factory=Dependencies)
+    checksum: Checksum = field(default_factory=Checksum)
+
+    @property
+    def file(self) -> str:
+        return self.original_file_path.replace("\\", "/")
+
+
+class Group(Struct):
+    name: str
+    owner: dict[str, Any] = {}
+
+
+class Disabled(Struct):
+    original_file_path: str = ""
+
+
+class Envelope(Struct):
+    """The nodes wait until the version is known to be one that we can read."""
+
+    metadata: Metadata
+    nodes: Raw
+    sources: Raw
+    functions: Raw = Raw(b"{}")
+    groups: Raw = Raw(b"{}")
+    disabled: Raw = Raw(b"{}")
+
+
+class ManifestError(Exception):
+    """Says what is wrong with a manifest, as the end of a sentence about it."""
+
+
+def index_manifest(content: bytes) -> Index:
+    try:
+        return _index(msgspec.json.decode(content, type=Envelope))
+    except msgspec.ValidationError as error:
+        raise ManifestError(f"is not a dbt manifest ({error})") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise ManifestError("is cut short, or is not JSON") from None
+
+
+def _index(manifest: Envelope) -> Index:
+    version = re.search(r"/manifest/v(\d{1,4})\.json$", manifest.metadata.dbt_schema_version)
+    if not version:
+        raise ManifestError("is not a dbt manifest")
+    if int(version[1]) not in SCHEMA_VERSIONS:
+        known = f"v{SCHEMA_VERSIONS[0]} (dbt 1.4) to v{SCHEMA_VERSIONS[-1]}"
+        raise ManifestError(f"has schema v{version[1]}, and only {known} can be read")
+    resources: dict[str, Resource] = {}
+    for part in (manifest.nodes, manifest.sources, manifest.functions):
+        resources |= msgspec.json.decode(part, type=dict[str, Resource])
+    groups = msgspec.json.decode(manifest.groups, type=dict[str, Group])
+    group_owners = {g.name: g.owner.get("email") or g.owner.get("name") for g in groups.values()}
+    keys = {
+        id: relation_key(each.database, each.schema, each.identifier or each.alias or each.name)
+        for id, each in sorted(resources.items())
+        if each.resource_type == "source" or (each.resource_type in _BUILT and not _is_ephemeral(each))
+    }
+    nodes = [_node(id, resources, keys, group_owners) for id in keys]
+    return Index(
+        nodes=tuple(node for node in nodes if node.kind != "source"),
+        sources=tuple(node for node in nodes if node.kind == "source"),
+        checksums=_checksums(manifest, resources.values()),
+        packed_tests=pack(_tests(resources, keys)),
+    )
+
+
+def _is_ephemeral(resource: Resource) -> bool:
+    return resource.config.materialized == "ephemeral"
+
+
+def _node(
+    id: str,
+    resources: Mapping[str, Resource],
+    keys: Mapping[str, RelationKey],
+    group_owners: Mapping[str, object],
+) -> Node:
+    resource = resources[id]
+    parents = sorted(_parents(resource, resources) & keys.keys())
+    columns = [
+        Column(column.name, column.data_type or "", _first_words(column.description or ""))
+        for column in resource.columns.values()
+    ]
+    return Node(
+        id=id,
+        name=resource.name,
+        key=keys[id],
+        kind=_kind(resource),
+        file=resource.file,
+        description=(resource.description or "")[:_LONGEST_DESCRIPTION],
+        tags=resource.tags,
+        owners=_owners(resource, group_owners),
+        refs=tuple(keys[parent] for parent in parents if not parent.startswith("source.")),
+        sources=tuple(keys[parent] for parent in parents if parent.startswith("source.")),
+        packed_columns=pack(columns),
+    )
+
+
+def _parents(resource: Resource, resources: Mapping[str, Resource]) -> set[str]:
+    """Look through ephemeral models, which have no place in the warehouse."""
+    found: set[str] = set()
+    waiting = list(resource.depends_on.nodes)
+    while waiting:
+        if (id := waiting.pop()) in resources and id not in found:
+            found.add(id)
+            if _is_ephemeral(resources[id]):
+                waiting += resources[id].depends_on.nodes
+    return found
+
+
+def _kind(resource: Resource) -> str:
+    if resource.resource_type == "function":
+        return _FUNCTION_KINDS.get(str(resource.config.type), "udf")
+    if resource.resource_type == "model":
+        return resource.config.materialized or "view"
+    return resource.resource_type
+
+
+def _first_words(text: str) -> str:
+    line = text.strip().partition("\n")[0].strip()
+    return line if len(line) <= _LONGEST_COLUMN_NOTE else f"{line[:_LONGEST_COLUMN_NOTE]}…"
+
+
+def _owners(resource: Resource, group_owners: Mapping[str, object]) -> tuple[str, ...]:
+    meta = (resource.meta or {}) | (resource.config.meta or {})
+    for_dagster = meta["dagster"].get("owners") if isinstance(meta.get("dagster"), dict) else None
+    named = for_dagster or meta.get("owners") or meta.get("owner") or group_owners.get(resource.group or "")
+    return tuple(name for name in (named if isinstance(named, list) else [named]) if isinstance(name, str))
+
+
+def _tests(resources: Mapping[str, Resource], keys: Mapping[str, RelationKey]) -> list[Test]:
+    tests, taken = [], set()
+    for id, each in sorted(resources.items()):
+        if each.resource_type == "test":
+            on, check = _subject(each, keys), re.sub(r"\W", "_", each.name, flags=re.ASCII)
+            while (on, check) in taken:
+                check += "_"
+            taken.add((on, check))
+            tests.append(Test(id, each.name, check, on))
+    return tests
+
+
+def _subject(test: Resource, keys: Mapping[str, RelationKey]) -> RelationKey | None:
+    # Where dbt names no subject, a generic test's own model is the last of its dependencies.
+    candidates = [test.attached_node] if test.attached_node else reversed(test.depends_on.nodes)
+    return next((keys[id] for id in candidates if id in keys), None)
+
+
+def _checksums(manifest: Envelope, resources: Iterable[Resource]) -> dict[str, str]:
+    models = [each for each in resources if each.resource_type == "model"]
+    # Only this hash of the project's name is in every version.
+    own = {
+        name
+        for name in {model.package_name for model in models}
+        if hashlib.md5(name.encode(), usedforsecurity=False).hexdigest() == manifest.metadata.project_id
+    }
+    disabled = msgspec.json.decode(manifest.disabled, type=dict[str, list[Disabled]] | None) or {}
+    return {each.original_file_path.replace("\\", "/"): "" for same in disabled.values() for each in same} | {
+        model.file: model.checksum.checksum for model in models if model.package_name in own
+    }

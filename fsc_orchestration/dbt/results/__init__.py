@@ -1,0 +1,1 @@
+"""What dbt built, failed or skipped in a run."""

@@ -1,0 +1,1 @@
+"""Running dbt here, in place of a GitHub workflow."""

@@ -1,0 +1,161 @@
+"""Installing a repo's packages and parsing it, ahead of any load."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from filelock import FileLock
+
+from fsc_orchestration.config import Config, Repo
+from fsc_orchestration.dbt.manifest.cache import load_index, write_whole
+from fsc_orchestration.dbt.manifest.parser import ManifestError, index_manifest
+from fsc_orchestration.dbt.results.log_parser import without_colours
+from fsc_orchestration.dbt.runner.commands import Command
+from fsc_orchestration.dbt.runner.project import PARTIAL_PARSE, Project, profiles_file, read_settings, render
+from fsc_orchestration.errors import UserError
+from fsc_orchestration.text import hide_secrets
+
+_LAST_LINES = 20
+
+PACKAGE_LISTS = ("packages.yml", "dependencies.yml")
+_PARSED_ENDINGS = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja", ".j2")
+_OUTPUT_FOLDERS = {"target", "logs", "node_modules", "__pycache__"}
+_VARIABLE = re.compile(rb"""env_var\(\s*\\?['"](\w+)""")
+
+
+def prepare_repo(
+    config: Config, repo: Repo, force: bool = False, report: Callable[[str], object] = lambda step: None
+) -> None:
+    """Skips what is unchanged. After a UserError, the last good packages and manifest are still in place."""
+    project = Project(config, repo)
+    try:
+        with FileLock(project.state / "prepare.lock"), project.scratch() as scratch:
+            installed, parsed = project.state / "installed", project.state / "parsed"
+            has_packages = any((project.folder / name).is_file() for name in PACKAGE_LISTS)
+            if has_packages and (force or _differs(installed, of_packages(project))):
+                report("installing packages")
+                _install(project, scratch)
+                installed.write_text(of_packages(project))
+            # Taken first, so that an edit during the parse is not mistaken for parsed.
+            inputs = of_parse(project)
+            if not force and not _differs(parsed, inputs + of_manifest(project)):
+                report("unchanged")
+                return
+            report("parsing")
+            report(f"ready, with {_parse(project, scratch):,} assets")
+            parsed.write_text(inputs + of_manifest(project))
+    except OSError as error:
+        raise UserError(f"{repo.name} could not be prepared: {error}.") from None
+
+
+def _differs(record: Path, fingerprint: str) -> bool:
+    return not record.exists() or record.read_text() != fingerprint
+
+
+def _install(project: Project, scratch: Path) -> None:
+    packages, spare = packages_folder(project), scratch / "packages"
+    with project.packages_turn(to_install=True):
+        if packages.is_dir():
+            shutil.copytree(packages, spare, symlinks=True)
+        try:
+            _run(project, "deps", scratch)
+        except BaseException:
+            if spare.is_dir():
+                shutil.rmtree(packages, ignore_errors=True)
+                shutil.copytree(spare, packages, symlinks=True, dirs_exist_ok=True)
+            raise
+        finally:
+            # A clone remembers its URL, token and all. A local package is a link to someone's own checkout.
+            for clone in packages.glob("*/.git"):
+                if not clone.parent.is_symlink():
+                    shutil.rmtree(clone, ignore_errors=True)
+
+
+def _parse(project: Project, scratch: Path) -> int:
+    _run(project, "parse", scratch)
+    if not (scratch / "manifest.json").exists():
+        raise UserError(
+            f"`dbt parse` wrote no manifest in {project.repo.name}. Before dbt 1.5, run `dbt ls`."
+        )
+    content = (scratch / "manifest.json").read_bytes()
+    try:
+        index = index_manifest(content)
+    except ManifestError as error:
+        raise UserError(f"The new manifest of {project.repo.name} {error}. Check its dbt version.") from None
+    write_whole(project.config.manifest_path(project.repo), content)
+    if (scratch / PARTIAL_PARSE).exists():
+        (scratch / PARTIAL_PARSE).replace(project.state / PARTIAL_PARSE)
+    load_index(project.config, project.repo)  # So that no load has to.
+    return len(index.nodes)
+
+
+def _run(project: Project, verb: str, scratch: Path) -> None:
+    with project.start(Command((verb,)), scratch, "text") as process:
+        output = process.communicate()[0].decode(errors="replace")
+    if process.returncode:
+        text = hide_secrets(output, project.env, package_variables(project))
+        lines = without_colours(text).strip().splitlines()[-_LAST_LINES:]
+        raise UserError("\n  ".join([f"`dbt {verb}` failed in {project.repo.name}:", *lines]))
+
+
+def packages_folder(project: Project) -> Path:
+    setting = read_settings(project.folder / "dbt_project.yml").get("packages-install-path", "dbt_packages")
+    return project.folder / render(setting, project.env, {})
+
+
+def package_variables(project: Project) -> set[str]:
+    """The variables that the package lists read, which is how a private package gets its token."""
+    files = (project.folder / name for name in PACKAGE_LISTS)
+    return {
+        name.decode() for file in files if file.is_file() for name in _VARIABLE.findall(file.read_bytes())
+    }
+
+
+def of_packages(project: Project) -> str:
+    installed = sorted(str(path) for path in packages_folder(project).glob("*/dbt_project.yml"))
+    return _digest(
+        project, (project.folder / name for name in (*PACKAGE_LISTS, "package-lock.yml")), installed
+    )
+
+
+def of_parse(project: Project) -> str:
+    dbt = Path(project.executable)  # An upgrade rewrites it.
+    files = (*_project_files(project.folder), profiles_file(project, Command(())))
+    flags = sorted(f"{name}={value}" for name, value in project.env.items() if name.startswith("DBT_"))
+    return _digest(
+        project, files, [str(dbt), str(dbt.stat().st_mtime_ns), str(project.repo.dbt_target), *flags]
+    )
+
+
+def of_manifest(project: Project) -> str:
+    return _digest(project, [project.config.manifest_path(project.repo)], ())
+
+
+def _digest(project: Project, files: Iterable[Path], settings: Iterable[str]) -> str:
+    digest, variables = hashlib.sha256(), set()
+    for file in files:
+        content = file.read_bytes() if file.is_file() else b""
+        digest.update(os.fsencode(file) + hashlib.sha256(content).digest())
+        variables.update(_VARIABLE.findall(content))
+    values = [project.env.get(name.decode()) for name in sorted(variables)]
+    digest.update(ascii([*settings, *values]).encode())
+    return digest.hexdigest()
+
+
+def _project_files(project: Path) -> Iterator[Path]:
+    # Local packages are links, and one may lead back to the project.
+    visited = set()
+    for name, folders, files in os.walk(project, followlinks=True):
+        folder = Path(name)
+        if folder.resolve() in visited or "pyvenv.cfg" in files:
+            folders.clear()
+            continue
+        visited.add(folder.resolve())
+        skipped = _OUTPUT_FOLDERS if "dbt_project.yml" in files else set()
+        folders[:] = sorted(each for each in folders if not each.startswith(".") and each not in skipped)
+        yield from (
+            folder / file for file in sorted(files) if file.endswith(_PARSED_ENDINGS) and file != ".user.yml"
+        )

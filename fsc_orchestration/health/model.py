@@ -1,0 +1,126 @@
+"""The conditions that a schedule can be in, and the outages that many schedules share."""
+
+from collections.abc import Collection, Container
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from fsc_orchestration.github.rate_limit import owner_scope
+from fsc_orchestration.ledger import incidents
+from fsc_orchestration.ledger.incidents import Span
+from fsc_orchestration.ledger.model import Slot
+
+GITHUB, PERMISSION, DOWNTIME = "github", "permission", "downtime"
+ACCESS, BILLING = "access", "billing"
+DISPATCH_SENSOR, FOLLOW_SENSOR = "sensor dispatch", "sensor follow"
+_TOTAL = (GITHUB, ACCESS, DOWNTIME, DISPATCH_SENSOR, FOLLOW_SENSOR)
+_BY_OWNER = (GITHUB, ACCESS, PERMISSION, BILLING)
+
+# A blackout begins a little before its first sign, and its effects outlast it.
+SEEN_WITHIN, CATCHING_UP = timedelta(seconds=30), timedelta(minutes=2)
+_REMEMBERED_FOR = timedelta(days=400)
+
+
+class Condition(StrEnum):
+    """Worst first."""
+
+    DISABLED_ON_GITHUB = "disabled on GitHub"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    REFUSED = "refused"
+    MISSED = "missed"
+    LOST = "lost"
+    FLAPPING = "flapping"
+    OVERDUE = "past its timeout"
+    STUCK = "stuck in the queue"
+    HELD_UP = "held up"
+    SKIPPED = "keeps being skipped"
+
+    PAUSED = "paused"
+    OFF = "off"
+    DISABLED = "disabled"
+    NEW = "new"
+    OK = "ok"
+
+
+RANK = {condition: rank for rank, condition in enumerate(Condition)}
+
+RESULTS = frozenset(
+    {Condition.FAILED, Condition.CANCELLED, Condition.REFUSED, Condition.MISSED, Condition.LOST}
+)
+"""The conditions that come from how a slot ended. They last until a later run succeeds."""
+
+SYMPTOMS = frozenset({Condition.OVERDUE, Condition.STUCK, Condition.HELD_UP, Condition.SKIPPED})
+"""The conditions that stale data can fake, so they send no alert while GitHub is unreachable."""
+
+
+class Trouble(Struct, frozen=True, kw_only=True):
+    """One thing that is wrong with a schedule."""
+
+    condition: Condition
+    why: str
+    since: datetime
+    slot: Slot | None = None
+    failures: int = 1
+    """What `alert_after` is compared with: how many came in a row or, when flapping, how many lately."""
+    work: str | None = None
+    """Which row is affected. None: the whole workflow, or a run that matches no row."""
+    is_shared: bool = False
+    """It comes from a wider problem, such as an outage, which has its own incident."""
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """Something that is wrong now. If it lasts it becomes an incident, which its subject identifies."""
+
+    subject: str
+    kind: str
+    since: datetime
+    title: str = ""
+    detail: str = ""
+    repo: str | None = None
+    workflow: str | None = None
+    work: str | None = None
+    """Which row is affected, if it is about one."""
+    owner: str | None = None
+    is_news: bool = True
+    """False: it opens no incident and sends no reminder, but keeps an open one from recovering."""
+    patience: timedelta = timedelta(0)
+    """How long it must last before an alert is sent."""
+    undiagnosed_since: datetime | None = None
+    """When the failed run ended, while its log has yet to be read."""
+
+
+def scoped(subject: str, owner: str) -> str:
+    """The subject of an incident that strikes only one owner's repos."""
+    return f"{subject} {owner}"
+
+
+class Blackouts(Struct, frozen=True):
+    spans: tuple[Span, ...] = ()
+
+    def of(self, repo: str) -> "Blackouts":
+        """As they bear on one repo: its owner's count like those of the whole fleet."""
+        own = {scoped(subject, owner_scope(repo)): subject for subject in _BY_OWNER}
+        return Blackouts(
+            tuple(replace(s, subject=own[s.subject]) if s.subject in own else s for s in self.spans)
+        )
+
+    def cover(self, instant: datetime, subjects: Container[str] = _TOTAL) -> bool:
+        return any(
+            span.subject in subjects
+            and span.began_at - SEEN_WITHIN <= instant <= (span.closed_at or instant) + CATCHING_UP
+            for span in self.spans
+        )
+
+    def downtime_told_until(self, now: datetime) -> datetime | None:
+        ours = (span for span in self.spans if span.subject in {DOWNTIME, DISPATCH_SENSOR})
+        return max((span.closed_at or now for span in ours), default=None)
+
+
+def read_blackouts(db: Connection, repos: Collection[str], now: datetime) -> Blackouts:
+    owners = set(map(owner_scope, repos))
+    subjects = {*_TOTAL, *_BY_OWNER, *(scoped(subject, owner) for subject in _BY_OWNER for owner in owners)}
+    return Blackouts(tuple(incidents.spans(db, subjects, now - _REMEMBERED_FOR)))

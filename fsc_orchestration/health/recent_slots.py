@@ -1,0 +1,95 @@
+"""Choosing the slots that each row is judged by. They are counted, never timed, so any cadence will do."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from itertools import groupby
+
+from sqlalchemy import Connection
+
+from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger.model import Slot, State
+from fsc_orchestration.schedules.model import Schedule
+
+STRIP = 10
+STEADY = 4
+"""After this many successes in a row, or failures, what came before says nothing about flapping."""
+FLAPPING_WINDOW = 18
+"""This many results hold three separate failures, however slowly a row flaps without being steady."""
+_DEPTHS = (STRIP, 30, 300)
+_RESULTS = frozenset({State.SUCCEEDED, State.FAILED, State.REFUSED, State.TOO_LATE, State.LOST})
+
+
+def is_result(slot: Slot) -> bool:
+    """Whether it says how the workflow is doing. One that we passed over or cancelled does not."""
+    if slot.state is State.CANCELLED:
+        return slot.sent_at is not None and not slot.cancelled_by
+    return slot.state in _RESULTS
+
+
+def settled_at(slot: Slot) -> datetime:
+    return slot.ended_at or slot.sent_at or slot.due_at
+
+
+def works_of(schedule: Schedule) -> list[str]:
+    """Rows that ask for the same work, at different times, are judged as one."""
+    return list(dict.fromkeys(trigger.work for trigger in schedule.triggers))
+
+
+def by_work(found: Iterable[Slot]) -> defaultdict[str, list[Slot]]:
+    grouped = defaultdict[str, list[Slot]](list)
+    for request, same in groupby(found, key=lambda slot: slot.request):  # Naming a work costs a hash.
+        grouped[request.work] += same
+    return grouped
+
+
+def read_evidence(db: Connection, schedule: Schedule, open_slots: Sequence[Slot]) -> list[Slot]:
+    """Read the workflow's newest slots and, by its own index, as many of each row's as it takes."""
+    newest = slots.newest(db, schedule.key, STRIP)
+    found, at_hand = list(newest), by_work(newest)
+    for work in works_of(schedule) if len(newest) == STRIP else ():
+        own = at_hand[work]
+        for depth in _DEPTHS:
+            if len(own) < depth:
+                own = slots.newest_of_work(db, schedule.key, work, depth)
+            if len(own) < depth or _slots_needed(own, schedule):
+                break
+        found += own
+    return merge_evidence(schedule, open_slots, found)
+
+
+def merge_evidence(schedule: Schedule, known: Iterable[Slot], changed: Iterable[Slot]) -> list[Slot]:
+    """Add newer readings of slots, and drop the slots that no longer count. Newest first."""
+    by_id = {slot.id: slot for slot in (*known, *changed)}
+    ordered = sorted(by_id.values(), key=lambda slot: (slot.due_at, slot.sequence), reverse=True)
+    if len(ordered) <= STRIP:
+        return ordered
+    kept, grouped = _ids_of_newest(ordered, STRIP), by_work(ordered)
+    for work in works_of(schedule):
+        kept |= _ids_of_newest(grouped[work], _slots_needed(grouped[work], schedule) or _DEPTHS[-1])
+    return [slot for slot in ordered if slot.id in kept]
+
+
+def _ids_of_newest(ordered: Sequence[Slot], count: int) -> set[int]:
+    """Take the newest slots, and any older one whose run has outlasted them."""
+    kept, older = list(ordered[:count]), ordered[count:]
+    if older:
+        last_end = max((slot.ended_at for slot in kept if slot.ended_at), default=kept[-1].due_at)
+        kept += [slot for slot in older if slot.is_open or (slot.ended_at and slot.ended_at > last_end)]
+    return {slot.id for slot in kept}
+
+
+def _slots_needed(ordered: Sequence[Slot], schedule: Schedule) -> int | None:
+    """Count how many of a row's slots settle `alert_after` and flapping. None: these are too few."""
+    outcomes: list[bool] = []
+    is_steady = False
+    for count, slot in enumerate(ordered, 1):
+        if is_result(slot):
+            outcomes.append(slot.state is State.SUCCEEDED)
+            is_steady = is_steady or outcomes[-STEADY:] == outcomes[-1:] * STEADY
+        is_enough = len(outcomes) > schedule.policy.alert_after and (
+            is_steady or len(outcomes) >= FLAPPING_WINDOW
+        )
+        if is_enough or slot.state is State.PAUSED:
+            return max(count, STRIP)
+    return None

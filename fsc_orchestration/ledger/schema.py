@@ -1,0 +1,238 @@
+"""The ledger's tables. Their names carry a prefix, because Dagster's tables may share the database."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Float,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    false,
+)
+
+from fsc_orchestration.ledger.model import Cause, Diagnosis, Request, State
+from fsc_orchestration.schedules.model import Schedule, Trigger
+
+# SQLite numbers rows by itself only for a key that is spelled INTEGER.
+RowId = BigInteger().with_variant(Integer(), "sqlite")
+
+
+class Instant(TypeDecorator[datetime]):
+    """Aware in Python, plain UTC in the database."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Prose(TypeDecorator[str]):
+    """Text from people, logs or a shell. A NUL or a stray byte in it would fail the whole transaction."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.encode(errors="replace").decode().replace("\0", "?")
+
+
+class Word(TypeDecorator[StrEnum]):
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, words: type[StrEnum]) -> None:
+        super().__init__()
+        self.words = words
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> StrEnum | None:
+        return None if value is None else self.words(value)
+
+
+class Document(TypeDecorator[Any]):
+    """A typed value, stored as JSON text."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, shape: Any) -> None:
+        super().__init__()
+        self.shape = shape
+
+    def process_bind_param(self, value: object, dialect: Dialect) -> str | None:
+        return None if value is None else msgspec.json.encode(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else msgspec.json.decode(value, type=self.shape)
+
+
+metadata = MetaData()
+
+schedules = Table(
+    "fsc_schedules",
+    metadata,
+    Column("repo", Text, primary_key=True),
+    Column("workflow", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("definition", Document(Schedule), nullable=False),
+    Column("follows", Boolean, nullable=False),
+    Column("next_due_at", Instant),
+    Column("planned_at", Instant),
+    Column("learnt_timeouts", Document(dict[str, float]), nullable=False, server_default="{}"),
+    Column("shown_on", Boolean),
+    Column("shown_at", Instant),
+    Index("fsc_schedules_name", "name", unique=True),
+    Index("fsc_schedules_next", "next_due_at"),
+)
+
+removed_rows = Table(
+    "fsc_removed_rows",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("repo", Text, nullable=False),
+    Column("workflow", Text, nullable=False),
+    Column("trigger", Document(Trigger), nullable=False),
+    Column("removed_at", Instant, nullable=False),
+    Column("expires_at", Instant, nullable=False),
+    Column("with_most_rows", Boolean, nullable=False),
+)
+
+# The repos in each running scheduler's fsc.toml. They differ during a rolling deploy.
+repo_lists = Table(
+    "fsc_repo_lists",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("repos", Document(frozenset[str]), nullable=False),
+    Column("seen_at", Instant, nullable=False),
+)
+
+slots = Table(
+    "fsc_slots",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("repo", Text, nullable=False),
+    Column("workflow", Text, nullable=False),
+    Column("due_at", Instant, nullable=False),
+    Column("sequence", Integer, nullable=False, server_default="0"),
+    Column("work", Text, nullable=False, server_default=""),
+    Column("cause", Word(Cause), nullable=False),
+    Column("asked_by", Prose),
+    Column("request", Document(Request), nullable=False),
+    Column("state", Word(State), nullable=False),
+    Column("reason", Prose, nullable=False),
+    Column("missed", Boolean, nullable=False),
+    Column("row_was_missing", Boolean, nullable=False, server_default=false()),
+    Column("search_from", Instant),
+    Column("not_before", Instant),
+    Column("first_sent_at", Instant),
+    Column("sent_at", Instant),
+    Column("http_status", Integer),
+    Column("unclear_replies", Integer, nullable=False),
+    Column("run_id", BigInteger),
+    Column("run_url", Text),
+    Column("attempt", Integer, nullable=False),
+    Column("retries_used", Integer, nullable=False),
+    Column("started_at", Instant),
+    Column("ended_at", Instant),
+    Column("unseen_since", Instant),
+    Column("conclusion", Text),
+    Column("cancelled_by", Prose),
+    Column("rival_url", Text),
+    Column("diagnosis", Document(Diagnosis)),
+    Index("fsc_slots_key", "repo", "workflow", "due_at", "sequence", unique=True),
+    Index("fsc_slots_work", "repo", "workflow", "work", "due_at"),
+    Index("fsc_slots_revision", "revision", unique=True),
+    Index("fsc_slots_due", "due_at"),
+    Index("fsc_slots_state", "state"),
+    Index("fsc_slots_run", "run_id"),
+)
+
+# The last minute's requests, which every dispatcher counts against the pace of their credential.
+dispatches = Table(
+    "fsc_dispatches",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("sent_at", Instant, nullable=False),
+    Column("credential", Text, nullable=False, server_default="default"),
+)
+
+pause_changes = Table(
+    "fsc_pause_changes",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("action", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("pause_id", BigInteger),
+    Column("made_by", Prose, nullable=False),
+    Column("made_at", Instant, nullable=False),
+    Column("note", Prose, nullable=False),
+    Column("until", Instant),
+)
+
+incidents = Table(
+    "fsc_incidents",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("subject", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("repo", Text),
+    Column("workflow", Text),
+    Column("route", Text, nullable=False),
+    Column("title", Prose, nullable=False),
+    Column("detail", Prose, nullable=False),
+    Column("began_at", Instant, nullable=False),
+    Column("opened_at", Instant, nullable=False),
+    Column("told_at", Instant),
+    Column("closed_at", Instant),
+    Index("fsc_incidents_closed", "closed_at"),
+    Index("fsc_incidents_subject", "subject", "closed_at"),
+)
+
+outbox = Table(
+    "fsc_outbox",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("route", Text, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("incident", Text, nullable=False),
+    Column("title", Prose, nullable=False),
+    Column("body", Prose, nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("sent_to", Text, nullable=False),
+)
+
+node_results = Table(
+    "fsc_node_results",
+    metadata,
+    Column("repo", Text, primary_key=True),
+    Column("is_test", Boolean, primary_key=True),
+    Column("name", Prose, primary_key=True),
+    Column("status", Text, nullable=False),
+    Column("seconds", Float),
+    Column("finished_at", Instant, nullable=False),
+    Column("last_built_at", Instant),
+    Column("workflow", Text),
+    Column("run_url", Text),
+)
+
+facts = Table(
+    "fsc_facts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)

@@ -1,0 +1,1 @@
+"""Following dispatched runs to their end: polling, results, retries and cancels."""

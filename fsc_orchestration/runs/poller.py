@@ -1,0 +1,335 @@
+"""Polling GitHub for the state of our runs: which repos, how often, and within what budget."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import PurePosixPath
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from fsc_orchestration.config import GitHubSettings
+from fsc_orchestration.dispatch.rules import NEW_RUNS_SHOW_WITHIN, last_look
+from fsc_orchestration.github.client import GitHub
+from fsc_orchestration.github.model import GitHubError, Job, NotSentError, Run
+from fsc_orchestration.github.rate_limit import (
+    LONG_AGO,
+    RESERVE,
+    clear_denial,
+    note_denial,
+    read_denials,
+    share_api_statuses,
+)
+from fsc_orchestration.github.refusals import advice
+from fsc_orchestration.ledger import pauses, slots, stored_schedules, system_state
+from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.model import UNDER_WAY, Slot, State
+from fsc_orchestration.runs.results import RIVALS_SHOW_WITHIN, note_rivals, observe
+from fsc_orchestration.runs.retry_and_cancel import is_time, send_command, wants_command
+from fsc_orchestration.runs.unconfirmed import is_worth_a_look, mark_abandoned, settle
+from fsc_orchestration.schedules.model import Key
+
+LOST_AFTER = timedelta(hours=6)
+_LOOK_FOR_UNSEEN_EVERY = timedelta(minutes=5)
+_RERUNS_ALLOWED_FOR, _RERUNS_LIKELY_FOR = timedelta(days=30), timedelta(days=1)
+# A run's start takes one request, which is left out when the budget or the time is short.
+_JOBS_NEED_SHARE, _JOBS_TIME_LIMIT = 0.4, timedelta(seconds=5)
+_MAY_NOT_READ = "Give the token or App read access to Actions in this repo."
+_BAD_ENDS = (State.FAILED, State.CANCELLED)
+
+# Ticks come about 5 s apart, so these round up to 5 s and 10 s.
+_WHEN_AWAITED, _WHEN_RUNNING = timedelta(seconds=2), timedelta(seconds=8)
+_WHEN_LATELY_BUSY, _LATELY = timedelta(minutes=1), timedelta(hours=1)
+_THOROUGH_EVERY = timedelta(minutes=5)
+_SLOW = timedelta(seconds=3)
+_WAIT_SECONDS = 3
+_BURST = timedelta(seconds=1)
+
+
+class Following:
+    def __init__(self, ledger: Ledger, github: GitHub) -> None:
+        self._ledger, self._github = ledger, github
+        self.clock = github.session.clock
+        self._settled_at: dict[Key, datetime] = {}
+        self._dealt_with: dict[str, dict[int, Run]] = {}
+        """Each repo's listed runs that need no more thought until they change."""
+
+    def settle(self, open_slots: Sequence[Slot]) -> None:
+        unclear: dict[Key, list[Slot]] = defaultdict(list)
+        for slot in open_slots:
+            if slot.state is State.UNCLEAR:
+                unclear[slot.key].append(slot)
+        for key, doubts in unclear.items():
+            now, last = self.clock(), self._settled_at.get(key, LONG_AGO)
+            if any(is_worth_a_look(slot, last, now) for slot in doubts):
+                self._settled_at[key] = now
+                settle(self._ledger, self._github, doubts)
+
+    def look(self, repo: str, open_slots: Sequence[Slot], *, thorough: bool = False) -> None:
+        """Raises GitHubError when GitHub cannot be read. A thorough look also covers what seldom changes."""
+        began = self.clock()
+        self.settle(open_slots)
+        listed = self._newest_runs(repo)
+        watched = {slot.run_id: slot for slot in open_slots if slot.state in UNDER_WAY and slot.run_id}
+        awaited = {slot.key for slot in open_slots if slot.state is State.WAITING}
+        by_id = {run.id: run for run in listed}
+        wanted = [
+            slot
+            for slot in (*watched.values(), *(self._last_failures(repo) if thorough else ()))
+            if self._needs_own_look(slot, slot.run_id in by_id, slot.key in awaited, thorough=thorough)
+        ]
+        fresh = self._read_runs(wanted)
+        dealt_with = self._dealt_with.get(repo, {})
+        runs = {run.id: run for run in listed if run.id in watched or dealt_with.get(run.id) != run}
+        runs |= {run_id: run for run_id, run in fresh.items() if run}
+        runs |= self._with_start_times(repo, runs)
+        unread = {slot.key for slot in wanted if slot.run_id not in fresh}
+        with self._ledger.write() as db:
+            now, skew = self.clock(), self._github.session.skew
+            clear_denial(db, repo)
+            ours = {slot.run_id: slot for slot in slots.by_runs(db, repo, runs) if slot.run_id}
+            seen = [observe(db, slot, runs[run_id], now, listed, skew) for run_id, slot in ours.items()]
+            for slot in wanted:
+                if slot.run_id in fresh and slot.run_id not in runs:
+                    _note_unseen(db, slot, now)
+            strangers = [run for run in runs.values() if run.id not in ours]
+            note_rivals(db, repo, strangers, skew, now)
+            for key in (awaited & {slot.key for slot in watched.values()}) - unread:
+                last_look(key).set(db, began)
+        suspects = {run.id for run in strangers if now - run.created_at < RIVALS_SHOW_WITHIN}
+        self._dealt_with[repo] = {run.id: run for run in listed if run.id not in suspects}
+        for slot in seen:
+            # Lists can be stale, so a run is never retried on their word.
+            is_sure = slot.run_id in fresh or slot.state is not State.RETRYING or slot.cancelled_by
+            if slot.run_id in watched and is_sure and wants_command(slot, now):
+                send_command(self._ledger, self._github, slot)
+        if thorough:
+            self._note_disabled(repo)
+            self._github.default_branch(repo, refresh=True)
+
+    def _newest_runs(self, repo: str) -> list[Run]:
+        try:
+            return self._github.newest_runs(repo)
+        except GitHubError as error:
+            if error.is_gone:
+                return []  # The repo is gone or hidden, which its runs will show.
+            if error.is_forbidden:
+                with self._ledger.write() as db:
+                    note_denial(db, repo, f"{error} {advice(str(error), _MAY_NOT_READ)}", self.clock())
+            raise
+
+    def _with_start_times(self, repo: str, runs: Mapping[int, Run]) -> dict[int, Run]:
+        """Give the runs of ours that have left the queue since the last poll, each with its `started_at`."""
+        begun = {run.id: run for run in runs.values() if run.status in {"in_progress", "completed"}}
+        if not begun:
+            return {}
+        with self._ledger.read() as db:
+            ours = {slot.run_id: slot for slot in slots.by_runs(db, repo, begun)}
+        found, deadline = {}, self.clock() + _JOBS_TIME_LIMIT
+        for run in begun.values():
+            slot = ours.get(run.id)
+            if slot and (slot.state in {State.QUEUED, State.LOST} or run.run_attempt > slot.attempt):
+                found[run.id] = _with_start_time(run, self._jobs_if_affordable(repo, run, deadline))
+        return found
+
+    def _jobs_if_affordable(self, repo: str, run: Run, deadline: datetime) -> list[Job] | None:
+        now = self.clock()
+        with suppress(GitHubError):
+            if now < deadline and self._github.session.status(repo).share_left(now) > _JOBS_NEED_SHARE:
+                return self._github.jobs(repo, run.id)
+        return None
+
+    def _read_runs(self, wanted: Sequence[Slot]) -> dict[int, Run | None]:
+        """None stands for a run that is gone. Those that could not be asked for are left out."""
+        runs: dict[int, Run | None] = {}
+        for repo, run_id in ((slot.repo, slot.run_id) for slot in wanted if slot.run_id):
+            try:
+                runs[run_id] = self._github.run(repo, run_id)
+            except GitHubError as error:
+                if error.status is None or isinstance(error, NotSentError):
+                    break  # What has been read so far is still worth recording.
+                if error.is_gone:
+                    runs[run_id] = None
+        return runs
+
+    def _needs_own_look(self, slot: Slot, is_listed: bool, is_awaited: bool, *, thorough: bool) -> bool:
+        now = self.clock()
+        if not is_listed:  # Too new for the list, or behind many newer runs.
+            return slot.unseen_since is None or is_time(slot, now)
+        if slot.state is State.RETRYING:
+            return is_time(slot, now)
+        # In case the list is stale: when a slot depends on the answer, and now and then for a long run.
+        return slot.is_open and (
+            is_awaited or (thorough and now - slot.active_since > _LOOK_FOR_UNSEEN_EVERY)
+        )
+
+    def _last_failures(self, repo: str) -> list[Slot]:
+        """The runs that a person is likely to re-run on GitHub, however far down the list they are."""
+        now, found = self.clock(), []
+        with self._ledger.read() as db:
+            for key in stored_schedules.entries(db, [repo]):
+                found += slots.newest_in(
+                    db, key, (State.SUCCEEDED, *_BAD_ENDS), since=now - _RERUNS_ALLOWED_FOR
+                )
+                found += slots.newest_in(db, key, _BAD_ENDS, 2, since=now - _RERUNS_LIKELY_FOR)
+        return list({s.id: s for s in found if s.state in _BAD_ENDS and not s.unseen_since}.values())
+
+    def _note_disabled(self, repo: str) -> None:
+        workflows = self._github.workflows(repo)
+        disabled = tuple(
+            PurePosixPath(each.path).stem for each in workflows if each.state.startswith("disabled")
+        )
+        with self._ledger.write() as db:
+            known = system_state.DISABLED_WORKFLOWS.get(db)
+            if known.get(repo, ()) != disabled:
+                system_state.DISABLED_WORKFLOWS.set(db, known | {repo: disabled})
+
+
+def _with_start_time(run: Run, jobs: Sequence[Job] | None) -> Run:
+    is_going = run.status == "in_progress"
+    if jobs is None:
+        # A run that is going was last updated at about its start. Of one that has ended, we cannot say.
+        return replace(run, started_at=run.updated_at if is_going else None)
+    # A re-run lists the jobs that it did not repeat, with their old times.
+    asked_at = run.run_started_at if run.run_attempt > 1 and run.run_started_at else LONG_AGO
+    starts = [
+        job.started_at for job in jobs if job.has_started and job.started_at and job.started_at >= asked_at
+    ]
+    if is_going and not starts:
+        return replace(run, status="queued")
+    return replace(run, started_at=min(starts, default=None))
+
+
+def _note_unseen(db: Connection, slot: Slot, now: datetime) -> None:
+    since = slot.unseen_since or now
+    if slot.is_open and now - since > NEW_RUNS_SHOW_WITHIN:
+        slot = slots.change(db, slot, not_before=now + _LOOK_FOR_UNSEEN_EVERY) or slot
+    if slot.is_open and now - since > LOST_AFTER:
+        reason = "Its run can no longer be seen: it was deleted, or the token lost access."
+        slots.change(db, slot, state=State.LOST, reason=reason)
+    else:
+        slots.change(db, slot, unseen_since=since)
+
+
+class _Visits(Struct):
+    last: datetime = LONG_AGO
+    last_thorough: datetime = LONG_AGO
+    last_busy: datetime = LONG_AGO
+    was_slow: bool = False
+
+
+def spacing(open_slots: Sequence[Slot], *, share_left: float, lately_busy: bool, now: datetime) -> timedelta:
+    """How long to leave a repo between looks. Polling slows as the hourly budget runs down."""
+    if any(s.state in {State.WAITING, State.UNCLEAR} or wants_command(s, now) for s in open_slots):
+        usual = _WHEN_AWAITED if any(s.state is not State.WAITING for s in open_slots) else _THOROUGH_EVERY
+    elif open_slots:
+        usual = _WHEN_RUNNING
+    else:
+        usual = _WHEN_LATELY_BUSY if lately_busy else _THOROUGH_EVERY
+    return usual if share_left > 0.4 else max(usual * 4, timedelta(seconds=30 if share_left > 0.2 else 90))
+
+
+class Follower:
+    def __init__(
+        self, ledger: Ledger, github: GitHub, settings: GitHubSettings, *, pool: Executor | None = None
+    ) -> None:
+        self._ledger, self._session = ledger, github.session
+        self._following = Following(ledger, github)
+        # Most connections stay free for dispatches.
+        self._pool = pool or ThreadPoolExecutor(max(1, settings.max_in_flight * 2 // 5), "follow")
+        self._visits: dict[str, _Visits] = defaultdict(_Visits)
+        self._looking: dict[str, Future[None]] = {}
+        self._open: dict[str, list[Slot]] = {}
+        self._active: tuple[datetime, set[str]] = LONG_AGO, set()
+
+    def run(self) -> int:
+        """Look at the repos whose turn it is, and return how many. A slow look carries on meanwhile."""
+        with self._ledger.write() as db:
+            now = self._session.clock()
+            mark_abandoned(db, now)
+            share_api_statuses(db, self._session)
+            # A burst has every connection to itself.
+            next_due = stored_schedules.next_due_at(db)
+            gives_way = (next_due and abs(next_due - now) < _BURST) or any(
+                now - slot.due_at < _BURST for slot in slots.in_states(db, [State.SENDING])
+            )
+        repos = [] if gives_way else self._whose_turn(now)
+        started = []
+        for batch in self._batches(repos, now):
+            started.append(self._pool.submit(self._look_at, batch))
+            self._looking |= dict.fromkeys(batch, started[-1])
+        wait(started, _WAIT_SECONDS)
+        done = [self._looking.pop(repo) for repo, future in list(self._looking.items()) if future.done()]
+        for future in done:
+            future.result()
+        return len(repos)
+
+    def _batches(self, repos: Sequence[str], now: datetime) -> list[list[str]]:
+        """Each repo gets a thread, but those of a credential that has just met a limit share one."""
+        serial: dict[str, list[str]] = defaultdict(list)
+        parallel = []
+        for repo in repos:
+            if now < self._session.status(repo).serial_until:
+                serial[self._session.credential(repo)].append(repo)
+            else:
+                parallel.append([repo])
+        in_use = set(map(self._session.credential, self._looking))
+        return parallel + [batch for credential, batch in serial.items() if credential not in in_use]
+
+    def _whose_turn(self, now: datetime) -> list[str]:
+        by_repo: dict[str, list[Slot]] = defaultdict(list)
+        with self._ledger.read() as db:
+            for slot in slots.in_states(db):
+                if not slot.is_native:
+                    by_repo[slot.repo].append(slot)
+            denied = read_denials(db)
+        self._open = by_repo
+        repos = []
+        for repo in sorted((self._open.keys() | self._active_repos(now)) - self._looking.keys()):
+            visits, open_slots = self._visits[repo], self._open.get(repo, [])
+            if open_slots:
+                visits.last_busy = now
+            status, lately_busy = self._session.status(repo), now - visits.last_busy < _LATELY
+            gap = spacing(open_slots, share_left=status.share_left(now), lately_busy=lately_busy, now=now)
+            if repo in denied:  # A 403 has no ETag, so each one is counted against the budget.
+                gap = max(gap, _WHEN_LATELY_BUSY if open_slots else _THOROUGH_EVERY)
+            # Either way, since the clock may have been set back.
+            if now >= status.blocked_until and abs(now - visits.last) >= gap:
+                repos.append(repo)
+        return sorted(repos, key=lambda repo: (self._visits[repo].was_slow, repo not in self._open))
+
+    def _active_repos(self, now: datetime) -> set[str]:
+        """Repos with a schedule that is on. GitHub hears nothing about the others."""
+        if abs(now - self._active[0]) > _WHEN_LATELY_BUSY:
+            with self._ledger.read() as db:
+                known_pauses = pauses.read(db)
+                on = (
+                    e
+                    for key, e in stored_schedules.entries(db).items()
+                    if known_pauses.position(key, now).is_on
+                )
+                self._active = (
+                    now,
+                    {e.key.repo for e in on if not all(row.dbt for row in e.schedule.triggers)},
+                )
+        return self._active[1]
+
+    def _look_at(self, repos: Sequence[str]) -> None:
+        for repo in repos:
+            visits, began = self._visits[repo], self._session.clock()
+            open_slots = self._open.get(repo, [])
+            visits.last = began
+            # The last of the budget goes to dispatches, and to what they wait for.
+            if is_short := self._session.status(repo).share_left(began) < RESERVE:
+                awaited = {slot.key for slot in open_slots if slot.state is State.WAITING}
+                if not any(slot.key in awaited and slot.run_id for slot in open_slots):
+                    self._following.settle(open_slots)
+                    continue
+            if thorough := not is_short and abs(began - visits.last_thorough) >= _THOROUGH_EVERY:
+                visits.last_thorough = began
+            with suppress(GitHubError):  # Not seeing a run is not its failure. The API status tells health.
+                self._following.look(repo, open_slots, thorough=thorough)
+            visits.was_slow = self._session.clock() - began > _SLOW

@@ -1,0 +1,1 @@
+from tests.dispatch.conftest import rig  # noqa: F401

@@ -101,7 +101,7 @@ class _SharedTurn:
                 self._turn.close()
 
 
-class Courier:
+class AlertSender:
     """Gives each sink a thread of its own, so that a dead one holds up neither the others nor the tick."""
 
     def __init__(self, ledger: Ledger, config: Config, clock: Callable[[], datetime], pool: Executor) -> None:

@@ -69,21 +69,21 @@ def reconcile(
     for incident in known:
         finding = found.pop(incident.subject, None)
         if incident.told_at is None:
-            if finding is None or not finding.is_news:
+            if finding is None or not finding.should_alert:
                 changes.dropped.append(incident)
             elif now - incident.opened_at >= finding.patience:
                 untold.append((incident, finding))
         elif finding is None:
             if not _awaits_success(incident, verdicts):
                 changes.closed.append(incident)
-        elif finding.is_news and finding.kind in _WORTH_A_NEW_ALERT and finding.kind != incident.kind:
+        elif finding.should_alert and finding.kind in _WORTH_A_NEW_ALERT and finding.kind != incident.kind:
             worsened.append((incident, finding))
-        elif finding.is_news:
+        elif finding.should_alert:
             if (incident.title, incident.detail) != (finding.title, finding.detail):
                 changes.reworded.append((incident, finding))
             if incident.kind != Event.NOTICE:
                 ongoing.append((incident, finding))
-    changes.opened.extend(finding for _, finding in sorted(found.items()) if finding.is_news)
+    changes.opened.extend(finding for _, finding in sorted(found.items()) if finding.should_alert)
     changes.told.extend(_gathered(untold, now, more_are_coming=bool(changes.opened)))
     changes.told.extend(
         (incident, finding)
@@ -130,7 +130,7 @@ def _carried_over(
             subjects = [subject_of(key)] if work is not None else []
         free = (found[each] for each in subjects if each in found and each not in taken)
         heirs = [finding for finding in free if work in {None, finding.work}]
-        if heir := max(heirs, key=lambda finding: finding.is_news, default=None):
+        if heir := max(heirs, key=lambda finding: finding.should_alert, default=None):
             found[incident.subject] = found.pop(heir.subject)
     return found
 

@@ -63,7 +63,9 @@ def schedule_findings(
         key, policy = verdict.key, verdict.entry.schedule.policy
         for subject, troubles in by_subject.items():
             news = [
-                t for t in troubles if _is_news(t, policy, muted=key.repo in muted, blind=is_blind(key.repo))
+                t
+                for t in troubles
+                if _should_alert(t, policy, muted=key.repo in muted, blind=is_blind(key.repo))
             ]
             trouble = (news or troubles)[0]
             failed = trouble.slot if trouble.condition in {Condition.FAILED, Condition.FLAPPING} else None
@@ -77,7 +79,7 @@ def schedule_findings(
                 workflow=key.workflow,
                 work=trouble.work,
                 owner=policy.owner,
-                is_news=bool(news),
+                should_alert=bool(news),
                 undiagnosed_since=settled_at(failed) if failed and failed.diagnosis is None else None,
             )
 
@@ -92,7 +94,7 @@ def name_of(verdict: ScheduleHealth, work: str | None) -> str:
     return f"{verdict.key} ({row})" if row else str(verdict.key)
 
 
-def rival_findings(verdicts: Iterable[ScheduleHealth]) -> Iterator[Finding]:
+def duplicate_findings(verdicts: Iterable[ScheduleHealth]) -> Iterator[Finding]:
     doubled = [slot for verdict in verdicts for slot in verdict.doubled]
     if doubled:
         runs = listed([f"{slot.key}: {slot.rival_url}" for slot in doubled], "\n")
@@ -103,7 +105,7 @@ def rival_findings(verdicts: Iterable[ScheduleHealth]) -> Iterator[Finding]:
             title="Another scheduler is starting the same workflows",
             detail="They run twice. Suspend the Snowflake task that a deploy may have re-armed, or take the"
             f" cron out of the workflow file. Runs that were not ours:\n{runs}",
-            is_news=len(doubled) > 1,  # One may be a person who happened to start it on the minute.
+            should_alert=len(doubled) > 1,  # One may be a person who happened to start it on the minute.
         )
 
 
@@ -136,7 +138,7 @@ def run_line(slot: Slot) -> str:
     return f"{'Dagster run' if slot.is_native else 'Run'}: {slot.run_url}"
 
 
-def _is_news(trouble: Trouble, policy: Policy, *, muted: bool, blind: bool) -> bool:
+def _should_alert(trouble: Trouble, policy: Policy, *, muted: bool, blind: bool) -> bool:
     if trouble.is_shared or (blind and trouble.condition in SYMPTOMS):
         return False
     if trouble.slot and trouble.condition in {Condition.FAILED, Condition.CANCELLED, Condition.FLAPPING}:

@@ -6,26 +6,26 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from fsc_orchestration.alerts.delivery import Courier, Heartbeat
+from fsc_orchestration.alerts.delivery import AlertSender, Heartbeat
 from fsc_orchestration.alerts.incidents import reconcile, record, redacted
-from fsc_orchestration.alerts.messages import pause_findings, rival_findings, schedule_findings
+from fsc_orchestration.alerts.messages import duplicate_findings, pause_findings, schedule_findings
 from fsc_orchestration.alerts.sinks import all_sinks
 from fsc_orchestration.config import Config
 from fsc_orchestration.github.rate_limit import read_api_statuses, read_denials
 from fsc_orchestration.health import system_checks
-from fsc_orchestration.health.cache import Survey
+from fsc_orchestration.health.cache import HealthCache
 from fsc_orchestration.health.github_checks import GitHubChecks
 from fsc_orchestration.health.model import ACCESS, CATCHING_UP, GITHUB, Finding
 from fsc_orchestration.health.report import is_backed_up
 from fsc_orchestration.health.schedule_checks import ScheduleHealth
-from fsc_orchestration.health.system_checks import VIGIL, Sensor, keep_vigil, read_sensors
+from fsc_orchestration.health.system_checks import UPTIME, Sensor, read_sensors, update_uptime
 from fsc_orchestration.ledger import incidents, outbox, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import utc_now
 
 
-class Watch:
+class Monitor:
     """Runs the health checks. It only caches the ledger, so several may run at once, or restart."""
 
     def __init__(
@@ -38,31 +38,31 @@ class Watch:
     ) -> None:
         self._ledger, self._config, self._clock = ledger, config, clock
         pool = pool or ThreadPoolExecutor(len(all_sinks(config)) + 1, "alerts")
-        self._survey = Survey()
+        self._health = HealthCache()
         self._redacted: dict[Finding, Finding] = {}
-        self._courier = Courier(ledger, config, clock, pool)
+        self._sender = AlertSender(ledger, config, clock, pool)
         self._heartbeat = Heartbeat(config, pool)
 
     def run(self) -> Mapping[Key, ScheduleHealth]:
         """Do one tick, and give every schedule's verdict. An unchanged verdict is mostly the same object."""
         with self._ledger.turn("health") as is_ours, self._ledger.read() as db:
             now = self._clock()
-            self._survey.refresh(db, now)
+            self._health.refresh(db, now)
             if not is_ours:
-                return self._survey.verdicts
+                return self._health.verdicts
             sensors = read_sensors(db, now)
             findings = self._keep_incidents(db, sensors, now)
             backlog = outbox.backlog(db)
-        self._courier.run(backlog)
-        is_delivering = not self._courier.is_failing and not is_backed_up(backlog, now)
+        self._sender.run(backlog)
+        is_delivering = not self._sender.is_failing and not is_backed_up(backlog, now)
         if is_delivering and _is_working(sensors, findings):
             self._heartbeat.ping(now)
-        return self._survey.verdicts
+        return self._health.verdicts
 
     def _keep_incidents(self, db: Connection, sensors: Sequence[Sensor], now: datetime) -> list[Finding]:
-        verdicts, last_vigil = self._survey.verdicts, VIGIL.get(db)
-        vigil, downtime = keep_vigil(db, last_vigil, self._survey, now)
-        findings = self._findings(db, sensors, now - vigil.awake_since, now) + (
+        verdicts, last_uptime = self._health.verdicts, UPTIME.get(db)
+        uptime, downtime = update_uptime(db, last_uptime, self._health, now)
+        findings = self._findings(db, sensors, now - uptime.awake_since, now) + (
             [downtime] if downtime else []
         )
         # Redacting takes a look at every variable, so it is done only for a finding that is new.
@@ -71,36 +71,36 @@ class Watch:
         changes = reconcile(
             incidents.still_open(db), findings, verdicts, self._config.alerts.remind_every, now
         )
-        if changes or vigil != last_vigil:
+        if changes or uptime != last_uptime:
             with self._ledger.write() as writer:
                 record(writer, changes, verdicts, self._config, now)
-                VIGIL.set(writer, vigil)
+                UPTIME.set(writer, uptime)
         return findings
 
     def _findings(
         self, db: Connection, sensors: Sequence[Sensor], awake_for: timedelta, now: datetime
     ) -> list[Finding]:
-        verdicts, blackouts, problems = (
-            self._survey.verdicts.values(),
-            self._survey.blackouts,
+        verdicts, outages, problems = (
+            self._health.verdicts.values(),
+            self._health.outages,
             system_state.PROBLEMS.get(db),
         )
         unread = [
             each for found in problems.values() for each in found if each.file == system_state.UNREACHABLE
         ]
-        github = GitHubChecks(verdicts, read_api_statuses(db), read_denials(db), unread, blackouts, now)
+        github = GitHubChecks(verdicts, read_api_statuses(db), read_denials(db), unread, outages, now)
 
         def is_blind(repo: str) -> bool:
-            return github.is_out(repo) or blackouts.of(repo).cover(now) or awake_for < CATCHING_UP
+            return github.is_out(repo) or outages.of(repo).cover(now) or awake_for < CATCHING_UP
 
-        known_pauses = self._survey.pauses
+        known_pauses = self._health.pauses
         return [
             *github.findings(),
             *system_checks.sensor_findings(sensors, awake_for, now),
             *system_checks.csv_findings(problems, now, github_is_out=github.is_out),
             *system_checks.manifest_findings(system_state.MANIFEST_PROBLEMS.get(db), now),
             *system_checks.job_findings(system_state.FAILED_JOBS.get(db), now),
-            *rival_findings(verdicts),
+            *duplicate_findings(verdicts),
             *schedule_findings(verdicts, self._config, is_blind=is_blind),
             *pause_findings(verdicts, now),
             *system_checks.vanished_findings(stored_schedules.removed(db, now), known_pauses, now),

@@ -17,7 +17,7 @@ from fsc_orchestration.health.system_checks import QUIET_AFTER
 from fsc_orchestration.ledger import pauses, slots, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.pauses import Pauses, Switch
-from fsc_orchestration.ledger.stored_schedules import Entry
+from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.text import listed
 from fsc_orchestration.times import format_instant, parse_duration, utc_now
@@ -87,7 +87,7 @@ def resume(
 
 
 def _describe_resume(
-    before: Pauses, after: Pauses, keys: Sequence[Key], entries: Mapping[Key, Entry], now: datetime
+    before: Pauses, after: Pauses, keys: Sequence[Key], entries: Mapping[Key, StoredSchedule], now: datetime
 ) -> Iterator[str]:
     on = [key for key in keys if after.position(key, now).is_on and not before.position(key, now).is_on]
     if resumed := [key for key in on if before.is_started(key, now)]:

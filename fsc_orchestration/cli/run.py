@@ -21,8 +21,8 @@ from fsc_orchestration.ledger import slots, system_state
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.ledger.pauses import scope_of
-from fsc_orchestration.ledger.stored_schedules import Entry
-from fsc_orchestration.runs.manual import ask_to_cancel, escort
+from fsc_orchestration.ledger.stored_schedules import StoredSchedule
+from fsc_orchestration.runs.manual import ask_to_cancel, run_and_wait
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
 from fsc_orchestration.text import count_of, listed
 from fsc_orchestration.times import utc_now
@@ -49,7 +49,7 @@ def attend(
 ) -> list[Slot]:
     """Report each slot's progress until all meet `until`, and return them as they then stand."""
     if not isinstance(read_credentials(config), Missing):
-        for slot in escort(ledger, connect(config), config.github, ids, until=until):
+        for slot in run_and_wait(ledger, connect(config), config.github, ids, until=until):
             if not until(slot):
                 typer.echo(as_line(slot), err=True)
     while True:
@@ -120,7 +120,7 @@ def cancel(names: Names, as_json: JsonFlag = False) -> None:
         raise typer.Exit(1)
 
 
-def _schedules_to_run(names: Sequence[str], entries: Mapping[Key, Entry]) -> list[Schedule]:
+def _schedules_to_run(names: Sequence[str], entries: Mapping[Key, StoredSchedule]) -> list[Schedule]:
     """Only its own name runs a disabled workflow. A repo's name or a glob passes it over."""
     scopes, keys = select(names, entries)
     disabled = [key for key in keys if not entries[key].schedule.enabled and scope_of(key) not in scopes]

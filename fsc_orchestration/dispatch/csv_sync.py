@@ -12,7 +12,7 @@ from fsc_orchestration.config import Config
 from fsc_orchestration.dispatch.planner import record_due, record_gap
 from fsc_orchestration.ledger import pauses, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.stored_schedules import Entry, RemovedRow
+from fsc_orchestration.ledger.stored_schedules import RemovedRow, StoredSchedule
 from fsc_orchestration.schedules.due_times import next_slot
 from fsc_orchestration.schedules.lint import check_order
 from fsc_orchestration.schedules.loader import SEED_NAME, read_repo
@@ -68,7 +68,7 @@ def _is_paused(db: Connection, keys: Collection[Key], now: datetime) -> bool:
     return bool(keys) and all(held.holding(key, now) for key in keys)
 
 
-def known_schedules(ledger: Ledger, config: Config) -> dict[Key, Entry]:
+def known_schedules(ledger: Ledger, config: Config) -> dict[Key, StoredSchedule]:
     """Give the schedules for a command to act on, even before the scheduler's first start.
 
     It only fills gaps: a laptop's checkout must never overwrite what production is running.
@@ -115,7 +115,7 @@ def _respell_afters(wanted: dict[Key, Schedule], repos: Collection[str]) -> None
 
 def _put_in_order(
     wanted: dict[Key, Schedule],
-    known: Mapping[Key, Entry],
+    known: Mapping[Key, StoredSchedule],
     readings: Mapping[str, LoadedCsv],
     repos: Collection[str],
 ) -> list[Problem]:
@@ -154,7 +154,7 @@ def _unread(repo: str, known: Collection[Schedule]) -> LoadedCsv:
     return LoadedCsv(file=SEED_NAME, problems=(pending,), complete=bool(known))
 
 
-def _undo_order(key: Key, wanted: dict[Key, Schedule], known: Mapping[Key, Entry]) -> None:
+def _undo_order(key: Key, wanted: dict[Key, Schedule], known: Mapping[Key, StoredSchedule]) -> None:
     """Fall back from an `after` that is unknown or in a cycle."""
     if key in known:
         wanted[key] = known[key].schedule
@@ -167,7 +167,7 @@ def _undo_order(key: Key, wanted: dict[Key, Schedule], known: Mapping[Key, Entry
 
 def _store(
     db: Connection,
-    known: Mapping[Key, Entry],
+    known: Mapping[Key, StoredSchedule],
     wanted: Mapping[Key, Schedule],
     now: datetime,
     repos: Collection[str],
@@ -189,7 +189,7 @@ def _store(
 
 
 def _removed_rows(
-    known: Mapping[Key, Entry],
+    known: Mapping[Key, StoredSchedule],
     wanted: Mapping[Key, Schedule],
     outdated: Collection[Key],
     repos: Collection[str],

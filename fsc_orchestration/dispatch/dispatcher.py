@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.dispatch.clock_check import check_clock
 from fsc_orchestration.dispatch.planner import record_due
-from fsc_orchestration.dispatch.queue import PACE_WINDOW, Line, allowance
+from fsc_orchestration.dispatch.queue import PACE_WINDOW, SendQueue, allowance
 from fsc_orchestration.dispatch.rules import is_early, review
 from fsc_orchestration.dispatch.run_search import doubt_unsent_slots, find_earlier_run
 from fsc_orchestration.github.client import GitHub
@@ -23,7 +23,7 @@ from fsc_orchestration.github.session import TIMEOUT_SECONDS
 from fsc_orchestration.ledger import pauses, slots, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import IN_DOUBT, Slot, State
-from fsc_orchestration.ledger.stored_schedules import Entry
+from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 
 # A claim is used at once or not at all, and is abandoned once its request must have timed out.
 SEND_WITHIN = timedelta(seconds=10)
@@ -135,7 +135,7 @@ class Dispatcher:
         self._clock, self._sleep = github.session.clock, sleep
         self._pool = pool or ThreadPoolExecutor(settings.max_in_flight, "dispatch")
         self._in_flight: dict[Future[Answer], Slot] = {}
-        self._line = Line()
+        self._queue = SendQueue()
         self._slow_repos: set[str] = set()
         self._reviewed: tuple[datetime, int | None] | None = None
         self._warmed_for: datetime | None = None
@@ -143,7 +143,7 @@ class Dispatcher:
         self._next_due: datetime | None = None
         self._room_at: datetime | None = None
 
-    def run(self, read_switches: Callable[[Sequence[Entry]], None] = lambda due: None) -> int:
+    def run(self, read_switches: Callable[[Sequence[StoredSchedule]], None] = lambda due: None) -> int:
         """Send what is due, stay for what is nearly due, and return how many slots were claimed."""
         started, claimed = self._clock(), 0
         leave_at = started + BUDGET
@@ -212,12 +212,12 @@ class Dispatcher:
                 planned = record_due(db, due, now)
             self._next_due = stored_schedules.next_due_at(db)
         claimed = []
-        is_idle = not self._line and all(future.done() for future in self._in_flight)
+        is_idle = not self._queue and all(future.done() for future in self._in_flight)
         if planned or is_idle or self._review_is_stale(db, now):
             ready = review(db, now, self._only)
             claimed = [won for slot in ready if slot.is_native and (won := claim(db, slot, now))]
             last_sent = slots.last_dispatch_of_waiting(db) if len(ready) > 1 else {}
-            self._line = Line((slot for slot in ready if not slot.is_native), last_sent)
+            self._queue = SendQueue((slot for slot in ready if not slot.is_native), last_sent)
             self._reviewed = now, pauses.last_change(db)
         return claimed + self._claim_in_turn(db, now)
 
@@ -230,13 +230,13 @@ class Dispatcher:
     def _claim_in_turn(self, db: Connection, now: datetime) -> list[Slot]:
         statuses = share_api_statuses(db, self._github.session)
         self._room_at = None
-        if not self._line:
+        if not self._queue:
             return []
         credential_of, most_in_flight = self._github.session.credential, self._settings.max_in_flight
         # Counted from the ledger, so that the limits hold across processes.
         busy = Counter(slots.repos_sending(db, since=now - timedelta(seconds=TIMEOUT_SECONDS)))
         room, room_at = {}, {}
-        for credential in set(map(credential_of, self._line.repos)):
+        for credential in set(map(credential_of, self._queue.repos)):
             room[credential], room_at[credential] = allowance(
                 self._settings,
                 statuses.get(credential, ApiStatus()),
@@ -246,7 +246,7 @@ class Dispatcher:
             )
         claimed: list[Slot] = []
         while busy.total() < most_in_flight and (
-            slot := self._line.pop(
+            slot := self._queue.pop(
                 busy, self._slow_repos, most_in_flight, lambda r: room[credential_of(r)] > 0
             )
         ):
@@ -257,7 +257,7 @@ class Dispatcher:
         if claimed:
             slots.count_as_sent(db, [credential_of(slot.repo) for slot in claimed], PACE_WINDOW, now)
         self._room_at = min(
-            (room_at[credential_of(repo)] or now + _LONGEST_NAP for repo in self._line.repos), default=None
+            (room_at[credential_of(repo)] or now + _LONGEST_NAP for repo in self._queue.repos), default=None
         )
         return claimed
 

@@ -13,7 +13,7 @@ from fsc_orchestration.dispatch.rules import lapsed, pause_on
 from fsc_orchestration.ledger import pauses, slots, stored_schedules
 from fsc_orchestration.ledger.model import Cause, Request, Slot, State
 from fsc_orchestration.ledger.pauses import Pauses
-from fsc_orchestration.ledger.stored_schedules import Entry
+from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.schedules.due_times import next_slot, slots_between
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
 
@@ -26,7 +26,7 @@ _YEAR, _ENOUGH_TO_COMPARE = timedelta(days=364), 2_000
 _INSTANT = timedelta(microseconds=1)
 
 
-def record_due(db: Connection, entries: Iterable[Entry], now: datetime) -> int:
+def record_due(db: Connection, entries: Iterable[StoredSchedule], now: datetime) -> int:
     """Give every slot up to `now` its row, and return how many that was."""
     known_pauses = pauses.read(db)
     rows: list[Slot] = []
@@ -62,8 +62,8 @@ def record_gap(db: Connection, schedule: Schedule, removed_at: datetime, now: da
                 _record_after(db, schedule, succeeded, now)
 
 
-def record_followers(db: Connection, succeeded: Slot, now: datetime) -> None:
-    for entry in stored_schedules.followers(db):
+def record_downstream(db: Connection, succeeded: Slot, now: datetime) -> None:
+    for entry in stored_schedules.with_after_rows(db):
         _record_after(db, entry.schedule, succeeded, now)
 
 

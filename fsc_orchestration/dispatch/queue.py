@@ -14,7 +14,7 @@ PACE_WINDOW = timedelta(minutes=1)
 SERIAL_GAP = timedelta(seconds=1)
 
 
-class Line:
+class SendQueue:
     """Slots that are ready to send. The workflow whose last dispatch is the oldest goes first.
 
     Going by due time would not do. When more come due than may be sent, a newer slot replaces each one

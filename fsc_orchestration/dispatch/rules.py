@@ -46,41 +46,41 @@ class Situation(Struct, frozen=True, kw_only=True):
     """When the last run of the same work ended."""
 
 
-class Verdict(Struct, frozen=True):
+class Decision(Struct, frozen=True):
     state: State
     """SENDING to send it now, WAITING to hold it, or the state to close it in."""
     reason: str = ""
     cancel: Sequence[Slot] = ()
 
 
-SEND = Verdict(State.SENDING)
+SEND = Decision(State.SENDING)
 
 
-def decide(slot: Slot, situation: Situation, now: datetime) -> Verdict:
+def decide(slot: Slot, situation: Situation, now: datetime) -> Decision:
     policy, late = situation.policy, now - slot.due_at
     if slot.cancelled_by == REPLACED:
-        return Verdict(State.SUPERSEDED, f"A newer slot replaced it before it ran. {slot.reason}".strip())
+        return Decision(State.SUPERSEDED, f"A newer slot replaced it before it ran. {slot.reason}".strip())
     if slot.cancelled_by:
-        return Verdict(State.CANCELLED, f"Cancelled by {slot.cancelled_by} before it ran.")
+        return Decision(State.CANCELLED, f"Cancelled by {slot.cancelled_by} before it ran.")
     if not situation.is_scheduled and slot.cause is not Cause.MANUAL:
-        return Verdict(State.CANCELLED, "Its row was removed or disabled before it ran.")
+        return Decision(State.CANCELLED, "Its row was removed or disabled before it ran.")
     # Before lateness, so that a deliberate pause is never reported as a miss.
     if situation.pause:
-        return Verdict(State.PAUSED, str(situation.pause))
+        return Decision(State.PAUSED, str(situation.pause))
     if lapsed(slot, policy, now):
         why = slot.reason or ("The scheduler was down." if slot.missed else "Other slots were ahead of it.")
         limit = format_duration(policy.max_late)
-        return Verdict(State.TOO_LATE, f"{format_duration(late)} late, and max_late is {limit}. {why}")
+        return Decision(State.TOO_LATE, f"{format_duration(late)} late, and max_late is {limit}. {why}")
     if situation.newer and (policy.overlap is not Overlap.ALLOW or late > KEEPS_ITS_TURN):
         newer = format_instant(situation.newer.due_at)
-        return Verdict(State.SUPERSEDED, f"The slot at {newer} took its place. {slot.reason}".strip())
-    if verdict := _overlap(slot, situation, now):
-        return verdict
+        return Decision(State.SUPERSEDED, f"The slot at {newer} took its place. {slot.reason}".strip())
+    if decision := _overlap(slot, situation, now):
+        return decision
     crowded = any(
         o.state in IN_DOUBT and now - o.active_since < APART_WHILE_IN_DOUBT for o in situation.going
     )
     if crowded or (slot.not_before and now < slot.not_before):
-        return Verdict(State.WAITING, slot.reason)
+        return Decision(State.WAITING, slot.reason)
     return SEND
 
 
@@ -102,7 +102,7 @@ def pause_on(slot: Slot, known_pauses: Pauses, now: datetime) -> Switch | None:
     )
 
 
-def _overlap(slot: Slot, situation: Situation, now: datetime) -> Verdict | None:
+def _overlap(slot: Slot, situation: Situation, now: datetime) -> Decision | None:
     """A slot skips or replaces only runs of its own work. For another row's run, it waits its turn."""
     blockers = [other for other in situation.going if _blocks(other, situation.timeout_of(other), now)]
     alike = [other for other in blockers if other.work == slot.work]
@@ -112,16 +112,18 @@ def _overlap(slot: Slot, situation: Situation, now: datetime) -> Verdict | None:
             # Rows that share a minute would build the same tables at once, or cancel each other.
             blockers = [o for o in blockers if o.due_at == slot.due_at and o.work != slot.work]
         case Overlap.SKIP if alike and not any(_seen_going(other, slot, situation, now) for other in alike):
-            return Verdict(State.WAITING, f"Checking whether the {_run_of(alike)} has ended.")
+            return Decision(State.WAITING, f"Checking whether the {_run_of(alike)} has ended.")
         case Overlap.SKIP if alike or (situation.previous_end or slot.due_at) > slot.due_at:
-            return Verdict(State.OVERLAPPED, f"The {_run_of(alike)} was still going, and overlap is skip.")
+            return Decision(State.OVERLAPPED, f"The {_run_of(alike)} was still going, and overlap is skip.")
         case Overlap.REPLACE:
             uncancelled = [other for other in replaced if not other.cancelled_by]
             # A cancel that has been sent leaves the time at which to ask again.
             if uncancelled or any(now - slot.due_at < WAIT_FOR_CANCEL or not o.not_before for o in alike):
-                return Verdict(State.WAITING, f"Cancelling the {_run_of(alike)}, to replace it.", uncancelled)
+                return Decision(
+                    State.WAITING, f"Cancelling the {_run_of(alike)}, to replace it.", uncancelled
+                )
             blockers = [other for other in blockers if other.work != slot.work]
-    return Verdict(State.WAITING, f"Waiting for the {_run_of(blockers)} to end.") if blockers else None
+    return Decision(State.WAITING, f"Waiting for the {_run_of(blockers)} to end.") if blockers else None
 
 
 def _run_of(going: Sequence[Slot]) -> str:
@@ -176,17 +178,17 @@ def review(db: Connection, now: datetime, only: Collection[int] | None = None) -
             looked_at=last_look(slot.key).get(db) if skips else None,
             previous_end=_previous_end(db, slot) if skips else None,
         )
-        verdict = decide(slot, situation, now)
-        for replaced in verdict.cancel:
+        decision = decide(slot, situation, now)
+        for replaced in decision.cancel:
             slots.change(db, replaced, cancelled_by=REPLACED, not_before=None)
-        if verdict.state is not State.SENDING:
-            slots.change(db, slot, state=verdict.state, reason=verdict.reason)
+        if decision.state is not State.SENDING:
+            slots.change(db, slot, state=decision.state, reason=decision.reason)
         elif not spoken_for & {slot.key, (slot.key, slot.work), (slot.key, slot.due_at)}:
             ready.append(slot)
         # A workflow's slots go one at a time and in order, so each is judged with the last one in view.
-        if verdict.state is State.WAITING and policy.overlap is Overlap.ALLOW:
+        if decision.state is State.WAITING and policy.overlap is Overlap.ALLOW:
             spoken_for |= {(slot.key, slot.work), (slot.key, slot.due_at)}
-        elif verdict.state in {State.SENDING, State.WAITING}:
+        elif decision.state in {State.SENDING, State.WAITING}:
             spoken_for.add(slot.key)
     return ready
 

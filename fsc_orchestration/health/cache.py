@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from fsc_orchestration.github.rate_limit import LONG_AGO
-from fsc_orchestration.health.model import Blackouts, read_blackouts
+from fsc_orchestration.health.model import Outages, read_outages
 from fsc_orchestration.health.recent_slots import merge_evidence, read_evidence
 from fsc_orchestration.health.schedule_checks import ScheduleHealth, Surroundings, judge
 from fsc_orchestration.ledger import pauses, slots, stored_schedules, system_state
@@ -19,12 +19,12 @@ from fsc_orchestration.schedules.model import Key
 _MOST_CHANGES = 10_000
 
 
-class Survey:
+class HealthCache:
     def __init__(self) -> None:
         self.verdicts: dict[Key, ScheduleHealth] = {}
-        self.blackouts, self.pauses = Blackouts(), Pauses(())
+        self.outages, self.pauses = Outages(), Pauses(())
         self.revision, self._refreshed_at = 0, LONG_AGO
-        self._entries: dict[Key, stored_schedules.Entry] = {}
+        self._entries: dict[Key, stored_schedules.StoredSchedule] = {}
         self._evidence: dict[Key, list[Slot]] = {}
         self._catalog_version: int | None = None
         self._pauses_version: object = None
@@ -85,7 +85,7 @@ class Survey:
         }
         self._entries, self._review_at = entries, {}
 
-    def _kept_evidence(self, entry: stored_schedules.Entry) -> list[Slot]:
+    def _kept_evidence(self, entry: stored_schedules.StoredSchedule) -> list[Slot]:
         """Give the slots read so far, unless the schedule was edited and may need others."""
         known = self._entries.get(entry.key)
         return self._evidence[entry.key] if known and known.schedule == entry.schedule else []
@@ -93,8 +93,8 @@ class Survey:
     def _read_surroundings(self, db: Connection, now: datetime) -> Surroundings:
         if (version := (pauses.last_change(db), self._catalog_version)) != self._pauses_version:
             self.pauses, self._pauses_version = pauses.read(db), version
-        self.blackouts = read_blackouts(db, {key.repo for key in self._entries}, now)
-        return Surroundings(self.pauses, system_state.DISABLED_WORKFLOWS.get(db), self.blackouts)
+        self.outages = read_outages(db, {key.repo for key in self._entries}, now)
+        return Surroundings(self.pauses, system_state.DISABLED_WORKFLOWS.get(db), self.outages)
 
 
 def _review_at(verdict: ScheduleHealth, now: datetime) -> datetime | None:

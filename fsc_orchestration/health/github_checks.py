@@ -25,9 +25,9 @@ from fsc_orchestration.health.model import (
     BILLING,
     GITHUB,
     PERMISSION,
-    Blackouts,
     Condition,
     Finding,
+    Outages,
     scoped,
 )
 from fsc_orchestration.health.recent_slots import settled_at
@@ -55,11 +55,11 @@ class GitHubChecks:
         statuses: Mapping[str, ApiStatus],
         denials: Mapping[str, Denial],
         unread: Sequence[Problem],
-        blackouts: Blackouts,
+        outages: Outages,
         now: datetime,
     ) -> None:
         """`unread` are the CSVs that could not be fetched."""
-        self._blackouts, self._now = blackouts, now
+        self._blackouts, self._now = outages, now
         self._is_one_owner = len({owner_scope(verdict.key.repo) for verdict in verdicts}) <= 1
         # GitHub is asked nothing about a schedule that is off, so what we last heard of it says nothing.
         self._on = [verdict for verdict in verdicts if verdict.is_on]
@@ -266,9 +266,9 @@ def _permission_finding(
     return Finding(subject=PERMISSION, kind="permission", since=since, title=title, detail=detail)
 
 
-def _billing_finding(verdicts: Sequence[ScheduleHealth], blackouts: Blackouts) -> Finding | None:
+def _billing_finding(verdicts: Sequence[ScheduleHealth], outages: Outages) -> Finding | None:
     last_resolved = max(
-        (s.closed_at for s in blackouts.spans if s.subject == BILLING and s.closed_at), default=LONG_AGO
+        (s.closed_at for s in outages.spans if s.subject == BILLING and s.closed_at), default=LONG_AGO
     )
     stopped = [
         (slot, slot.diagnosis.error)

@@ -85,7 +85,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     work: str | None = None
     """Which row is affected, if it is about one."""
     owner: str | None = None
-    is_news: bool = True
+    should_alert: bool = True
     """False: it opens no incident and sends no reminder, but keeps an open one from recovering."""
     patience: timedelta = timedelta(0)
     """How long it must last before an alert is sent."""
@@ -98,13 +98,13 @@ def scoped(subject: str, owner: str) -> str:
     return f"{subject} {owner}"
 
 
-class Blackouts(Struct, frozen=True):
+class Outages(Struct, frozen=True):
     spans: tuple[Span, ...] = ()
 
-    def of(self, repo: str) -> "Blackouts":
+    def of(self, repo: str) -> "Outages":
         """As they bear on one repo: its owner's count like those of the whole fleet."""
         own = {scoped(subject, owner_scope(repo)): subject for subject in _BY_OWNER}
-        return Blackouts(
+        return Outages(
             tuple(replace(s, subject=own[s.subject]) if s.subject in own else s for s in self.spans)
         )
 
@@ -120,7 +120,7 @@ class Blackouts(Struct, frozen=True):
         return max((span.closed_at or now for span in ours), default=None)
 
 
-def read_blackouts(db: Connection, repos: Collection[str], now: datetime) -> Blackouts:
+def read_outages(db: Connection, repos: Collection[str], now: datetime) -> Outages:
     owners = set(map(owner_scope, repos))
     subjects = {*_TOTAL, *_BY_OWNER, *(scoped(subject, owner) for subject in _BY_OWNER for owner in owners)}
-    return Blackouts(tuple(incidents.spans(db, subjects, now - _REMEMBERED_FOR)))
+    return Outages(tuple(incidents.spans(db, subjects, now - _REMEMBERED_FOR)))

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from fsc_orchestration.health.cache import Survey
+from fsc_orchestration.health.cache import HealthCache
 from fsc_orchestration.health.model import RANK
 from fsc_orchestration.health.schedule_checks import ScheduleHealth
 from fsc_orchestration.health.system_checks import Sensor, describe_csv_errors, is_unfetched, read_sensors
@@ -65,12 +65,12 @@ class Report(Struct, frozen=True, kw_only=True):
 
 
 def report(db: Connection, now: datetime) -> Report:
-    survey = Survey()
-    survey.refresh(db, now)
+    health_cache = HealthCache()
+    health_cache.refresh(db, now)
     return Report(
         at=now,
         schedules=sorted(
-            survey.verdicts.values(), key=lambda verdict: (RANK[verdict.condition], verdict.key)
+            health_cache.verdicts.values(), key=lambda verdict: (RANK[verdict.condition], verdict.key)
         ),
         sensors=read_sensors(db, now),
         incidents=[each for each in incidents.still_open(db) if each.told_at and each.kind != Event.NOTICE],

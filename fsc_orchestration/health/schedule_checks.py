@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fsc_orchestration.config import Overlap
-from fsc_orchestration.health.model import ACCESS, GITHUB, PERMISSION, RANK, Blackouts, Condition, Trouble
+from fsc_orchestration.health.model import ACCESS, GITHUB, PERMISSION, RANK, Condition, Outages, Trouble
 from fsc_orchestration.health.recent_slots import (
     FLAPPING_WINDOW,
     STEADY,
@@ -21,7 +21,7 @@ from fsc_orchestration.health.recent_slots import (
 )
 from fsc_orchestration.ledger.model import IN_DOUBT, UNDER_WAY, Cause, Slot, State
 from fsc_orchestration.ledger.pauses import Pauses, Switch
-from fsc_orchestration.ledger.stored_schedules import Entry
+from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.text import listed, shorten
 from fsc_orchestration.times import format_duration, format_instant
@@ -46,22 +46,22 @@ _ENDS_OF_A_RUN = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 _UNSENT = (State.WAITING, *IN_DOUBT)
 
 # GitHub's own cron can double a slot hours after it was due.
-RIVAL_GONE_AFTER = timedelta(hours=2)
+DUPLICATE_GONE_AFTER = timedelta(hours=2)
 _LONGEST_ROW_NAME = 100
 
 
-def disabled(entry: Entry, disabled_in_repo: Container[str], now: datetime) -> Trouble | None:
+def disabled(entry: StoredSchedule, disabled_in_repo: Container[str], now: datetime) -> Trouble | None:
     if entry.schedule.workflow not in disabled_in_repo or all(row.dbt for row in entry.schedule.triggers):
         return None
     why = "Enable the workflow on GitHub, or set enabled to false in its row."
     return Trouble(condition=Condition.DISABLED_ON_GITHUB, why=why, since=now)
 
 
-def bad_result(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
+def bad_result(slots: Sequence[Slot], outages: Outages) -> Trouble | None:
     bad = list(takewhile(lambda slot: slot.state is not State.SUCCEEDED, _results(slots)))
     if not bad:
         return None
-    own = [slot for slot in bad if not _has_shared_cause(slot, blackouts)]
+    own = [slot for slot in bad if not _has_shared_cause(slot, outages)]
     latest = (own or bad)[0]
     return Trouble(
         condition=_ENDINGS[latest.state],
@@ -92,7 +92,7 @@ def flapping(slots: Sequence[Slot]) -> Trouble | None:
     return Trouble(condition=Condition.FLAPPING, why=why, since=since, slot=failed[0], failures=len(failed))
 
 
-def unplanned(entry: Entry, now: datetime) -> Trouble | None:
+def unplanned(entry: StoredSchedule, now: datetime) -> Trouble | None:
     due_at = entry.next_due_at
     if due_at is None or now - due_at <= UNPLANNED_AFTER:
         return None
@@ -100,7 +100,7 @@ def unplanned(entry: Entry, now: datetime) -> Trouble | None:
     return Trouble(condition=Condition.MISSED, why=why, since=due_at, is_shared=True)
 
 
-def overdue(entry: Entry, slots: Sequence[Slot], now: datetime) -> Trouble | None:
+def overdue(entry: StoredSchedule, slots: Sequence[Slot], now: datetime) -> Trouble | None:
     for slot in reversed(slots):
         if slot.state in {State.RUNNING, State.RETRYING}:
             # Between attempts, the clock runs from when the retry should have been sent.
@@ -115,7 +115,9 @@ def overdue(entry: Entry, slots: Sequence[Slot], now: datetime) -> Trouble | Non
     return None
 
 
-def stuck(entry: Entry, slots: Sequence[Slot], of_all_rows: Sequence[Slot], now: datetime) -> Trouble | None:
+def stuck(
+    entry: StoredSchedule, slots: Sequence[Slot], of_all_rows: Sequence[Slot], now: datetime
+) -> Trouble | None:
     for slot in reversed(slots):
         if slot.state is not State.QUEUED:
             continue
@@ -130,7 +132,7 @@ def stuck(entry: Entry, slots: Sequence[Slot], of_all_rows: Sequence[Slot], now:
 
 
 def held_up(
-    entry: Entry, slots: Sequence[Slot], of_all_rows: Sequence[Slot], blackouts: Blackouts, now: datetime
+    entry: StoredSchedule, slots: Sequence[Slot], of_all_rows: Sequence[Slot], outages: Outages, now: datetime
 ) -> Trouble | None:
     """Find slots that we keep failing to send. One that supersedes another inherits its wait."""
     if not slots or slots[0].state not in _UNSENT:
@@ -150,7 +152,7 @@ def held_up(
         return None
     slot = resisted or unsent[0]
     why = f"No run could be started since {format_instant(min(late))}. {slot.reason}".strip()
-    is_shared = all(map(blackouts.cover, late))
+    is_shared = all(map(outages.cover, late))
     return Trouble(condition=Condition.HELD_UP, why=why, since=min(late), slot=slot, is_shared=is_shared)
 
 
@@ -165,7 +167,7 @@ def skipped_again(slots: Sequence[Slot]) -> Trouble | None:
     return _passed_over(skipped) if len(skipped) >= SKIPPED_IN_A_ROW else None
 
 
-def crowded_out(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
+def crowded_out(slots: Sequence[Slot], outages: Outages) -> Trouble | None:
     decided = (slot for slot in slots if slot.state is not State.WAITING and not slot.missed)
     for is_crowded, group in groupby(decided, key=lambda slot: slot.state in _CROWDED_OUT):
         streak = list(group)
@@ -173,7 +175,7 @@ def crowded_out(slots: Sequence[Slot], blackouts: Blackouts) -> Trouble | None:
         if not is_crowded and len(streak) > 1:
             return None
         if is_crowded:
-            streak = [slot for slot in streak if not blackouts.cover(slot.due_at)]
+            streak = [slot for slot in streak if not outages.cover(slot.due_at)]
             if len(streak) >= CROWDED_IN_A_ROW:
                 return _passed_over(streak)
     return None
@@ -189,22 +191,22 @@ def _passed_over(streak: Sequence[Slot]) -> Trouble:
     return Trouble(condition=Condition.SKIPPED, why=why, since=streak[-1].due_at, slot=streak[0])
 
 
-def _has_shared_cause(slot: Slot, blackouts: Blackouts) -> bool:
+def _has_shared_cause(slot: Slot, outages: Outages) -> bool:
     match slot.state:
         case State.REFUSED:
-            return blackouts.cover(slot.active_since, _REFUSED_FOR.get(slot.http_status or 0, []))
+            return outages.cover(slot.active_since, _REFUSED_FOR.get(slot.http_status or 0, []))
         case State.FAILED:
             return slot.diagnosis is not None and slot.diagnosis.billing
         case State.TOO_LATE:
-            return slot.missed or blackouts.cover(slot.due_at)
+            return slot.missed or outages.cover(slot.due_at)
         case State.LOST:
-            return slot.run_id is None and blackouts.cover(slot.due_at)
+            return slot.run_id is None and outages.cover(slot.due_at)
     return False
 
 
 class ScheduleHealth(Struct, frozen=True, kw_only=True):
     key: Key
-    entry: Entry
+    entry: StoredSchedule
     switch: Switch
     condition: Condition
     troubles: Sequence[Trouble] = ()
@@ -262,10 +264,12 @@ class Surroundings(Struct, frozen=True):
 
     known_pauses: Pauses
     disabled_on_github: dict[str, tuple[str, ...]]
-    blackouts: Blackouts
+    outages: Outages
 
 
-def judge(entry: Entry, recent: Sequence[Slot], around: Surroundings, now: datetime) -> ScheduleHealth:
+def judge(
+    entry: StoredSchedule, recent: Sequence[Slot], around: Surroundings, now: datetime
+) -> ScheduleHealth:
     key = entry.key
     switch = around.known_pauses.position(key, now)
     found, doubled = [], []
@@ -305,7 +309,7 @@ def _since_last_pause(key: Key, recent: Sequence[Slot], switch: Switch, known_pa
     return [slot for slot in after_pause if slot.is_open or settled_at(slot) >= resumed_at]
 
 
-def _rows(entry: Entry, recent: Sequence[Slot]) -> list[tuple[str | None, Sequence[Slot]]]:
+def _rows(entry: StoredSchedule, recent: Sequence[Slot]) -> list[tuple[str | None, Sequence[Slot]]]:
     """Give each row's work with its slots, and under None the slots that belong to no row."""
     grouped, works = by_work(recent), works_of(entry.schedule)
     # An only row that was edited answers for its past until it has run.
@@ -320,31 +324,31 @@ def _rows(entry: Entry, recent: Sequence[Slot]) -> list[tuple[str | None, Sequen
 
 
 def _troubles(
-    entry: Entry,
+    entry: StoredSchedule,
     rows: Mapping[str | None, Sequence[Slot]],
     recent: Sequence[Slot],
     around: Surroundings,
     now: datetime,
 ) -> list[Trouble]:
-    blackouts = around.blackouts.of(entry.schedule.repo)
+    outages = around.outages.of(entry.schedule.repo)
     disabled_here = around.disabled_on_github.get(entry.schedule.repo, ())
     found = list(filter(None, (disabled(entry, disabled_here, now), unplanned(entry, now))))
     for work, slots in rows.items():
-        bad = bad_result(slots, blackouts)
+        bad = bad_result(slots, outages)
         unsteady = flapping(slots) if work is not None else None
         of_row = (
             None if unsteady and bad and bad.slot is unsteady.slot else bad,
             unsteady,
             overdue(entry, slots, now),
             stuck(entry, slots, recent, now),
-            held_up(entry, slots, recent, blackouts, now),
+            held_up(entry, slots, recent, outages, now),
             skipped_again(slots),
-            crowded_out(slots, blackouts),
+            crowded_out(slots, outages),
         )
         found += [replace(trouble, work=work) for trouble in of_row if trouble]
     return sorted(found, key=lambda trouble: RANK[trouble.condition])
 
 
 def _doubled(slots: Sequence[Slot], now: datetime) -> list[Slot]:
-    lately = takewhile(lambda s: s.rival_url or not s.run_id or now - s.due_at <= RIVAL_GONE_AFTER, slots)
+    lately = takewhile(lambda s: s.rival_url or not s.run_id or now - s.due_at <= DUPLICATE_GONE_AFTER, slots)
     return [slot for slot in lately if slot.rival_url]

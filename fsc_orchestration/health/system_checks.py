@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from fsc_orchestration.dispatch.planner import MISSED_AFTER
 from fsc_orchestration.github.rate_limit import LONG_AGO
-from fsc_orchestration.health.cache import Survey
+from fsc_orchestration.health.cache import HealthCache
 from fsc_orchestration.health.github_checks import OUTAGE_AFTER
 from fsc_orchestration.health.model import DOWNTIME, Condition, Finding
 from fsc_orchestration.health.schedule_checks import ScheduleHealth
@@ -72,7 +72,7 @@ def sensor_findings(sensors: Sequence[Sensor], awake_for: timedelta, now: dateti
                 title=f"The {sensor.name} sensor {'is failing' if sensor.beat.error else 'has stopped'}",
                 detail=shorten(sensor.complaint, _LONGEST_ERROR),
                 # After downtime every beat is old, until its sensor has had a turn.
-                is_news=awake_for > QUIET_AFTER[sensor.name],
+                should_alert=awake_for > QUIET_AFTER[sensor.name],
             )
 
 
@@ -93,7 +93,7 @@ def csv_findings(
             title=_csv_title(repo, errors),
             detail=f"{_lines(errors)}\n{_KEEPS_RUNNING}",
             repo=repo,
-            is_news=not out_of_reach,  # A file that cannot be fetched is not known to be bad, or mended.
+            should_alert=not out_of_reach,  # A file that cannot be fetched is not known to be bad, or mended.
         )
     if unread:
         yield Finding(
@@ -102,7 +102,7 @@ def csv_findings(
             since=now,
             title=f"The schedules of {count_of(len(unread), 'repo')} cannot be read from GitHub",
             detail=listed([f"{problem.what} {problem.fix}" for problem in unread], "\n"),
-            is_news=not all(github_is_out(problem.repo) for problem in unread),
+            should_alert=not all(github_is_out(problem.repo) for problem in unread),
             patience=OUTAGE_AFTER,
         )
 
@@ -147,27 +147,31 @@ def _lines(problems: Sequence[Problem]) -> str:
     return listed([str(problem) for problem in problems], "\n")
 
 
-class Vigil(Struct, frozen=True):
+class Uptime(Struct, frozen=True):
     awake_since: datetime = LONG_AGO
     noted_at: datetime = LONG_AGO
     revision: int = 0
     """Missed slots up to this revision have already been reported."""
 
 
-VIGIL: Fact[Vigil] = Fact("vigil", Vigil, Vigil())
+UPTIME: Fact[Uptime] = Fact("uptime", Uptime, Uptime())
 
 
-def keep_vigil(db: Connection, last: Vigil, survey: Survey, now: datetime) -> tuple[Vigil, Finding | None]:
+def update_uptime(
+    db: Connection, last: Uptime, health_cache: HealthCache, now: datetime
+) -> tuple[Uptime, Finding | None]:
     """Give the updated record of our uptime, and a notice if slots were missed since the last one."""
     awake_since = now if abs(now - last.noted_at) > _ASLEEP_AFTER else last.awake_since
     revision, missed = last.revision, None
     # Long downtime is recorded in pieces. Waiting for the last of them makes it one message.
-    if survey.revision > revision and now - (stored_schedules.next_due_at(db) or now) <= MISSED_AFTER:
-        missed = missed_since(db, revision, survey.blackouts.downtime_told_until(now) or LONG_AGO)
-        revision = survey.revision
+    if health_cache.revision > revision and now - (stored_schedules.next_due_at(db) or now) <= MISSED_AFTER:
+        missed = missed_since(db, revision, health_cache.outages.downtime_told_until(now) or LONG_AGO)
+        revision = health_cache.revision
     if missed is None:
-        return (Vigil(awake_since, now, revision) if abs(now - last.noted_at) >= _NOTED_EVERY else last), None
-    return Vigil(awake_since, now, revision), Finding(
+        return (
+            Uptime(awake_since, now, revision) if abs(now - last.noted_at) >= _NOTED_EVERY else last
+        ), None
+    return Uptime(awake_since, now, revision), Finding(
         subject=DOWNTIME,
         kind=Event.NOTICE,
         since=missed.first_due_at,
@@ -201,8 +205,12 @@ def switched_off_findings(
     verdicts: Collection[ScheduleHealth], pauses: Pauses, now: datetime
 ) -> Iterator[Finding]:
     last = pauses.defaults[-1] if pauses.defaults else None
-    is_news = last and last.action is Action.UNDO_START_ALL and now - last.made_at < _NEWS_FOR
-    if last and is_news and (off := [str(each.key) for each in verdicts if each.condition is Condition.OFF]):
+    should_alert = last and last.action is Action.UNDO_START_ALL and now - last.made_at < _NEWS_FOR
+    if (
+        last
+        and should_alert
+        and (off := [str(each.key) for each in verdicts if each.condition is Condition.OFF])
+    ):
         yield Finding(
             subject=f"switched off {last.id}",
             kind=Event.NOTICE,

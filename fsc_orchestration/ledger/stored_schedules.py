@@ -31,11 +31,11 @@ _ONE = _ALL.where(_IS_ONE)
 _SOME = _ALL.where(schedules.c.repo.in_(bindparam("repos")), schedules.c.workflow.in_(bindparam("workflows")))
 _SET = update(schedules).where(_IS_ONE)
 _DUE = _ALL.where(schedules.c.next_due_at <= bindparam("by")).order_by(schedules.c.next_due_at)
-_FOLLOWERS = _ALL.where(schedules.c.follows)
+_WITH_AFTER_ROWS = _ALL.where(schedules.c.follows)
 _NEXT_DUE = select(func.min(schedules.c.next_due_at))
 
 
-class Entry(Struct, frozen=True):
+class StoredSchedule(Struct, frozen=True):
     schedule: Schedule
     name: str
     """Its name in Dagster. Given once, so that a later, similar workflow never renames it."""
@@ -72,39 +72,39 @@ class RemovedRow(Struct, frozen=True, kw_only=True):
         return Key(self.repo, self.workflow)
 
 
-def _fetch(db: Connection, query: Executable, **parameters: object) -> list[Entry]:
+def _fetch(db: Connection, query: Executable, **parameters: object) -> list[StoredSchedule]:
     rows: Sequence[Any] = db.execute(query, parameters).all()
-    return [Entry(*row) for row in rows]
+    return [StoredSchedule(*row) for row in rows]
 
 
 def _which(key: Key) -> dict[str, str]:
     return {"of_repo": key.repo, "of_workflow": key.workflow}
 
 
-def entries(db: Connection, repos: Iterable[str] | None = None) -> dict[Key, Entry]:
+def entries(db: Connection, repos: Iterable[str] | None = None) -> dict[Key, StoredSchedule]:
     query = _ALL if repos is None else _ALL.where(schedules.c.repo.in_(set(repos)))
     return dict(sorted((entry.key, entry) for entry in _fetch(db, query)))
 
 
-def some(db: Connection, keys: Collection[Key]) -> dict[Key, Entry]:
+def some(db: Connection, keys: Collection[Key]) -> dict[Key, StoredSchedule]:
     """Give the entries of `keys`, and perhaps a few more."""
     repos, workflows = ({key[part] for key in keys} for part in (0, 1))
     return {entry.key: entry for entry in _fetch(db, _SOME, repos=list(repos), workflows=list(workflows))}
 
 
-def entry(db: Connection, key: Key) -> Entry | None:
+def entry(db: Connection, key: Key) -> StoredSchedule | None:
     return next(iter(_fetch(db, _ONE, **_which(key))), None)
 
 
-def due(db: Connection, by: datetime) -> list[Entry]:
+def due(db: Connection, by: datetime) -> list[StoredSchedule]:
     return _fetch(db, _DUE, by=by)
 
 
-def unplanned(db: Connection) -> list[Entry]:
+def unplanned(db: Connection) -> list[StoredSchedule]:
     return _fetch(db, _ALL.where(schedules.c.next_due_at.is_(None)))
 
 
-def planned_after(db: Connection, at: datetime) -> list[Entry]:
+def planned_after(db: Connection, at: datetime) -> list[StoredSchedule]:
     return _fetch(db, _ALL.where(schedules.c.planned_at > at))
 
 
@@ -112,8 +112,8 @@ def set_next_due(db: Connection, next_due: Mapping[Key, datetime | None], now: d
     set_columns(db, {key: {"next_due_at": at, "planned_at": now} for key, at in next_due.items()})
 
 
-def followers(db: Connection) -> list[Entry]:
-    return _fetch(db, _FOLLOWERS)
+def with_after_rows(db: Connection) -> list[StoredSchedule]:
+    return _fetch(db, _WITH_AFTER_ROWS)
 
 
 def next_due_at(db: Connection) -> datetime | None:

@@ -1,1 +1,1 @@
-"""Following dispatched runs to their end: polling, results, retries and cancels."""
+"""RepoPoller dispatched runs to their end: polling, results, retries and cancels."""

@@ -13,7 +13,7 @@ from fsc_orchestration.github.rate_limit import RESERVE
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger, LedgerError
 from fsc_orchestration.ledger.model import Slot, State
-from fsc_orchestration.runs.poller import Following
+from fsc_orchestration.runs.poller import RepoPoller
 from fsc_orchestration.runs.unconfirmed import mark_abandoned
 
 _FIRST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.5, 5.0
@@ -32,20 +32,20 @@ def ask_to_cancel(ledger: Ledger, ids: Collection[int], *, by: str) -> list[Slot
         return [slot for slot in asked if slot]
 
 
-def look_once(ledger: Ledger, following: Following, watched: Collection[Slot]) -> None:
+def look_once(ledger: Ledger, repo_poller: RepoPoller, watched: Collection[Slot]) -> None:
     by_repo = defaultdict(list)
     keys = {slot.key for slot in watched if slot.is_open}
     with ledger.write() as db:
-        mark_abandoned(db, following.clock())
+        mark_abandoned(db, repo_poller.clock())
         for slot in slots.in_states(db):
             if slot.key in keys and not slot.is_native:
                 by_repo[slot.repo].append(slot)
     for repo, open_slots in by_repo.items():
         with suppress(GitHubError):  # The next look tries again.
-            following.look(repo, open_slots)
+            repo_poller.look(repo, open_slots)
 
 
-def escort(
+def run_and_wait(
     ledger: Ledger,
     github: GitHub,
     settings: GitHubSettings,
@@ -56,7 +56,7 @@ def escort(
 ) -> Iterator[Slot]:
     """Send and follow slots until each meets `until`, yielding each change of state or reason."""
     dispatcher = Dispatcher(ledger, github, settings, only=ids, sleep=sleep)
-    following = Following(ledger, github)
+    repo_poller = RepoPoller(ledger, github)
     told: dict[int, tuple[State, str]] = {}
     nap = _FIRST_NAP_SECONDS
     dispatcher.run()
@@ -74,5 +74,5 @@ def escort(
         nap = min(nap * 1.5, _LONGEST_NAP_SECONDS)
         with suppress(LedgerError):
             dispatcher.run()
-            now, status = following.clock(), github.session.status
-            look_once(ledger, following, [s for s in current if status(s.repo).share_left(now) >= RESERVE])
+            now, status = repo_poller.clock(), github.session.status
+            look_once(ledger, repo_poller, [s for s in current if status(s.repo).share_left(now) >= RESERVE])

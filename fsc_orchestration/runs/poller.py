@@ -27,7 +27,7 @@ from fsc_orchestration.github.refusals import advice
 from fsc_orchestration.ledger import pauses, slots, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import UNDER_WAY, Slot, State
-from fsc_orchestration.runs.results import RIVALS_SHOW_WITHIN, note_rivals, observe
+from fsc_orchestration.runs.results import DUPLICATES_SHOW_WITHIN, note_duplicates, observe
 from fsc_orchestration.runs.retry_and_cancel import is_time, send_command, wants_command
 from fsc_orchestration.runs.unconfirmed import is_worth_a_look, mark_abandoned, settle
 from fsc_orchestration.schedules.model import Key
@@ -49,7 +49,7 @@ _WAIT_SECONDS = 3
 _BURST = timedelta(seconds=1)
 
 
-class Following:
+class RepoPoller:
     def __init__(self, ledger: Ledger, github: GitHub) -> None:
         self._ledger, self._github = ledger, github
         self.clock = github.session.clock
@@ -95,11 +95,11 @@ class Following:
             for slot in wanted:
                 if slot.run_id in fresh and slot.run_id not in runs:
                     _note_unseen(db, slot, now)
-            strangers = [run for run in runs.values() if run.id not in ours]
-            note_rivals(db, repo, strangers, skew, now)
+            external_runs = [run for run in runs.values() if run.id not in ours]
+            note_duplicates(db, repo, external_runs, skew, now)
             for key in (awaited & {slot.key for slot in watched.values()}) - unread:
                 last_look(key).set(db, began)
-        suspects = {run.id for run in strangers if now - run.created_at < RIVALS_SHOW_WITHIN}
+        suspects = {run.id for run in external_runs if now - run.created_at < DUPLICATES_SHOW_WITHIN}
         self._dealt_with[repo] = {run.id: run for run in listed if run.id not in suspects}
         for slot in seen:
             # Lists can be stale, so a run is never retried on their word.
@@ -232,12 +232,12 @@ def spacing(open_slots: Sequence[Slot], *, share_left: float, lately_busy: bool,
     return usual if share_left > 0.4 else max(usual * 4, timedelta(seconds=30 if share_left > 0.2 else 90))
 
 
-class Follower:
+class RunPoller:
     def __init__(
         self, ledger: Ledger, github: GitHub, settings: GitHubSettings, *, pool: Executor | None = None
     ) -> None:
         self._ledger, self._session = ledger, github.session
-        self._following = Following(ledger, github)
+        self._repo_poller = RepoPoller(ledger, github)
         # Most connections stay free for dispatches.
         self._pool = pool or ThreadPoolExecutor(max(1, settings.max_in_flight * 2 // 5), "follow")
         self._visits: dict[str, _Visits] = defaultdict(_Visits)
@@ -326,10 +326,10 @@ class Follower:
             if is_short := self._session.status(repo).share_left(began) < RESERVE:
                 awaited = {slot.key for slot in open_slots if slot.state is State.WAITING}
                 if not any(slot.key in awaited and slot.run_id for slot in open_slots):
-                    self._following.settle(open_slots)
+                    self._repo_poller.settle(open_slots)
                     continue
             if thorough := not is_short and abs(began - visits.last_thorough) >= _THOROUGH_EVERY:
                 visits.last_thorough = began
             with suppress(GitHubError):  # Not seeing a run is not its failure. The API status tells health.
-                self._following.look(repo, open_slots, thorough=thorough)
+                self._repo_poller.look(repo, open_slots, thorough=thorough)
             visits.was_slow = self._session.clock() - began > _SLOW

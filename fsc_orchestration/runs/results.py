@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from fsc_orchestration.dispatch.planner import record_followers
+from fsc_orchestration.dispatch.planner import record_downstream
 from fsc_orchestration.dispatch.rules import REPLACED
 from fsc_orchestration.github.model import Run
 from fsc_orchestration.ledger import slots, stored_schedules
@@ -37,7 +37,7 @@ _REASONS = {
 # A task fires within seconds of the minute. GitHub's cron can be hours late, but names itself.
 _BEFORE, _AFTER = timedelta(seconds=2), timedelta(seconds=45)
 _CRON_LATE_BY = timedelta(hours=6)
-RIVALS_SHOW_WITHIN = timedelta(hours=1)
+DUPLICATES_SHOW_WITHIN = timedelta(hours=1)
 
 
 def observe(
@@ -78,7 +78,7 @@ def observe(
     values |= {"started_at": started_at, "ended_at": run.updated_at or now}
     ended = slots.change(db, slot, state=state, reason=reason, conclusion=run.conclusion, **values)
     if ended and state is State.SUCCEEDED:
-        record_followers(db, ended, now)
+        record_downstream(db, ended, now)
         _learn_timeout(db, ended)
     return ended or slot
 
@@ -147,7 +147,7 @@ def _learn_timeout(db: Connection, slot: Slot) -> None:
         stored_schedules.set_columns(db, {slot.key: {"learnt_timeouts": timeouts}})
 
 
-def rivalled(run: Run, recent: Sequence[Slot], skew: timedelta) -> Slot | None:
+def find_duplicated_slot(run: Run, recent: Sequence[Slot], skew: timedelta) -> Slot | None:
     """Give the slot that a run which is not ours doubles. `recent` is newest first."""
     within = {"workflow_dispatch": _AFTER, "schedule": _CRON_LATE_BY}.get(run.event)
     if within is None or any(slot.state in IN_DOUBT for slot in recent):
@@ -156,15 +156,17 @@ def rivalled(run: Run, recent: Sequence[Slot], skew: timedelta) -> Slot | None:
     return next((slot for slot in ours if -_BEFORE <= run.created_at - skew - slot.due_at <= within), None)
 
 
-def note_rivals(db: Connection, repo: str, strangers: Sequence[Run], skew: timedelta, now: datetime) -> None:
+def note_duplicates(
+    db: Connection, repo: str, external_runs: Sequence[Run], skew: timedelta, now: datetime
+) -> None:
     recent: dict[str, list[Slot]] = {}
-    for run in strangers:
+    for run in external_runs:
         is_scheduler = run.event in {"schedule", "workflow_dispatch"}
-        if not is_scheduler or now - run.created_at > RIVALS_SHOW_WITHIN:
+        if not is_scheduler or now - run.created_at > DUPLICATES_SHOW_WITHIN:
             continue
         if run.workflow not in recent:
             recent[run.workflow] = slots.newest(db, Key(repo, run.workflow), 10)
-        slot = rivalled(run, recent[run.workflow], skew)
+        slot = find_duplicated_slot(run, recent[run.workflow], skew)
         if slot and not slot.rival_url:
             slots.change(db, slot, rival_url=run.html_url or str(run.id))
             del recent[run.workflow]

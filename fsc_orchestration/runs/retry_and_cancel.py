@@ -11,7 +11,7 @@ from fsc_orchestration.github.model import GitHubError, NotCancellableYetError, 
 from fsc_orchestration.ledger import pauses, slots, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import IN_DOUBT, UNDER_WAY, Cause, Slot, State
-from fsc_orchestration.ledger.stored_schedules import Entry
+from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.runs.results import LONGEST_BACK_OFF
 from fsc_orchestration.times import format_duration
 
@@ -46,7 +46,7 @@ def claim_retry(db: Connection, slot: Slot, now: datetime) -> Slot | None:
     return None
 
 
-def _why_not_retry(db: Connection, slot: Slot, entry: Entry | None, now: datetime) -> str | None:
+def _why_not_retry(db: Connection, slot: Slot, entry: StoredSchedule | None, now: datetime) -> str | None:
     if entry is None or not (entry.schedule.enabled or slot.cause is Cause.MANUAL):
         return "Its row was removed or disabled"
     if pause_on(slot, pauses.read(db), now):
@@ -59,7 +59,7 @@ def _why_not_retry(db: Connection, slot: Slot, entry: Entry | None, now: datetim
     return None
 
 
-def _is_overtaken(db: Connection, slot: Slot, entry: Entry | None) -> bool:
+def _is_overtaken(db: Connection, slot: Slot, entry: StoredSchedule | None) -> bool:
     """A retry that was held up past its timeout has let a newer slot go, and must not overlap it."""
     if entry is None or entry.schedule.policy.overlap is Overlap.ALLOW:
         return False

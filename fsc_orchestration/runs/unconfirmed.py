@@ -28,7 +28,7 @@ _LAG_MARGIN = timedelta(seconds=30)
 _LONGEST_GAP = timedelta(seconds=20)
 
 
-def witnesses(db: Connection, slot: Slot) -> list[Slot]:
+def slots_with_known_runs(db: Connection, slot: Slot) -> list[Slot]:
     """Give slots with a known run, sent near this one: its workflow's, its repo's and anyone's."""
     end = slot.active_since + PATIENCE / 2
     found = (slots.last_sent(db, end - LONGEST_LAG, end, *slot.key[:parts]) for parts in (2, 1, 0))
@@ -98,7 +98,7 @@ def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
                 _change(ledger, slot, state=State.LOST, reason="GitHub accepted it, but no run has appeared.")
             continue
         with ledger.read() as db:
-            known = witnesses(db, slot)
+            known = slots_with_known_runs(db, slot)
         trusted_from = _trusted_from(slot)
         try:
             soonest = soonest_listed(github, slot, runs, known)

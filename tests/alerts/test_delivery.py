@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from fsc_orchestration.alerts.delivery import routing_gaps, send_directly, send_test_alert
-from fsc_orchestration.alerts.monitor import Watch
+from fsc_orchestration.alerts.monitor import Monitor
 from fsc_orchestration.alerts.sinks import all_sinks
 from fsc_orchestration.config import AlertSettings, Config
 from fsc_orchestration.ledger import system_state
@@ -95,16 +95,16 @@ def test_24_routes_at_once_on_postgresql(tmp_path, hook):
         with WatchedRig(tmp_path, env=env) as rig:
             rig.schedule(*(f"{team},0 * * * *,{team}" for team in teams), columns="owner", script=FAILS)
             rig.configure(alerts=AlertSettings(routes={team: team for team in teams}))
-            rig.watch = Watch(rig.ledger, rig.config, rig.clock)
+            rig.monitor = Monitor(rig.ledger, rig.config, rig.clock)
             hook.answering.clear()
             rig.run_until("10:00:30")
             while hook.tries < len(teams):
-                rig.watch.run()
+                rig.monitor.run()
             assert rig.ledger.engine.pool.checkedout() == 1
 
             hook.answering.set()
             while rig.report().backlog.count:
-                rig.watch.run()
+                rig.monitor.run()
 
     assert sorted(hook.titles) == sorted(f"acme/models/{team} failed" for team in teams)
 
@@ -129,7 +129,7 @@ def test_taking_a_dead_url_out_empties_the_outbox(rig, hook):
 
 def test_a_sink_that_hangs_holds_up_no_tick_and_no_second_scheduler_repeats_it(rig, hook):
     rig.configure(env={"FSC_ALERT_URLS": f"{hook.url}?rto=600"})
-    second, rig.watch = rig.new_watch(), Watch(rig.ledger, rig.config, rig.clock)
+    second, rig.monitor = rig.new_monitor(), Monitor(rig.ledger, rig.config, rig.clock)
     hook.answering.clear()
     rig.schedule("ingest,0 * * * *", script=FAILS)
     rig.run_until("10:00:30")
@@ -147,7 +147,7 @@ def test_two_schedulers_on_postgresql_tell_each_thing_once(tmp_path, hook):
     with postgres() as server:
         env = {"FSC_ALERT_URLS": hook.url, "FSC_DATABASE_URL": server.url}
         with WatchedRig(tmp_path, env=env) as rig:
-            rig.after_tick.append(rig.new_watch().run)
+            rig.after_tick.append(rig.new_monitor().run)
             fail_then_pass(rig)
             rig.down_until("10:10:05")
             rig.stand_in.revoked.add("ghp_rig")

@@ -1,6 +1,6 @@
 """Under every fault at once, a watch that reads only changes agrees with one that reads everything."""
 
-from fsc_orchestration.alerts.monitor import Watch
+from fsc_orchestration.alerts.monitor import Monitor
 from fsc_orchestration.health.report import report
 from tests.simulation.parts import InlineExecutor
 from tests.simulation.storm import Storm
@@ -8,7 +8,7 @@ from tests.simulation.storm import Storm
 
 def test_a_running_watch_agrees_with_a_fresh_report(tmp_path):
     storm = Storm(tmp_path, 1, 5)
-    watch = Watch(storm.rig.ledger, storm.rig.config, storm.rig.clock, pool=InlineExecutor())
+    watch = Monitor(storm.rig.ledger, storm.rig.config, storm.rig.clock, pool=InlineExecutor())
     run_for, seen = storm.run_for, set()
 
     def run_and_compare(seconds):

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from fsc_orchestration.dispatch.planner import record_manual
-from fsc_orchestration.dispatch.queue import Line
+from fsc_orchestration.dispatch.queue import SendQueue
 from fsc_orchestration.ledger import stored_schedules
 from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.schedules.model import Key
@@ -28,7 +28,7 @@ def run_ticks(rig, until):
         began = rig.clock()
         rig.scheduler.dispatcher.run()
         lengths.append((rig.clock() - began).total_seconds())
-        rig.scheduler.follower.run()
+        rig.scheduler.poller.run()
         rig.clock.sleep(5)
     return lengths
 
@@ -180,7 +180,7 @@ def test_a_slot_that_could_not_connect_goes_when_github_is_back(rig):
     ],
 )
 def test_whose_turn_it_is(in_flight, slow, expected):
-    line = Line(
+    line = SendQueue(
         Slot(repo=repo, workflow="w", due_at=START + timedelta(seconds=n)) for n, repo in enumerate("aabb")
     )
     busy, order = Counter(in_flight), ""

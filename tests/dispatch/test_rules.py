@@ -26,7 +26,7 @@ def running(since=-60, **values):
     return slot(since, **{"state": State.RUNNING, "sent_at": at(since), **values})
 
 
-def verdict(late, overlap=ALLOW, *, max_late=600, own=None, **facts):
+def decision(late, overlap=ALLOW, *, max_late=600, own=None, **facts):
     policy = Policy(overlap=overlap, max_late=timedelta(seconds=max_late))
     situation = Situation(policy=policy, timeout_of=lambda _: timedelta(hours=1), **facts)
     return decide(slot(**own or {}), situation, at(late))
@@ -53,7 +53,7 @@ def verdict(late, overlap=ALLOW, *, max_late=600, own=None, **facts):
     ],
 )
 def test_whether_a_waiting_slot_is_sent(late, facts, expected):
-    found = verdict(late, **facts)
+    found = decision(late, **facts)
 
     assert found.state is expected
     assert found.reason or expected in {SEND, HOLD}
@@ -93,10 +93,10 @@ def test_whether_a_waiting_slot_is_sent(late, facts, expected):
     ],
 )
 def test_overlap(overlap, late, facts, expected):
-    assert verdict(late, overlap, **facts).state is expected
+    assert decision(late, overlap, **facts).state is expected
 
 
 def test_replace_cancels_even_a_run_past_its_timeout():
     hung = running(-7200)
 
-    assert verdict(0, REPLACE, going=[hung]).cancel == [hung]
+    assert decision(0, REPLACE, going=[hung]).cancel == [hung]

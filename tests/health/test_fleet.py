@@ -39,7 +39,7 @@ def test_a_tick_asks_the_ledger_no_more_for_many_schedules_than_for_one(rig):
             seen.append(statement)
 
         event.listen(rig.ledger.engine, "before_cursor_execute", note)
-        rig.watch.run()
+        rig.monitor.run()
         event.remove(rig.ledger.engine, "before_cursor_execute", note)
         return seen
 

@@ -138,7 +138,7 @@ def test_our_own_downtime_is_one_message(rig, hook, health_wakes_first):
     rig.run_until("10:00:30", every=30)
     rig.down_until("13:00:10")
     if health_wakes_first:
-        assert {verdict.condition for verdict in rig.watch.run().values()} == {Condition.MISSED}
+        assert {verdict.condition for verdict in rig.monitor.run().values()} == {Condition.MISSED}
     rig.run_until("13:04", every=15)
 
     assert hook.titles == ["The scheduler was down, and missed 358 slots"]
@@ -251,7 +251,7 @@ def test_downtime_that_is_recorded_in_pieces_is_still_one_message(rig, hook):
     rig.down_until(rig.clock() + timedelta(minutes=MOST_ROWS_AT_ONCE // 2 + 100, seconds=10))
     for _ in range(2):
         rig.scheduler.dispatcher.step()
-        rig.watch.run()
+        rig.monitor.run()
     rig.run_for(seconds=30)
 
     assert hook.titles == [f"The scheduler was down, and missed {MOST_ROWS_AT_ONCE + 198:,} slots"]

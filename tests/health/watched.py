@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fsc_orchestration.alerts.monitor import Watch
+from fsc_orchestration.alerts.monitor import Monitor
 from fsc_orchestration.dispatch.clock_check import ClockError
 from fsc_orchestration.health.report import report
 from fsc_orchestration.ledger import incidents, slots, system_state
@@ -22,10 +22,10 @@ class WatchedRig(Rig):
 
     def restart(self):
         super().restart()
-        self.watch, self._diagnosed = self.new_watch(), 0
+        self.monitor, self._diagnosed = self.new_monitor(), 0
 
-    def new_watch(self):
-        return Watch(self.ledger, self.config, self.wall_clock, pool=InlineExecutor())
+    def new_monitor(self):
+        return Monitor(self.ledger, self.config, self.wall_clock, pool=InlineExecutor())
 
     def configure(self, *, env=None, **changes):
         self.config = replace(self.config, env={**self.config.env, **(env or {})}, **changes)
@@ -39,7 +39,7 @@ class WatchedRig(Rig):
         except ClockError as wrong:
             error = str(wrong)
         if "follow" not in self.stopped:
-            self.scheduler.follower.run()
+            self.scheduler.poller.run()
         self.watch_health(error)
         for action in self.after_tick:
             action()
@@ -53,7 +53,7 @@ class WatchedRig(Rig):
                 self._diagnosed = slot.revision
                 if slot.state is State.FAILED and slot.diagnosis is None:
                     slots.change(db, slot, diagnosis=self.diagnosis)
-        self.verdicts = self.watch.run()
+        self.verdicts = self.monitor.run()
 
     def set(self, fact, value):
         with self.ledger.write() as db:

@@ -5,7 +5,7 @@ import pytest
 from fsc_orchestration.dispatch.planner import record_manual
 from fsc_orchestration.ledger import stored_schedules
 from fsc_orchestration.ledger.model import State
-from fsc_orchestration.runs.manual import ask_to_cancel, escort
+from fsc_orchestration.runs.manual import ask_to_cancel, run_and_wait
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.testing.github import Fault, Outcome
 from tests.simulation.rig import REPO
@@ -26,7 +26,9 @@ def see_through(rig, *slots):
         assert rig.clock() < rig.at("11:00"), "It never ended."
 
     github, ids = rig.new_scheduler().github, [slot.id for slot in slots]
-    told = escort(rig.ledger, github, rig.config.github, ids, until=lambda s: not s.is_open, sleep=sleep)
+    told = run_and_wait(
+        rig.ledger, github, rig.config.github, ids, until=lambda s: not s.is_open, sleep=sleep
+    )
     return [slot.state for slot in told]
 
 

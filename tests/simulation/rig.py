@@ -20,7 +20,7 @@ from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.session import Session
 from fsc_orchestration.ledger import pauses, slots, stored_schedules
 from fsc_orchestration.ledger.database import open_ledger
-from fsc_orchestration.runs.poller import Follower
+from fsc_orchestration.runs.poller import RunPoller
 from fsc_orchestration.schedules.loader import SEED_PATHS
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.schedules.repo_files import WORKFLOWS_FOLDER
@@ -39,12 +39,12 @@ class Scheduler:
         self.github = GitHub(Session(url, transport, read_credentials(config), clock))
         pool = dispatch_pool or InlineExecutor()
         self.dispatcher = Dispatcher(ledger, self.github, config.github, pool=pool, sleep=clock.sleep)
-        self.follower = Follower(ledger, self.github, config.github, pool=InlineExecutor())
+        self.poller = RunPoller(ledger, self.github, config.github, pool=InlineExecutor())
 
     def tick(self):
         while self.dispatcher.step():
             pass
-        self.follower.run()
+        self.poller.run()
 
 
 class Rig:

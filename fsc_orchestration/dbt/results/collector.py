@@ -78,7 +78,7 @@ def read_logs(
     return RunLogs(texts, is_whole, failure)
 
 
-class Lessons(Struct, frozen=True):
+class KnownBuilds(Struct, frozen=True):
     builds: tuple[RelationKey, ...] = ()
     """The models that its last successful run built."""
     asked_with: tuple[tuple[str, str], ...] = ()
@@ -90,8 +90,8 @@ class Lessons(Struct, frozen=True):
         return set(self.builds) if self.asked_with == asked_with(slot) else set()
 
 
-def lessons(slot: Slot) -> Fact[Lessons]:
-    return Fact(f"dbt lessons {slot.key}", Lessons, Lessons())
+def known_builds(slot: Slot) -> Fact[KnownBuilds]:
+    return Fact(f"dbt known_builds {slot.key}", KnownBuilds, KnownBuilds())
 
 
 def asked_with(slot: Slot) -> tuple[tuple[str, str], ...]:
@@ -139,7 +139,7 @@ class LogRecorder:
             is_old = self._now() - slot.ended_at > EVERY_RUN_WITHIN
             if is_old and any(other.id != slot.id for other in slots.newest_in(db, slot.key, _ENDED)):
                 return None
-            if (slot.run_id, slot.attempt) in lessons(slot).get(db).runs_read:
+            if (slot.run_id, slot.attempt) in known_builds(slot).get(db).runs_read:
                 return None
         with suppress(ManifestError):
             if index := load_index(self._config, repo):
@@ -164,12 +164,12 @@ class LogRecorder:
         results = [result for result in locate(logs.results, index) if result.key]
         self._record(slot, results)
         with self._ledger.write() as db:
-            known = lessons(slot).get(db)
+            known = known_builds(slot).get(db)
             read = (*known.runs_read, (slot.run_id, slot.attempt))[-_RUNS_REMEMBERED:]
             if slot.state is State.SUCCEEDED and logs.is_whole:
                 built = tuple(each.key for each in results if each.key and each.status is Status.BUILT)
                 known = replace(known, builds=built, asked_with=asked_with(slot))
-            lessons(slot).set(db, replace(known, runs_read=read))
+            known_builds(slot).set(db, replace(known, runs_read=read))
         return True
 
     def _now(self) -> datetime:

@@ -9,7 +9,7 @@ from fsc_orchestration.config import Config
 from fsc_orchestration.dbt.manifest.cache import load_indexes
 from fsc_orchestration.dbt.manifest.lineage import Lineage
 from fsc_orchestration.dbt.manifest.parser import Index, RelationKey
-from fsc_orchestration.dbt.results.collector import RunLogs, has_failed, lessons, read_logs
+from fsc_orchestration.dbt.results.collector import RunLogs, has_failed, known_builds, read_logs
 from fsc_orchestration.dbt.results.log_parser import consequences, locate
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import GitHubError, Job
@@ -81,7 +81,7 @@ def _consequences(config: Config, slot: Slot, logs: RunLogs) -> Diagnosis:
 def _usually_built(config: Config, slot: Slot) -> set[RelationKey]:
     try:
         with closing(open_ledger(config)) as ledger, ledger.read() as db:
-            return lessons(slot).get(db).expected_of(slot)
+            return known_builds(slot).get(db).expected_of(slot)
     except LedgerError:
         return set()
 

@@ -25,7 +25,7 @@ Stage = Literal["queued", "starting", "running", "stopping", "success", "failure
 _CONCLUSIONS = {"success", "failure", "cancelled"}
 
 
-class Sighting(Struct, frozen=True, kw_only=True):
+class RunStatus(Struct, frozen=True, kw_only=True):
     run_id: str
     stage: Stage
     created_at: datetime
@@ -61,7 +61,7 @@ def launch_key(slot: Slot) -> str:
     return f"{slot.label} {slot.due_at.isoformat()} {awaited_attempt(slot)}"
 
 
-def tend(db: Connection, slot: Slot, seen: Sighting | None, now: datetime) -> Order | None:
+def update_slot(db: Connection, slot: Slot, seen: RunStatus | None, now: datetime) -> Order | None:
     """Bring a slot up to date with its awaited attempt, and say what Dagster should do."""
     if seen is None:
         return _without_a_run(db, slot, now)
@@ -76,12 +76,12 @@ def tend(db: Connection, slot: Slot, seen: Sighting | None, now: datetime) -> Or
     return Order.STOP if slot.cancelled_by and seen.stage in {"queued", "starting", "running"} else None
 
 
-def _is_silent(slot: Slot, seen: Sighting, now: datetime) -> bool:
+def _is_silent(slot: Slot, seen: RunStatus, now: datetime) -> bool:
     patience = START_WITHIN if seen.stage == "starting" and not slot.cancelled_by else SILENT_AFTER
     return seen.stage in {"starting", "running", "stopping"} and now - seen.heard_at > patience
 
 
-def _as_run(slot: Slot, seen: Sighting) -> Run:
+def _as_run(slot: Slot, seen: RunStatus) -> Run:
     has_ended = seen.stage in _CONCLUSIONS
     return Run(
         id=0,

@@ -40,8 +40,8 @@ def current_version(config: Config, ledger: Ledger | None) -> Version:
 def report(config: Config, ledger: Ledger, findings: Findings) -> None:
     problems = findings.with_staleness(config)
     with ledger.read() as db:
-        is_news = system_state.MANIFEST_PROBLEMS.get(db) != problems
-    if is_news:
+        should_alert = system_state.MANIFEST_PROBLEMS.get(db) != problems
+    if should_alert:
         with ledger.write() as db:
             system_state.MANIFEST_PROBLEMS.set(db, problems)
 

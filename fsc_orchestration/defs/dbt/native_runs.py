@@ -11,7 +11,7 @@ from fsc_orchestration.dbt.results.log_parser import Result
 from fsc_orchestration.dbt.runner.commands import Command, parse_commands
 from fsc_orchestration.dbt.runner.project import Project
 from fsc_orchestration.dbt.runner.run import DbtFailed, run_commands
-from fsc_orchestration.dbt.runner.slots import BEAT_EVERY, Order, launch_key, native_slots, tend
+from fsc_orchestration.dbt.runner.slots import BEAT_EVERY, Order, launch_key, native_slots, update_slot
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.results import asset_event, check_fields, is_verdict
 from fsc_orchestration.defs.internals import runs
@@ -53,7 +53,7 @@ def fsc_dbt_native_runs(context: dg.SensorEvaluationContext) -> Iterator[dg.RunR
     for slot in open_slots:
         seen = runs.sight(instance, launch_key(slot))
         with ledger.write() as db:
-            order = tend(db, slot, seen, utc_now())
+            order = update_slot(db, slot, seen, utc_now())
         if order is Order.LAUNCH:
             yield _request(slot)
         elif seen and order is Order.STOP:

@@ -12,7 +12,7 @@ from sqlalchemy import select
 
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.internals.storage import schedule_rows
-from fsc_orchestration.ledger.stored_schedules import Entry
+from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 
 # Dagster's own reader would decode every state, which is too slow for the instant before a dispatch.
 _SET_BY_SOMEBODY = select(InstigatorsTable.c.selector_id, InstigatorsTable.c.status).where(
@@ -43,7 +43,7 @@ class DagsterPanel:
         moved_at = data.start_timestamp if state.is_running else data.last_iteration_timestamp
         return moved_at is None or moved_at > at.timestamp()
 
-    def move(self, entry: Entry, *, on: bool) -> None:
+    def move(self, entry: StoredSchedule, *, on: bool) -> None:
         schedule = self.location.repository.get_schedule_def(entry.name)
         now = time.time()
         data = ScheduleInstigatorData(schedule.cron_schedule, now if on else None, now)

@@ -11,7 +11,7 @@ from fsc_orchestration.defs.internals.schedules import DagsterPanel
 from fsc_orchestration.ledger import pauses, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.pauses import UI
-from fsc_orchestration.ledger.stored_schedules import Entry
+from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.times import utc_now
 
 _JUST_DUE = timedelta(seconds=5)
@@ -29,10 +29,12 @@ class Panel(Protocol):
     def moved_after(self, name: str, at: datetime) -> bool:
         """False when the position is an old one that a restore, or a slow write, brought back."""
 
-    def move(self, entry: Entry, *, on: bool) -> None: ...
+    def move(self, entry: StoredSchedule, *, on: bool) -> None: ...
 
 
-def take_flips(ledger: Ledger, panel: Panel, entries: Sequence[Entry], now: datetime) -> Mapping[str, bool]:
+def take_flips(
+    ledger: Ledger, panel: Panel, entries: Sequence[StoredSchedule], now: datetime
+) -> Mapping[str, bool]:
     """Record what people did in the UI, and return its positions. `entries` must have been read first."""
     positions = panel.positions()
     moved = [entry for entry in entries if _was_moved(entry, positions.get(entry.name), panel)]
@@ -58,7 +60,7 @@ def take_flips(ledger: Ledger, panel: Panel, entries: Sequence[Entry], now: date
 def show_flips(
     ledger: Ledger,
     panel: Panel,
-    entries: Collection[Entry],
+    entries: Collection[StoredSchedule],
     positions: Mapping[str, bool],
     now: datetime,
     most: int,
@@ -84,7 +86,7 @@ def show_flips(
     return moves < most
 
 
-def _was_moved(entry: Entry, position: bool | None, panel: Panel) -> bool:
+def _was_moved(entry: StoredSchedule, position: bool | None, panel: Panel) -> bool:
     # A missing switch is never a flip, and a disabled row's switch is the CSV's to set.
     if position is None or not entry.schedule.enabled:
         return False
@@ -102,7 +104,7 @@ class Switches:
         self.location = location
         self._in_step_at: object = None
 
-    def take(self, entries: Sequence[Entry]) -> None:
+    def take(self, entries: Sequence[StoredSchedule]) -> None:
         take_flips(self._ledger, self._panel, entries, utc_now())
 
     def keep_in_step(self) -> None:

@@ -7,7 +7,7 @@ from threading import Lock
 
 from dagster import DefaultSensorStatus, SensorEvaluationContext, SkipReason, sensor
 
-from fsc_orchestration.alerts.monitor import Watch
+from fsc_orchestration.alerts.monitor import Monitor
 from fsc_orchestration.dbt.results.diagnosis import Diagnoser
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.internals.location import Location
@@ -22,7 +22,7 @@ from fsc_orchestration.github.remote_csv import RemoteReader
 from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.database import LedgerError
 from fsc_orchestration.ledger.system_state import Beat
-from fsc_orchestration.runs.poller import Follower
+from fsc_orchestration.runs.poller import RunPoller
 from fsc_orchestration.times import utc_now
 
 
@@ -30,10 +30,10 @@ class Stages:
     def __init__(self) -> None:
         config, ledger, github = resources.config(), resources.ledger(), resources.github()
         self.dispatcher = Dispatcher(ledger, github, config.github)
-        self.follower = Follower(ledger, github, config.github)
+        self.poller = RunPoller(ledger, github, config.github)
         self.diagnoser = Diagnoser(ledger, config, github)
         self.remote = RemoteReader(config, github)
-        self.watch = Watch(ledger, config)
+        self.monitor = Monitor(ledger, config)
         self.checks = CheckPublisher()
         self.failed_jobs = FailedJobs(ledger)
         self.tidier = Tidier(ledger, config.retention, utc_now())
@@ -85,7 +85,7 @@ def fsc_follow(context: SensorEvaluationContext) -> SkipReason:
     """Follows runs to their end and shows them here, and keeps the switches in step with `fsc pause`."""
     give_way()
     with stage("follow") as stages:
-        repos = stages.follower.run()
+        repos = stages.poller.run()
         stages.diagnoser.run()
         stages.switches(context).keep_in_step()
         mirror = Mirror(resources.ledger(), resources.instance(context), Location(context))
@@ -99,7 +99,7 @@ def fsc_health(context: SensorEvaluationContext) -> SkipReason:
     """Opens and closes incidents, sends their alerts, and keeps the asset checks current."""
     give_way()
     with stage("health") as stages:
-        verdicts = stages.watch.run()
+        verdicts = stages.monitor.run()
         stages.failed_jobs.note(resources.instance(context))
         stages.checks.publish(resources.instance(context), verdicts)
     return SkipReason(f"Unhealthy schedules: {sum(not each.healthy for each in verdicts.values())}.")

@@ -33,9 +33,9 @@ from fsc_orchestration.ledger import slots, stored_schedules
 from fsc_orchestration.ledger.database import time_out_silent_connections
 from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.ledger.pauses import UI
-from fsc_orchestration.ledger.stored_schedules import Entry
-from fsc_orchestration.runs.manual import ask_to_cancel, escort, look_once
-from fsc_orchestration.runs.poller import Following
+from fsc_orchestration.ledger.stored_schedules import StoredSchedule
+from fsc_orchestration.runs.manual import ask_to_cancel, look_once, run_and_wait
+from fsc_orchestration.runs.poller import RepoPoller
 from fsc_orchestration.schedules.due_times import dagster_cron
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
 from fsc_orchestration.times import utc_now
@@ -62,7 +62,7 @@ def workflow_asset(schedule: Schedule) -> AssetsDefinition:
     )
 
 
-def workflow_job(entry: Entry, assets: Mapping[Key, AssetsDefinition]) -> JobDefinition:
+def workflow_job(entry: StoredSchedule, assets: Mapping[Key, AssetsDefinition]) -> JobDefinition:
     job = define_asset_job(
         entry.name,
         [asset_key(entry.key)],
@@ -76,7 +76,7 @@ def workflow_job(entry: Entry, assets: Mapping[Key, AssetsDefinition]) -> JobDef
     )
 
 
-def workflow_schedule(entry: Entry, *, start_on: bool | None) -> ScheduleDefinition | None:
+def workflow_schedule(entry: StoredSchedule, *, start_on: bool | None) -> ScheduleDefinition | None:
     """The switch and the history page. Its tick launches nothing: the dispatch sensor came first."""
     if not (timing := dagster_cron(entry.schedule)):
         return None
@@ -122,7 +122,7 @@ def launch(context: OpExecutionContext, schedule: Schedule) -> Output[None]:
     time_out_silent_connections()
     slot = _record(context, schedule)
     try:
-        for seen in escort(ledger, github, resources.config().github, [slot.id], until=_has_ended):
+        for seen in run_and_wait(ledger, github, resources.config().github, [slot.id], until=_has_ended):
             slot = seen
             context.log.info(display.fate(slot))
             context.instance.add_run_tags(context.run_id, display.run_tags(slot))
@@ -130,7 +130,7 @@ def launch(context: OpExecutionContext, schedule: Schedule) -> Output[None]:
         # A shutdown interrupts us too. That must leave the GitHub run alone, and the mirror takes over.
         run = context.instance.get_run_by_id(context.run_id)
         if run and run.status in TERMINATED:
-            look_once(ledger, Following(ledger, github), ask_to_cancel(ledger, [slot.id], by=UI))
+            look_once(ledger, RepoPoller(ledger, github), ask_to_cancel(ledger, [slot.id], by=UI))
         raise
     if slot.state is not State.SUCCEEDED:
         raise Failure(display.failure(slot), display.metadata(slot), allow_retries=False)
@@ -141,9 +141,9 @@ def _record(context: OpExecutionContext, schedule: Schedule) -> Slot:
     selected = context.job_def.asset_layer.executable_asset_keys
     with resources.ledger().write() as db:
         # A follower that this Dagster run also holds would otherwise run twice.
-        holds_follower = any(
+        holds_downstream = any(
             asset_key(entry.key) in selected and any(t.after == schedule.key for t in entry.schedule.triggers)
-            for entry in stored_schedules.followers(db)
+            for entry in stored_schedules.with_after_rows(db)
         )
         return record_manual(
             db,
@@ -151,7 +151,7 @@ def _record(context: OpExecutionContext, schedule: Schedule) -> Slot:
             by=UI,
             now=utc_now(),
             launched_by=context.run_id,
-            starts_followers=not holds_follower,
+            starts_followers=not holds_downstream,
         )
 
 

@@ -9,9 +9,9 @@ from fsc_orchestration.dbt.runner.slots import (
     SILENT_AFTER,
     START_WITHIN,
     Order,
-    Sighting,
+    RunStatus,
     launch_key,
-    tend,
+    update_slot,
 )
 from fsc_orchestration.defs.dbt.native_runs import dbt_command
 from fsc_orchestration.defs.internals import runs
@@ -38,13 +38,13 @@ def new_slot(ledger, **policy):
 
 def look(ledger, slot, stage, after=timedelta(0), **details):
     started_at = None if stage in {"queued", "starting"} else NOON
-    seen = stage and Sighting(
+    seen = stage and RunStatus(
         **{"run_id": "r", "created_at": NOON, "heard_at": NOON, "started_at": started_at} | details,
         stage=stage,
     )
     current = reread(ledger, slot)
     with ledger.write() as db:
-        order = tend(db, current, seen, NOON + after)
+        order = update_slot(db, current, seen, NOON + after)
     return order, reread(ledger, slot).state
 
 

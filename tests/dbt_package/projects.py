@@ -61,6 +61,8 @@ class Project:
     def install_package(self):
         """Do what `dbt deps` does for a local package, and add the merge override."""
         shutil.copytree(BUNDLED / "fsc_utils", self.folder / "dbt_packages/fsc_utils")
+        if not (self.folder / "packages.yml").exists():
+            self.write({"packages.yml": json.dumps({"packages": [{"local": str(BUNDLED / "fsc_utils")}]})})
         return self.write({"macros/merge.sql": (BUNDLED / "macros/merge.sql").read_text()})
 
     def run(self, program, *arguments, status=0):

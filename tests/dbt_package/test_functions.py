@@ -102,6 +102,7 @@ def test_decimal_adjust_divides_exactly(call, whole, ending, places):
         (("udf_decimal_adjust", "150", Decimal(2)), "1.5"),
         (("udf_decimal_adjust", "150", 2.0), "1.5"),
         (("udf_decimal_adjust", "150", Decimal("-2.00")), "15000"),
+        (("udf_decimal_adjust", "150", Decimal("0.0")), "150"),
         (("udf_decimal_adjust", ".5", 1), "0.05"),
         (("udf_decimal_adjust", "-.5e1", 0), "-5"),
         (("udf_decimal_adjust", Decimal("0.50"), 1), "0.05"),

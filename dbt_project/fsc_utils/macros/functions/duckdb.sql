@@ -83,7 +83,7 @@
     {% set whole_places = "coalesce(nullif(regexp_extract(places::varchar, '-?[0-9]+'), ''), '0')::bignum" %}
     (amount, places) as case
         when amount is null or places is null or amount::varchar = '' then null
-        when not regexp_full_match(places::varchar, '[+-]?[0-9]+([.]0*)?')
+        when not regexp_full_match(places::varchar, '[+-]?([0-9]+([.]0*)?|[.]0+)')
             then error('udf_decimal_adjust: places is not an integer: ' || places)
         else {{ fsc_utils.sql_move_point('udf_decimal_adjust', 'amount::varchar', whole_places, 'a number') }}
     end

@@ -21,6 +21,7 @@ _MODULES = {
     "resume": "pause",
     "run": "run",
     "cancel": "run",
+    "audit": "audit",
     "migrate": "migrate",
     "prepare": "prepare",
     "metrics": "metrics",

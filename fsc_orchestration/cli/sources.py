@@ -83,11 +83,14 @@ class Selection:
 
 
 def select(paths: Sequence[Path] | None) -> Selection:
-    file = find_config()
-    if not paths and not file and any(Path(mark).exists() for mark in (*SEED_PATHS, WORKFLOWS_FOLDER)):
+    if (
+        not paths
+        and not find_config()
+        and any(Path(mark).exists() for mark in (*SEED_PATHS, WORKFLOWS_FOLDER))
+    ):
         paths = [Path()]
     if paths:
-        config = load_config(file) if file else Config(Path("fsc.toml"), Path(".fsc"), env=dict(os.environ))
+        config = optional_config()
         return Selection(config, _named(paths, config), whole_fleet=False)
     config = current_config()
     if not config.repos:
@@ -95,6 +98,11 @@ def select(paths: Sequence[Path] | None) -> Selection:
     github = None if all(repo.path for repo in config.repos) else connect(config)
     sources = [Source(repo, _files(repo, github), lone=config.is_demo) for repo in config.repos]
     return Selection(config, sources, whole_fleet=True)
+
+
+def optional_config() -> Config:
+    file = find_config()
+    return load_config(file) if file else Config(Path("fsc.toml"), Path(".fsc"), env=dict(os.environ))
 
 
 def connect(config: Config) -> "GitHub":

@@ -118,6 +118,13 @@ def workflow_path(name: str) -> str:
     return f"{WORKFLOWS_FOLDER}/{name}"
 
 
+def read_workflow(files: RepoFiles, path: str) -> WorkflowFile:
+    content = files.read(path)
+    if content is None:
+        raise Mistake(f"There is no {quoted(path)}.", "Add it.")
+    return parse_workflow(path, as_text(content, MAX_WORKFLOW_BYTES))
+
+
 def parse_workflow(path: str, text: str) -> WorkflowFile:
     root = parse_yaml(text)
     on = root["on"]
@@ -165,10 +172,7 @@ class Workflows:
 
     def get(self, path: str) -> WorkflowFile:
         if path not in self._parsed:
-            content = self._files.read(path)
-            if content is None:
-                raise Mistake(f"There is no {quoted(path)}.", "Add it.")
-            self._parsed[path] = parse_workflow(path, as_text(content, MAX_WORKFLOW_BYTES))
+            self._parsed[path] = read_workflow(self._files, path)
         return self._parsed[path]
 
     def _readable(self, path: str) -> WorkflowFile | None:

@@ -51,6 +51,8 @@ def answer_repo(world: World, request: Request, repo: Repo, rest: str) -> Reply:
             return json_reply(payloads.repo_payload(repo, site, may_write=request.may_write))
         case "GET", "contents", *path:
             return get_contents(request, repo, "/".join(path))
+        case "GET", "commits":
+            return _commits(request, repo)
         case "GET", "actions", "workflows":
             workflows = [payloads.workflow_payload(workflow, site) for workflow in repo.workflows.values()]
             return page(request, "workflows", workflows, _encode)
@@ -74,6 +76,42 @@ def answer_repo(world: World, request: Request, repo: Repo, rest: str) -> Reply:
             message = find_job(world, int(job_id))[1].outcome.never_starts
             return json_reply([{"annotation_level": "failure", "message": message}] if message else [])
     raise not_found()
+
+
+def list_repos(world: World, request: Request) -> Reply | None:
+    """Give None for any other path. Our repos are private, so a user's public list is empty."""
+    repos = list(world.repos_by_id.values())
+    match request.method, *request.path.lower().split("/")[1:]:
+        case "GET", "orgs", owner, "repos" if owner not in world.people:
+            if not (repos := [repo for repo in repos if repo.owner == owner]):
+                raise not_found()
+        case "GET", "users", owner, "repos" if owner in world.people:
+            repos = []
+        case "GET", "user", "repos":
+            pass
+        case _:
+            return None
+    return _bare_page(request, [payloads.repo_payload(own, request.site, may_write=False) for own in repos])
+
+
+def _commits(request: Request, repo: Repo) -> Reply:
+    since = _span(request.query.get("since", "*"))[0]
+    commits = [
+        {
+            "sha": commit.sha,
+            "commit": {"committer": {"date": payloads.timestamp(commit.made_at)}},
+            "parents": [{"sha": parent.sha} for parent in repo.commits[:number][-1:]],
+        }
+        for number, commit in enumerate(repo.commits)
+        if commit.made_at >= since and request.query.get("path", commit.path) == commit.path
+    ]
+    return _bare_page(request, commits[::-1])
+
+
+def _bare_page(request: Request, items: list[Payload]) -> Reply:
+    reply = page(request, "items", items, _encode)
+    reply.body = json.dumps(json.loads(reply.body)["items"]).encode()
+    return reply
 
 
 def _answer_run(world: World, request: Request, run: Run, action: list[str]) -> Reply:
@@ -279,9 +317,13 @@ _LARGEST_IN_JSON = 1024 * 1024
 
 
 def get_contents(request: Request, repo: Repo, path: str) -> Reply:
-    if (ref := request.query.get("ref", repo.default_branch)) not in repo.refs:
+    ref = request.query.get("ref", repo.default_branch)
+    if commit := next((commit for commit in repo.commits if commit.sha == ref), None):
+        files = dict(commit.files)
+    elif ref in repo.refs:
+        files = {workflow.path: _plain_file(workflow) for workflow in repo.workflows.values()} | repo.files
+    else:
         raise Refusal(404, f"No commit found for the ref {ref}")
-    files = {workflow.path: _plain_file(workflow) for workflow in repo.workflows.values()} | repo.files
     path = path.strip("/")
     if path not in files:
         return _folder(request, repo, files, path)

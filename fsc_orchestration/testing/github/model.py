@@ -199,6 +199,17 @@ class Workflow:
         return holder[0].ends_at if holder else now
 
 
+@dataclass(frozen=True)
+class Commit:
+    """One file's change on the default branch. A branch's commit is merged later than it was made."""
+
+    sha: str
+    path: str
+    made_at: datetime
+    merged_at: datetime
+    files: Mapping[str, bytes]
+
+
 @dataclass(eq=False)
 class Repo:
     id: int
@@ -206,6 +217,8 @@ class Repo:
     default_branch: str
     refs: set[str]
     actions_enabled: bool = True
+    archived: bool = False
+    commits: list[Commit] = field(default_factory=list, repr=False)
     workflows: dict[str, Workflow] = field(default_factory=dict, repr=False)
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
     history: History = field(default_factory=History, repr=False)
@@ -213,6 +226,9 @@ class Repo:
     @property
     def owner(self) -> str:
         return self.name.partition("/")[0].lower()
+
+    def head_at(self, instant: datetime) -> str | None:
+        return next((commit.sha for commit in reversed(self.commits) if commit.merged_at <= instant), None)
 
 
 JSON = "application/json; charset=utf-8"

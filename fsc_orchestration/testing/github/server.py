@@ -14,7 +14,7 @@ from random import Random
 from threading import Event, Thread
 from urllib.parse import parse_qsl
 
-from fsc_orchestration.testing.github.endpoints import answer_repo, answer_web
+from fsc_orchestration.testing.github.endpoints import answer_repo, answer_web, list_repos
 from fsc_orchestration.testing.github.faults import Chaos, Fault, Faults, Injection, Target
 from fsc_orchestration.testing.github.model import Refusal, Reply, Repo, Request, Site, moved, not_found
 from fsc_orchestration.testing.github.state import Access, World
@@ -167,6 +167,8 @@ class FakeGitHub(World, Access):
     def _answer_counted(self, request: Request, repo: Repo | None, address: re.Match[str] | None) -> Reply:
         if (request.method, request.path) == ("GET", "/user"):
             return self._user(request)
+        if address is None and (listed := list_repos(self, request)):
+            return listed
         if repo is None or address is None:
             raise not_found()
         if address["name"] and address["name"].lower() != repo.name.lower():

@@ -10,6 +10,7 @@ from threading import RLock
 from typing import Any
 
 from fsc_orchestration.testing.github.model import (
+    Commit,
     Concurrency,
     Outcome,
     Refusal,
@@ -39,6 +40,8 @@ class World:
         """Seconds between a dispatch and the creation of its run. Such a dispatch is answered with 204."""
         self.refuses_run_details = False
         """Refuse `return_run_details`, as Enterprise Server before 3.21 does."""
+        self.people: set[str] = set()
+        """The owners that are users. All others are organizations."""
         self.repos_by_name: dict[str, Repo] = {}
         self.repos_by_id: dict[int, Repo] = {}
         self.runs_by_id: dict[int, Run] = {}
@@ -90,6 +93,17 @@ class World:
         with self._lock:
             self._repo(repo).files[path] = content.encode() if isinstance(content, str) else content
 
+    def commit_file(
+        self, repo: str, path: str, content: str, at: datetime, *, merged_at: datetime | None = None
+    ) -> None:
+        """Put a file, and keep it in the history. Commit in the order of merging."""
+        with self._lock:
+            self.put_file(repo, path, content)
+            home = self._repo(repo)
+            home.commits.append(
+                Commit(f"{next(self._ids):040x}", path, at, merged_at or at, dict(home.files))
+            )
+
     def start_run(
         self,
         repo: str,
@@ -99,13 +113,14 @@ class World:
         event: str = "workflow_dispatch",
         ref: str | None = None,
         inputs: Mapping[str, Any] | None = None,
+        at: datetime | None = None,
     ) -> int:
-        """Start a run as a person or another scheduler would, and give its id."""
+        """Start a run as a person or another scheduler would, and give its id. Past runs go oldest first."""
         with self._lock:
             self._create_due_runs()
             home = self._repo(repo)
             return self._create_run(
-                home.workflows[file], actor, event, ref or home.default_branch, inputs or {}, self.now()
+                home.workflows[file], actor, event, ref or home.default_branch, inputs or {}, at or self.now()
             )
 
     def start_run_later(self, workflow: Workflow, *, actor: str, ref: str, inputs: Mapping[str, Any]) -> None:

@@ -1,0 +1,1 @@
+"""`fsc audit`: how late GitHub's cron has been. It only reads."""

@@ -12,7 +12,9 @@ from math import ceil
 
 from msgspec import Struct
 
-_MAY_STILL_COME = timedelta(hours=1)
+# How long a slot's run may still come.
+_WAIT, _WAIT_WHEN_BEHIND = timedelta(hours=1), timedelta(hours=6)
+_RECENT_SLOTS = 50
 # GitHub is often later than this, and a steady delay of a whole interval looks like none.
 _OFTEN_LATER_THAN = timedelta(minutes=15)
 
@@ -39,17 +41,20 @@ def match_runs(slots: Sequence[datetime], runs: Sequence[datetime], now: datetim
     latest = [(index, run) for run in runs if (index := bisect_right(slots, run) - 1) >= 0]
     delays = [(run - slots[index]).total_seconds() for index, run in latest]
     indexes = [index for index, _ in latest]
-    # Two runs between the same two slots: one of them is later than the interval.
-    ambiguous = len(set(indexes)) < len(indexes) or any(
-        later - earlier <= _OFTEN_LATER_THAN for earlier, later in pairwise(slots)
-    )
-    settled = bisect_right(slots, now - max(_MAY_STILL_COME, timedelta(seconds=max(delays, default=0))))
-    # Newest first, each run takes the latest slot that is free, which leaves the fewest without one. Where
-    # runs may be that late, the newest may also be for settled slots.
-    taken, free = set(), settled if ambiguous else len(slots)
+    # Of two runs between the same two slots, one is later than the interval.
+    doubled = [index for index, following in pairwise(indexes) if index == following]
+    is_behind = bool(doubled) and doubled[-1] >= len(slots) - _RECENT_SLOTS
+    wait = max(_WAIT_WHEN_BEHIND if is_behind else _WAIT, timedelta(seconds=max(delays, default=0)))
+    settled = bisect_right(slots, now - wait)
+    # Newest first, each run takes the latest slot that is free, which leaves the fewest without one.
+    # While GitHub is behind, the newest runs may all be for settled slots.
+    taken, free = set(), settled if is_behind else len(slots)
     for index in reversed(indexes):
         free = min(index, free - 1)
         taken.add(free)
+    ambiguous = bool(doubled) or any(
+        later - earlier <= _OFTEN_LATER_THAN for earlier, later in pairwise(slots)
+    )
     return Match(settled, [slots[own] for own in range(settled) if own not in taken], delays, ambiguous)
 
 

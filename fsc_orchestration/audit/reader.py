@@ -15,9 +15,9 @@ from msgspec import Struct
 
 from fsc_orchestration.config import Repo
 from fsc_orchestration.github.client import GitHub
-from fsc_orchestration.github.files import GitHubFiles
-from fsc_orchestration.github.replies import GitHubError, NotSentError, Workflow
-from fsc_orchestration.github.standing import RESERVE
+from fsc_orchestration.github.model import GitHubError, NotSentError, Workflow
+from fsc_orchestration.github.rate_limit import RESERVE
+from fsc_orchestration.github.remote_csv import GitHubFiles
 from fsc_orchestration.times import format_instant
 
 T = TypeVar("T")

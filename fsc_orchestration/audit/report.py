@@ -15,8 +15,8 @@ from msgspec import Struct
 
 from fsc_orchestration.audit.lateness import Lateness, match_runs, summarize
 from fsc_orchestration.audit.reader import PastRun, Reader
+from fsc_orchestration.github.model import GitHubError
 from fsc_orchestration.github.refusals import advice
-from fsc_orchestration.github.replies import GitHubError
 from fsc_orchestration.migrate.github_crons import doubt_about, plan_move
 from fsc_orchestration.schedules.cron import parse_cron
 from fsc_orchestration.schedules.csv_columns import read_timezone

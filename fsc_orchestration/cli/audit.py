@@ -16,7 +16,7 @@ from fsc_orchestration.audit.report import Audit, Note, WorkflowAudit, audit_rep
 from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
 from fsc_orchestration.cli.sources import connect, optional_config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.github.replies import GitHubError
+from fsc_orchestration.github.model import GitHubError
 from fsc_orchestration.text import count_of, listed
 from fsc_orchestration.times import format_duration, utc_now
 

@@ -10,8 +10,8 @@ from fsc_orchestration.audit import reader as reading
 from fsc_orchestration.audit.lateness import Lateness, match_runs, summarize
 from fsc_orchestration.audit.reader import Reader
 from fsc_orchestration.audit.report import Note, audit_repos
+from fsc_orchestration.github.auth import Token
 from fsc_orchestration.github.client import GitHub
-from fsc_orchestration.github.credentials import Token
 from fsc_orchestration.github.session import Session
 from fsc_orchestration.testing.github import FakeGitHub, Fault
 from fsc_orchestration.times import parse_instant

@@ -1,6 +1,6 @@
 """dbt's latest result for each model and test."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from fsc_orchestration.ledger.schema import node_results
 
+_BATCH = 500
 _ALL = select(node_results)
 _DELETE = delete(node_results).where(*(key == bindparam(key.name) for key in node_results.primary_key))
 
@@ -32,15 +33,27 @@ def read(db: Connection, repo: str | None = None) -> list[NodeResult]:
     return [NodeResult(**row) for row in db.execute(query).mappings()]
 
 
-def save(db: Connection, repo: str, results: Iterable[NodeResult]) -> None:
+def save(db: Connection, repo: str, results: Sequence[NodeResult]) -> None:
     """Keep the later of two results for a node, since logs may be read in any order."""
-    known = {(result.is_test, result.name): result for result in read(db, repo)}
+    for start in range(0, len(results), _BATCH):
+        _save_batch(db, repo, results[start : start + _BATCH])
+
+
+def _save_batch(db: Connection, repo: str, results: Sequence[NodeResult]) -> None:
+    columns = node_results.c
+    # Naming both values of is_test lets the primary key find the rows.
+    query = _ALL.where(
+        columns.repo == repo,
+        columns.is_test.in_([False, True]),
+        columns.name.in_([result.name for result in results]),
+    )
+    known = {(row["is_test"], row["name"]): NodeResult(**row) for row in db.execute(query).mappings()}
     changed = {}
     for result in results:
         old = known.get(node := (result.is_test, result.name), result)
         built_at = max(filter(None, (old.last_built_at, result.last_built_at)), default=None)
         latest = result if result.finished_at >= old.finished_at else old
         known[node] = changed[node] = replace(latest, last_built_at=built_at)
-    if rows := [asdict(result) for result in changed.values()]:
-        db.execute(_DELETE, rows)
-        db.execute(insert(node_results), rows)
+    rows = [asdict(result) for result in changed.values()]
+    db.execute(_DELETE, rows)
+    db.execute(insert(node_results), rows)

@@ -13,6 +13,7 @@ from fsc_orchestration.config import Config, Repo
 from fsc_orchestration.dbt.manifest.cache import load_index
 from fsc_orchestration.dbt.manifest.parser import Index, ManifestError, RelationKey
 from fsc_orchestration.dbt.results.log_parser import LogText, Result, Status, locate
+from fsc_orchestration.dbt.results.store import save_results
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import GitHubError, Job, NotSentError
 from fsc_orchestration.github.rate_limit import share_api_statuses
@@ -76,6 +77,12 @@ def read_logs(
         if time.monotonic() > deadline:
             return RunLogs(texts, is_whole and job is ran[-1], failure)
     return RunLogs(texts, is_whole, failure)
+
+
+def _results_of_every_job(logs: RunLogs, index: Index) -> list[Result]:
+    """Return each job's results, since jobs may overlap. Passed tests count too: they end a failure."""
+    results = [result for text in logs.texts for result in text.results.values()]
+    return locate(results, index) + [result for result in results if result.status is Status.PASSED]
 
 
 class KnownBuilds(Struct, frozen=True):
@@ -163,7 +170,11 @@ class LogRecorder:
             return is_refusal or self._now() - slot.ended_at > GIVE_UP_AFTER
         results = [result for result in locate(logs.results, index) if result.key]
         self._record(slot, results)
+        nodes = _results_of_every_job(logs, index)
         with self._ledger.write() as db:
+            save_results(
+                db, slot.repo, nodes, ended_at=slot.ended_at, workflow=slot.workflow, run_url=slot.run_url
+            )
             known = known_builds(slot).get(db)
             read = (*known.runs_read, (slot.run_id, slot.attempt))[-_RUNS_REMEMBERED:]
             if slot.state is State.SUCCEEDED and logs.is_whole:

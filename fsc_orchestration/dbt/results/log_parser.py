@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from enum import StrEnum
 
 from msgspec import Struct
@@ -32,6 +33,8 @@ class Result(Struct, frozen=True, kw_only=True):
     key: RelationKey | None = None
     """The asset that was built or tested. None: the manifest does not know it."""
     seconds: float | None = None
+    finished_at: datetime | None = None
+    """When GitHub logged it. Where runs overlap, the one that ends last may hold the older result."""
 
     @property
     def label(self) -> str:
@@ -75,6 +78,7 @@ _STATUSES = {
     "failed": Status.FAILED,
 }
 _SECONDS = re.compile(rb" in (\d{1,9}\.\d+)s\]")
+_GITHUB_TIME = re.compile(rb"(?:\xef\xbb\xbf)?(\d{4}-\d\d-\d\dT[\d:.]+Z) ")
 _TARGET = re.compile(rb"Concurrency: \d+ threads \(target='([^'\n]{1,200})'\)")
 # Where an explanation begins, most telling first. The last is GitHub's, for a step that is not dbt's.
 _ERROR_MARKS = (
@@ -152,7 +156,18 @@ class LogText:
                 status=_STATUSES[verb],
                 is_test=is_test,
                 seconds=float(took[1]) if took else None,
+                finished_at=_logged_at(lines, match.start()),
             )
+
+
+def _logged_at(lines: bytes, position: int) -> datetime | None:
+    """Return the time that GitHub wrote at the start of the line that holds `position`."""
+    start = lines.rfind(b"\n", 0, position) + 1
+    stamp = _GITHUB_TIME.match(lines, start)
+    try:
+        return datetime.fromisoformat(stamp[1].decode()) if stamp else None
+    except ValueError:
+        return None
 
 
 def locate(results: Iterable[Result], index: Index) -> list[Result]:

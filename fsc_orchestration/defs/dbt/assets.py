@@ -133,7 +133,7 @@ def _build(
     keys, checks = context.selected_asset_keys, context.selected_asset_check_keys
     unbuilt = set(keys)
     builds = plan_builds(lineage, {tuple(key.path) for key in keys}, [tests[key] for key in checks])
-    for result in (each for repo, command in builds for each in run_dbt(repo, command)):
+    for result in (each for repo, command in builds for each in run_dbt(context.run, repo, command)):
         if result.key is None:
             continue
         key = AssetKey(result.key)

@@ -8,6 +8,7 @@ import dagster as dg
 import msgspec
 
 from fsc_orchestration.dbt.results.log_parser import Result
+from fsc_orchestration.dbt.results.store import save_results
 from fsc_orchestration.dbt.runner.commands import Command, parse_commands
 from fsc_orchestration.dbt.runner.project import Project
 from fsc_orchestration.dbt.runner.run import DbtFailed, run_commands
@@ -17,9 +18,12 @@ from fsc_orchestration.defs.dbt.results import asset_event, check_fields, is_ver
 from fsc_orchestration.defs.internals import runs
 from fsc_orchestration.defs.internals.assets import read_events
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.ledger.database import LedgerError
 from fsc_orchestration.ledger.model import Diagnosis, Slot
 from fsc_orchestration.schedules.model import Mistake
 from fsc_orchestration.times import utc_now
+
+_WORKFLOW_TAG = "fsc/workflow"
 
 
 class Row(dg.Config):
@@ -30,7 +34,7 @@ class Row(dg.Config):
 @dg.op(name="run_commands", out={})
 def run_row(context: dg.OpExecutionContext, config: Row) -> Iterator[object]:
     with _beating(context.instance, context.run_id):
-        for result in run_dbt(config.repo, config.commands):
+        for result in run_dbt(context.run, config.repo, config.commands):
             if is_verdict(result):
                 yield dg.AssetCheckEvaluation(**check_fields(result))
             elif result.key and not result.is_test:
@@ -69,7 +73,7 @@ def _request(slot: Slot) -> dg.RunRequest:
     return dg.RunRequest(
         run_key=launch_key(slot),
         run_config=dg.RunConfig({run_row.name: Row(repo=slot.repo, commands=slot.request.dbt or "")}),
-        tags={"fsc/slot": str(slot.id), "fsc/workflow": str(slot.key)},
+        tags={"fsc/slot": str(slot.id), _WORKFLOW_TAG: str(slot.key)},
     )
 
 
@@ -90,18 +94,32 @@ def _beating(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
         done.set()
 
 
-def run_dbt(repo_name: str, commands: str | Command) -> Iterator[Result]:
+def run_dbt(run: dg.DagsterRun, repo_name: str, commands: str | Command) -> Iterator[Result]:
     """Whatever a person can mend ends the step as a Failure that carries its diagnosis."""
     config = resources.config()
     try:
         if (repo := config.repo(repo_name)) is None:
             raise UserError(f"{repo_name} is not in {config.file}.")
         parsed = parse_commands(commands) if isinstance(commands, str) else [commands]
-        yield from run_commands(Project(config, repo), parsed, read_events)
+        for result in run_commands(Project(config, repo), parsed, read_events):
+            _save(run, repo.name, result)
+            yield result
     except DbtFailed as failed:
         raise _failure(failed.diagnosis) from None
     except (UserError, Mistake) as error:
         raise _failure(Diagnosis(error=str(error))) from None
+
+
+def _save(run: dg.DagsterRun, repo: str, result: Result) -> None:
+    """Save each result as it comes, so that a run that is killed still tells what it built."""
+    workflow = run.tags.get(_WORKFLOW_TAG, "").rpartition("/")[2] or None
+    try:
+        with resources.ledger().write() as db:
+            save_results(
+                db, repo, [result], ended_at=utc_now(), workflow=workflow, run_url=f"/runs/{run.run_id}"
+            )
+    except LedgerError as error:  # Not worth stopping dbt halfway for.
+        dg.get_dagster_logger().warning(f"The result of {result.label} was not saved: {error}")
 
 
 def _failure(diagnosis: Diagnosis) -> dg.Failure:

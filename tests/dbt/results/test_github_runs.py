@@ -12,7 +12,7 @@ from fsc_orchestration.dbt.results.diagnosis import diagnose
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.results import fsc_dbt_github_runs
 from fsc_orchestration.github.rate_limit import DEFAULT_CREDENTIAL, ApiStatus
-from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger import node_results, slots
 from fsc_orchestration.ledger.model import Diagnosis, Request, Slot, State
 from fsc_orchestration.testing.github import FakeGitHub, Fault, Outcome, serve
 from fsc_orchestration.times import utc_now
@@ -88,6 +88,44 @@ def test_a_failed_run_records_only_what_its_log_shows(github, instance):
     assert observations(instance, "shop.core.lone") == ["Test unique_lone_id failed."]
     assert observations(instance, "shop.silver.orders") == ["dbt failed to build it."]
     assert observations(instance, "shop.core.orders") == ["dbt skipped it."]
+
+
+def saved_results():
+    with resources.ledger().read() as db:
+        return {result.name: result for result in node_results.read(db)}
+
+
+def test_the_ledger_has_each_nodes_latest_result_and_when_it_was_last_built(github, instance):
+    finished(github, PASSING)
+    tick(instance)
+    built_at = saved_results()["shop.silver.orders"].finished_at
+    failing = finished(github, FAILING, "failure")
+    tick(instance)
+
+    saved = saved_results()
+    assert {name: result.status for name, result in saved.items()} == {
+        "shop.bronze.prices": "built",
+        "shop.core.lone": "built",
+        "unique_lone_id": "failed",
+        "shop.silver.orders": "failed",
+        "shop.core.orders": "skipped",
+    }
+    orders = saved["shop.silver.orders"]
+    assert (orders.last_built_at, orders.workflow, orders.run_url) == (built_at, "core", failing.run_url)
+
+    finished(github, "04:05:50  1 of 1 PASS unique_lone_id .. [PASS in 0.10s]")
+    tick(instance)
+    assert saved_results()["unique_lone_id"].status == "passed"
+
+
+def test_a_run_that_ends_last_does_not_hide_a_failure_that_came_after_its_build(github, instance):
+    # Its log is stamped now, but its slot ends five minutes later.
+    finished(github, PASSING, ago=-timedelta(minutes=5))
+    finished(github, FAILING, "failure")
+
+    tick(instance)
+
+    assert saved_results()["shop.silver.orders"].status == "failed"
 
 
 def test_a_log_waits_out_an_outage_and_a_deleted_run_holds_nothing_up(github, instance):

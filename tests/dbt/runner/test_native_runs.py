@@ -13,6 +13,7 @@ from fsc_orchestration.dbt.runner.run import run_commands
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.definitions import defs
 from fsc_orchestration.defs.dbt.native_runs import dbt_command, fsc_dbt_native_runs
+from fsc_orchestration.ledger import node_results
 from fsc_orchestration.ledger.model import State
 from tests.dbt.manifests import configure, manifest, model, source, write_files
 from tests.dbt.projects import sources_file, write_project
@@ -76,6 +77,11 @@ def checks(result):
     return {each.check_name: each.passed for each in result.get_asset_check_evaluations()}
 
 
+def saved_results():
+    with resources.ledger().read() as db:
+        return {result.name: result for result in node_results.read(db, "acme/shop")}
+
+
 def test_a_rows_commands_run_in_order_as_written(shop, tmp_path, capfd):
     slot, result = run_row(
         "seed -t dev && dbt run -m path:models/core --exclude detail --threads 2 --vars '{\"id\":7}'"
@@ -104,6 +110,15 @@ def test_a_failing_test_ends_the_slot_with_what_is_stale_and_who_reads_it(shop):
     assert slot.diagnosis.error.endswith("Got 1 result, configured to fail if != 0")
     assert slot.diagnosis.failed == ("unique_orders_id",)
     assert (slot.diagnosis.stale, slot.diagnosis.readers) == (("shop.main.totals",), ("acme/reader",))
+    saved = saved_results()
+    assert {name: result.status for name, result in saved.items()} == {
+        "shop.main.doubled": "built",
+        "shop.main.orders": "built",
+        "not_null_orders_id": "passed",
+        "unique_orders_id": "failed",
+        "shop.main.totals": "skipped",
+    }
+    assert {(result.workflow, result.run_url) for result in saved.values()} == {(slot.workflow, slot.run_url)}
 
 
 @pytest.mark.parametrize(
@@ -130,6 +145,8 @@ def test_picked_assets_are_built_with_their_functions_and_nothing_else(shop):
 
     assert sorted(built(result)) == [f"shop/main/{n}" for n in ("a_mirror", "doubled", "orders", "totals")]
     assert checks(result) == {"unique_orders_id": True, "not_null_orders_id": True}
+    totals = saved_results()["shop.main.totals"]
+    assert (totals.status, totals.workflow, totals.last_built_at) == ("built", None, totals.finished_at)
 
 
 def test_runs_at_once_take_turns_at_a_duckdb_file(shop, tmp_path):

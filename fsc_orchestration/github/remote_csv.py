@@ -3,10 +3,12 @@
 import base64
 import builtins
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TypeVar
 from urllib.parse import quote
 
+import msgspec
 from msgspec import Struct
 
 from fsc_orchestration.config import Config, Repo
@@ -34,6 +36,13 @@ class _File(Struct):
 class _Listed(Struct):
     name: str
     type: str = "file"
+
+
+class _Cache(Struct):
+    """Kept on disk, since each reload is a new process, and every file fetched again costs a request."""
+
+    files: dict[str, tuple[str, _File]] = {}
+    folders: dict[str, tuple[str, list[_Listed]]] = {}
 
 
 class GitHubFiles:
@@ -77,6 +86,11 @@ class RemoteReader:
         self._repos = [(repo, GitHubFiles(github, repo)) for repo in config.repos if not repo.path]
         self._pool = ThreadPoolExecutor(max(1, config.github.max_in_flight // 5), "read")
         self._reading: dict[str, Future[LoadedCsv]] = {}
+        self._cache, self._cache_file = _Cache(), config.home / "github-files.json"
+        with suppress(OSError, msgspec.DecodeError):
+            self._cache = msgspec.json.decode(self._cache_file.read_bytes(), type=_Cache)
+        self._session.add_to_cache(_File, self._cache.files)
+        self._session.add_to_cache(list[_Listed], self._cache.folders)
 
     def read(self) -> dict[str, LoadedCsv]:
         """Give the readings that are ready. A slow repo's comes with a later call."""
@@ -86,6 +100,11 @@ class RemoteReader:
                 self._reading[repo.name] = self._pool.submit(_read, repo, files)
         wait(self._reading.values(), _WAIT_SECONDS)
         ready = [name for name, future in self._reading.items() if future.done()]
+        cache = _Cache(self._session.cached(_File), self._session.cached(list[_Listed]))
+        if cache != self._cache:
+            with suppress(OSError):
+                self._cache_file.write_bytes(msgspec.json.encode(cache))
+                self._cache = cache
         return {name: self._reading.pop(name).result() for name in ready}
 
 

@@ -170,6 +170,15 @@ class Session:
                 self._remembered.popitem(last=False)
         return value  # type: ignore[no-any-return]
 
+    def cached(self, shape: type[T]) -> dict[str, tuple[str, T]]:
+        """Return the ETag and the answer for each path that `get` has read in this shape."""
+        with self._lock:
+            return {path: known for (path, kind), known in self._remembered.items() if kind == shape}
+
+    def add_to_cache(self, shape: type[T], answers: Mapping[str, tuple[str, T]]) -> None:
+        with self._lock:
+            self._remembered.update({(path, shape): known for path, known in answers.items()})
+
     def _status_of(self, credential: str) -> ApiStatus:
         return self._statuses.get(credential, ApiStatus()).rewound(self.clock())
 

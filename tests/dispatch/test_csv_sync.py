@@ -160,6 +160,20 @@ def test_a_repo_without_a_folder_is_read_from_github_and_an_unchanged_one_is_fre
     assert [run.created_at.minute for run in rig.runs()] == [0, 2]
 
 
+@pytest.mark.parametrize(("cache_is_cut_short", "expected"), [(False, {304}), (True, {200})])
+def test_unchanged_files_are_free_after_a_restart_too(rig, read_remote, cache_is_cut_short, expected):
+    read_remote()
+    if cache_is_cut_short:
+        (rig.config.home / "github-files.json").write_text('{"files": ')
+    rig.restart()
+    before = len(rig.stand_in.requests)
+
+    [csv] = RemoteReader(rig.config, rig.scheduler.github).read().values()
+
+    assert csv.complete
+    assert {request.status for request in rig.stand_in.requests[before:]} - {404} == expected
+
+
 def test_while_github_cannot_be_read_its_schedules_keep_running(rig, read_remote):
     read_remote()
     rig.stand_in.inject(Fault.UNAVAILABLE, on="read")

@@ -5,4 +5,4 @@
   language: python
   # A change to a workflow can break a row, so the whole repo is checked whichever file changed.
   pass_filenames: false
-  files: (^|/)(github_actions__workflows\.csv|fsc\.toml)$|^\.github/workflows/
+  files: (^|/)(github_actions__workflows\.csv|fsc\.toml)$|^\.github/

@@ -15,6 +15,8 @@ LONG = [
     "simulation",
     "budget",
     "quiet_week",
+    "audit",
+    "pull_request",
 ]
 OFFLINE = {
     "DAGSTER_DISABLE_TELEMETRY": "1",

@@ -59,7 +59,7 @@ class Repo(_Table, frozen=True, kw_only=True):
     ref: str | None = None
     """The branch or tag to read and dispatch. None: the repo's default branch."""
     schedules: str | None = None
-    """The CSV, from the repo's root. None: the seed under data/ or seeds/."""
+    """The CSV, from the repo's root. None: the one under data/, seeds/ or .github/."""
     manifest: str = "target/manifest.json"
     """From `path`, or from fsc.toml's folder for a repo without one."""
     dbt_executable: str | None = None

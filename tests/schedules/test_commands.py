@@ -1,8 +1,15 @@
 import json
+import os
+import re
+import subprocess
+import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.metadata import distribution
+from pathlib import Path
 from threading import Thread
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.health import webhook
 from tests.schedules.repos import DISPATCHABLE, HEADER, NEW_CSV, SEED, fsc, git, make_repo, planned, write
@@ -182,6 +189,30 @@ def test_a_test_alert_reaches_a_real_webhook(tmp_path, status, code, words):
     assert (result.returncode, [b"Test alert" in body for body in bodies]) == (code, [True])
     assert words in result.stdout
     assert "hidden-path" not in result.stdout + result.stderr
+
+
+def test_the_pull_request_recipe_installs_all_that_the_check_needs(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/schedules.md").read_text()
+    packages = re.search(r"pip install --no-compile ([\w ]+)\n", manual)[1].split()
+    site = tmp_path / "site"
+    for name in packages:
+        needed = [Requirement(line) for line in distribution(name).requires or ()]
+        packages += {own.name for own in needed if not own.marker or own.marker.evaluate()} - set(packages)
+        for top in {file.parts[0] for file in distribution(name).files} - {"..", "__pycache__"}:
+            site.mkdir(exist_ok=True)
+            if not (site / top).exists():
+                (site / top).symlink_to(distribution(name).locate_file(top))
+    csv = "workflow_name,workflow_schedule,timezone,dbt\nload,0 * * * *,Asia/Tokyo,\nnative,0 * * * *,,build"
+    repo = make_repo(tmp_path / "models", csv, {"load.yml": DISPATCHABLE})
+
+    # -S hides every other installed package.
+    command = [sys.executable, "-S", "-c", "from fsc_orchestration.cli.main import main; main()", "check"]
+    path = os.pathsep.join(map(str, [site, Path(__file__).parents[2]]))
+    result = subprocess.run(
+        command, cwd=repo, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
+    )
+
+    assert (result.stderr, result.stdout) == ("", "2 schedules in 1 file: all is well.\n")
 
 
 def test_settings_without_repos_do_not_pass(tmp_path):

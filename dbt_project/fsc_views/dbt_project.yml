@@ -11,3 +11,5 @@ models:
   fsc_views:
     +enabled: false
     +materialized: view
+    hooks:
+      +enabled: true

@@ -14,6 +14,18 @@ FAILING_REPO = "acme/other"
 MODEL_RESULTS_ON = "models:\n  fsc_views:\n    github_actions__model_results:\n      +enabled: true\n"
 
 
+def export_two_repos(warehouse):
+    warehouse.record(
+        run(11),
+        run(12),
+        run(12, State.FAILED, repo=FAILING_REPO),
+        schedules=[schedule(), schedule(repo=FAILING_REPO)],
+        results=[model_result(12), model_result(12, "failed", repo=FAILING_REPO)],
+    )
+    warehouse.export()
+    warehouse.pretend_just_exported()
+
+
 @pytest.fixture(
     scope="module",
     params=[("oldest", "duckdb"), ("oldest", "snowflake"), ("newest", "duckdb")],
@@ -27,27 +39,21 @@ def built(request, tmp_path_factory):
         shutil.copytree(Path(__file__).with_name("fleet_repo"), project.folder, dirs_exist_ok=True)
         packages = [{"local": "vendor/chain_kit"}, publish("fsc_views", warehouse.folder / "origin")]
         settings = (project.folder / "dbt_project.yml").read_text().replace("models:\n", MODEL_RESULTS_ON, 1)
-        warehouse.record(
-            run(11),
-            run(12),
-            run(12, State.FAILED, repo=FAILING_REPO),
-            schedules=[schedule(), schedule(repo=FAILING_REPO)],
-            results=[model_result(12), model_result(12, "failed", repo=FAILING_REPO)],
-        )
-        warehouse.export()
-        warehouse.pretend_just_exported()
         if kind == "snowflake":
-            # Each repo of a fleet has a database of its own, where its role may create no schema.
-            own = f"{warehouse.server.database}_polygon"
+            # Each repo of a fleet has a database of its own, and its role may create no schema.
+            own = project.env["SNOWFLAKE_DATABASE"] = f"{warehouse.server.database}_polygon"
             warehouse.query(f"create database {own}")
-            warehouse.query(f"create schema {own}.github_actions")
+            for database in (own, warehouse.server.database):
+                warehouse.query(f"create schema {database}.github_actions")
             warehouse.server.refused = "create schema"
-            project.env["SNOWFLAKE_DATABASE"] = own
             settings += f"  fsc_export_database: {warehouse.server.database}\n"
         warehouse.database = project.env.get("SNOWFLAKE_DATABASE", "analytics")
         project.write({"packages.yml": json.dumps({"packages": packages}), "dbt_project.yml": settings})
         project.dbt("deps")
-        warehouse.log = project.dbt("build", "--threads", "4" if kind == "duckdb" else "1")
+
+        warehouse.log_before_export = project.dbt("run", "--threads", "4" if kind == "duckdb" else "1")
+        export_two_repos(warehouse)
+        warehouse.log = project.dbt("build")
         yield warehouse
 
 
@@ -61,6 +67,10 @@ def test_the_views_build_and_the_repos_own_tests_pass(built):
     assert (built.project.folder / "dbt_packages/fsc_utils/macros/stand_in.sql").exists()
     assert sorted(results.values()) == ["pass"] * 3 + ["success"] * 7
     assert {"github_actions__inactive", "github_actions__unsound_model_results"} <= results.keys()
+
+
+def test_the_views_build_before_the_first_export_and_say_that_they_are_empty(built):
+    assert "views are empty" in built.log_before_export
     assert "views are empty" not in built.log
 
 

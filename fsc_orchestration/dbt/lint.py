@@ -12,15 +12,15 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.schedules.model import LoadedCsv, Mistake, Problem
 
 
-def check_dbt(config: Config, readings: Mapping[str, LoadedCsv]) -> list[Problem]:
-    rows = [found for name, reading in readings.items() for found in _check_rows(config, name, reading)]
+def check_dbt(config: Config, csvs: Mapping[str, LoadedCsv]) -> list[Problem]:
+    rows = [found for name, csv in csvs.items() for found in _check_rows(config, name, csv)]
     lineage, findings = load_fleet(config)
     return [*rows, *findings.with_staleness(config), *lineage.cut_warnings()]
 
 
-def _check_rows(config: Config, name: str, reading: LoadedCsv) -> Iterator[Problem]:
+def _check_rows(config: Config, name: str, csv: LoadedCsv) -> Iterator[Problem]:
     repo = config.repo(name)
-    for schedule in reading.schedules:
+    for schedule in csv.schedules:
         for row in schedule.triggers:
             if row.dbt is None:
                 continue
@@ -29,7 +29,7 @@ def _check_rows(config: Config, name: str, reading: LoadedCsv) -> Iterator[Probl
                 if repo:
                     _check_repo(config, repo, row.ref)
             except Mistake as mistake:
-                yield replace(mistake.at(reading.file, schedule.repo, schedule.workflow), line=schedule.line)
+                yield replace(mistake.at(csv.file, schedule.repo, schedule.workflow), line=schedule.line)
 
 
 def _check_repo(config: Config, repo: Repo, ref: str | None) -> None:

@@ -21,27 +21,7 @@ MAX_MANIFEST_BYTES = 500_000_000
 Stamp = tuple[int, ...]
 
 
-def repo_folder(config: Config, repo: Repo) -> Path:
-    folder = config.make_home() / "dbt" / repo.name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-class _Stored(Struct, frozen=True):
+class _CachedIndex(Struct, frozen=True):
     stamp: Stamp
     digest: str
     index: Index
@@ -53,7 +33,7 @@ class Indexes(Struct, frozen=True):
 
 
 def manifest_stamp(config: Config, repo: Repo) -> Stamp:
-    """Something cheap that changes whenever the manifest does. Empty: there is none."""
+    """Return the file's size, times and inode, which change with its content. Empty: there is no file."""
     # Repos without a folder would all share the default path.
     if repo.path or _names_a_manifest(repo):
         with suppress(OSError):
@@ -63,7 +43,7 @@ def manifest_stamp(config: Config, repo: Repo) -> Stamp:
 
 
 def load_indexes(config: Config) -> Indexes:
-    """A manifest that cannot be used costs only its own repo."""
+    """Load every repo's index. A bad manifest becomes a problem, and the other repos still load."""
     by_repo, problems = {}, []
     for repo in config.repos:
         try:
@@ -80,11 +60,11 @@ def load_index(config: Config, repo: Repo) -> Index | None:
     """None: there is no manifest. Raises ManifestError."""
     if not (stamp := manifest_stamp(config, repo)):
         return None
-    stored = None
+    cached = None
     with suppress(OSError, UserError, msgspec.DecodeError):
-        stored = msgspec.msgpack.decode(_index_file(config, repo).read_bytes(), type=_Stored)
-    if stored and stored.stamp == stamp:
-        return stored.index
+        cached = msgspec.msgpack.decode(_index_file(config, repo).read_bytes(), type=_CachedIndex)
+    if cached and cached.stamp == stamp:
+        return cached.index
     if stamp[0] > MAX_MANIFEST_BYTES:
         raise ManifestError(f"is larger than {MAX_MANIFEST_BYTES:,} bytes")
     try:
@@ -92,9 +72,9 @@ def load_index(config: Config, repo: Repo) -> Index | None:
     except OSError as error:
         raise ManifestError(f"cannot be read ({error.strerror})") from None
     digest = hashlib.sha256(content).hexdigest()
-    index = stored.index if stored and stored.digest == digest else index_manifest(content)
+    index = cached.index if cached and cached.digest == digest else index_manifest(content)
     with suppress(OSError, UserError):  # Without it, the next load is only slower.
-        write_whole(_index_file(config, repo), msgspec.msgpack.encode(_Stored(stamp, digest, index)))
+        write_whole(_index_file(config, repo), msgspec.msgpack.encode(_CachedIndex(stamp, digest, index)))
     return index
 
 
@@ -164,3 +144,23 @@ def _possible_checksums(file: Path) -> set[str]:
     content = file.read_bytes()
     # Some versions of dbt strip the file before they hash it.
     return {hashlib.sha256(text).hexdigest() for text in (content, content.strip())}
+
+
+def repo_folder(config: Config, repo: Repo) -> Path:
+    folder = config.make_home() / "dbt" / repo.name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Replace a file atomically: a reader sees the old content or the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -2,7 +2,9 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from fsc_orchestration.config import Config
@@ -16,61 +18,6 @@ class Edge(NamedTuple):
     parent: RelationKey
 
 
-def cut_cycles(edges: Sequence[Edge], firm: Sequence[Edge] = ()) -> dict[Edge, list[RelationKey]]:
-    """Keep each edge, in order, unless it closes a cycle. Give the others, each with the cycle's nodes.
-
-    A `firm` edge is cut only where firm edges alone make a cycle.
-    """
-    cuts = cut_cycles(firm) if firm else {}
-    every = [*firm, *edges]
-    tangled = _behind_a_cycle(every)
-    tangled = _behind_a_cycle(Edge(parent, reader) for reader, parent in every if parent in tangled)
-    kept: dict[RelationKey, list[RelationKey]] = defaultdict(list)
-    for edge in firm:
-        if edge.parent in tangled and edge not in cuts:
-            kept[edge.reader].append(edge.parent)
-    for edge in edges:
-        if edge.reader in tangled and edge.parent in tangled:
-            if cycle := _path(kept, edge.parent, edge.reader):
-                cuts[edge] = cycle
-            else:
-                kept[edge.reader].append(edge.parent)
-    return cuts
-
-
-def _behind_a_cycle(edges: Iterable[Edge]) -> set[RelationKey]:
-    """What is left after peeling off every node whose parents have all been peeled off."""
-    readers: dict[RelationKey, list[RelationKey]] = defaultdict(list)
-    unmet: dict[RelationKey, int] = defaultdict(int)
-    for reader, parent in edges:
-        readers[parent].append(reader)
-        unmet[reader] += 1
-    free = [key for key in readers if key not in unmet]
-    while free:
-        for reader in readers.get(free.pop(), ()):
-            unmet[reader] -= 1
-            if not unmet[reader]:
-                free.append(reader)
-    return {key for key, count in unmet.items() if count}
-
-
-def _path(
-    parents: Mapping[RelationKey, Sequence[RelationKey]], start: RelationKey, goal: RelationKey
-) -> list[RelationKey]:
-    came_from: dict[RelationKey, RelationKey | None] = {start: None}
-    waiting = deque([start])
-    while waiting and goal not in came_from:
-        key = waiting.popleft()
-        for parent in parents.get(key, ()):
-            if parent not in came_from:
-                came_from[parent] = key
-                waiting.append(parent)
-    path = [goal] if goal in came_from else []
-    while path and (previous := came_from[path[-1]]):
-        path.append(previous)
-    return path
-
-
 class Built(NamedTuple):
     repo: str
     node: Node
@@ -82,11 +29,11 @@ class Lineage:
     def __init__(self, indexes: Mapping[str, Index]) -> None:
         self.indexes = dict(sorted(indexes.items()))
         self.built: dict[RelationKey, Built] = {}
-        self._latecomers: list[Built] = []
+        self._duplicates: list[Built] = []
         for repo, index in self.indexes.items():
             for node in index.nodes:
                 if node.key in self.built:
-                    self._latecomers.append(Built(repo, node))
+                    self._duplicates.append(Built(repo, node))
                 else:
                     self.built[node.key] = Built(repo, node)
 
@@ -114,7 +61,7 @@ class Lineage:
     def repos_downstream(self, keys: Iterable[RelationKey]) -> set[str]:
         """The repos that read any of `keys`, directly or through other models."""
         readers: dict[RelationKey, list[Built]] = defaultdict(list)
-        for each in (*self.built.values(), *self._latecomers):
+        for each in (*self.built.values(), *self._duplicates):
             for parent in each.node.parents:
                 readers[parent].append(each)
         waiting, repos = list(keys), set()
@@ -125,9 +72,9 @@ class Lineage:
         return repos
 
     def double_claims(self) -> list[Problem]:
-        """One for each pair of repos: a shared database would otherwise give hundreds."""
+        """Report relations that two repos build, once for each pair: a shared database gives hundreds."""
         by_pair: dict[tuple[str, str], list[Node]] = defaultdict(list)
-        for repo, node in self._latecomers:
+        for repo, node in self._duplicates:
             by_pair[self.built[node.key].repo, repo].append(node)
         return [
             Problem(
@@ -158,7 +105,7 @@ class Lineage:
 
 
 class Findings(NamedTuple):
-    """The small part of a load that stays in memory."""
+    """The problems found while loading, and the checksums that later tell whether a manifest is stale."""
 
     problems: tuple[Problem, ...]
     checksums: Mapping[str, Mapping[str, str]]
@@ -172,3 +119,58 @@ def load_fleet(config: Config) -> tuple[Lineage, Findings]:
     lineage = Lineage(indexes.by_repo)
     checksums = {repo: index.checksums for repo, index in indexes.by_repo.items()}
     return lineage, Findings((*indexes.problems, *lineage.double_claims()), checksums)
+
+
+def cut_cycles(edges: Sequence[Edge], firm: Sequence[Edge] = ()) -> dict[Edge, list[RelationKey]]:
+    """Keep each edge, in order, unless it closes a cycle. Return those cut, each with its cycle's nodes.
+
+    A `firm` edge is cut only where firm edges alone make a cycle.
+    """
+    every = [*firm, *edges]
+    # Only a node that is both downstream and upstream of a cycle can be on one.
+    suspects = _downstream_of_cycles(every)
+    suspects = _downstream_of_cycles(Edge(parent, reader) for reader, parent in every if parent in suspects)
+    firm = [edge for edge in firm if edge.reader in suspects and edge.parent in suspects]
+    cuts = cut_cycles(firm) if firm else {}
+    kept: dict[RelationKey, list[RelationKey]] = defaultdict(list)
+    for edge in firm:
+        if edge not in cuts:
+            kept[edge.reader].append(edge.parent)
+    for edge in edges:
+        if edge.reader in suspects and edge.parent in suspects:
+            if cycle := _shortest_path(kept, edge.parent, edge.reader):
+                cuts[edge] = cycle
+            else:
+                kept[edge.reader].append(edge.parent)
+    return cuts
+
+
+def _downstream_of_cycles(edges: Iterable[Edge]) -> set[RelationKey]:
+    """Return the nodes that a topological sort never reaches."""
+    sorter, blocked = TopologicalSorter[RelationKey](), set()
+    for reader, parent in edges:
+        sorter.add(reader, parent)
+        blocked.add(reader)
+    with suppress(CycleError):  # It still gives the nodes that no cycle blocks.
+        sorter.prepare()
+    while ready := sorter.get_ready():
+        sorter.done(*ready)
+        blocked.difference_update(ready)
+    return blocked
+
+
+def _shortest_path(
+    parents: Mapping[RelationKey, Sequence[RelationKey]], start: RelationKey, goal: RelationKey
+) -> list[RelationKey]:
+    came_from: dict[RelationKey, RelationKey | None] = {start: None}
+    waiting = deque([start])
+    while waiting and goal not in came_from:
+        key = waiting.popleft()
+        for parent in parents.get(key, ()):
+            if parent not in came_from:
+                came_from[parent] = key
+                waiting.append(parent)
+    path = [goal] if goal in came_from else []
+    while path and (previous := came_from[path[-1]]):
+        path.append(previous)
+    return path

@@ -11,9 +11,9 @@ from msgspec import Raw, Struct, field
 RelationKey = tuple[str, ...]
 
 ROUTINE_KINDS = frozenset({"udf", "udaf", "udtf", "procedure"})
-_NO_ITEMS = Raw(b"\x90")  # An empty list, in MessagePack.
-
 SCHEMA_VERSIONS = range(8, 13)  # From dbt 1.4 on.
+
+_NO_ITEMS = Raw(b"\x90")  # An empty list, in MessagePack.
 _BUILT = {"model", "seed", "snapshot", "function"}
 _FUNCTION_KINDS = {"aggregate": "udaf", "table": "udtf"}
 # The doc blocks of a fleet's columns run to hundreds of megabytes.
@@ -91,12 +91,19 @@ def pack(items: list[Column] | list[Test]) -> Raw:
     return Raw(msgspec.msgpack.encode(items))
 
 
+class ManifestError(Exception):
+    """Says what is wrong with a manifest, as the end of a sentence about it."""
+
+
+# The parts of manifest.json that we read.
+
+
 class Metadata(Struct):
     dbt_schema_version: str
     project_id: str | None = None
 
 
-class Settings(Struct):
+class NodeConfig(Struct):
     materialized: str | None = None
     type: Any = None
     meta: dict[str, Any] | None = None
@@ -131,7 +138,7 @@ class Resource(Struct):
     group: str | None = None
     attached_node: str | None = None
     columns: dict[str, DocumentedColumn] = {}
-    config: Settings = field(default_factory=Settings)
+    config: NodeConfig = field(default_factory=NodeConfig)
     depends_on: Dependencies = field(default_factory=Dependencies)
     checksum: Checksum = field(default_factory=Checksum)
 
@@ -149,8 +156,8 @@ class Disabled(Struct):
     original_file_path: str = ""
 
 
-class Envelope(Struct):
-    """The nodes wait until the version is known to be one that we can read."""
+class Manifest(Struct):
+    """Its sections stay undecoded until the schema version has been checked."""
 
     metadata: Metadata
     nodes: Raw
@@ -160,20 +167,16 @@ class Envelope(Struct):
     disabled: Raw = Raw(b"{}")
 
 
-class ManifestError(Exception):
-    """Says what is wrong with a manifest, as the end of a sentence about it."""
-
-
 def index_manifest(content: bytes) -> Index:
     try:
-        return _index(msgspec.json.decode(content, type=Envelope))
+        return _index(msgspec.json.decode(content, type=Manifest))
     except msgspec.ValidationError as error:
         raise ManifestError(f"is not a dbt manifest ({error})") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise ManifestError("is cut short, or is not JSON") from None
 
 
-def _index(manifest: Envelope) -> Index:
+def _index(manifest: Manifest) -> Index:
     version = re.search(r"/manifest/v(\d{1,4})\.json$", manifest.metadata.dbt_schema_version)
     if not version:
         raise ManifestError("is not a dbt manifest")
@@ -212,7 +215,7 @@ def _node(
     resource = resources[id]
     parents = sorted(_parents(resource, resources) & keys.keys())
     columns = [
-        Column(column.name, column.data_type or "", _first_words(column.description or ""))
+        Column(column.name, column.data_type or "", _first_line(column.description or ""))
         for column in resource.columns.values()
     ]
     return Node(
@@ -231,7 +234,7 @@ def _node(
 
 
 def _parents(resource: Resource, resources: Mapping[str, Resource]) -> set[str]:
-    """Look through ephemeral models, which have no place in the warehouse."""
+    """Return its dependencies, and those of any ephemeral model among them."""
     found: set[str] = set()
     waiting = list(resource.depends_on.nodes)
     while waiting:
@@ -250,7 +253,7 @@ def _kind(resource: Resource) -> str:
     return resource.resource_type
 
 
-def _first_words(text: str) -> str:
+def _first_line(text: str) -> str:
     line = text.strip().partition("\n")[0].strip()
     return line if len(line) <= _LONGEST_COLUMN_NOTE else f"{line[:_LONGEST_COLUMN_NOTE]}…"
 
@@ -280,7 +283,7 @@ def _subject(test: Resource, keys: Mapping[str, RelationKey]) -> RelationKey | N
     return next((keys[id] for id in candidates if id in keys), None)
 
 
-def _checksums(manifest: Envelope, resources: Iterable[Resource]) -> dict[str, str]:
+def _checksums(manifest: Manifest, resources: Iterable[Resource]) -> dict[str, str]:
     models = [each for each in resources if each.resource_type == "model"]
     # Only this hash of the project's name is in every version.
     own = {

@@ -15,7 +15,7 @@ from fsc_orchestration.schedules.model import Mistake, quoted
 
 MAX_CELL_CHARACTERS = 20_000
 VERBS = ("build", "run", "test", "seed", "snapshot", "run-operation", "source", "clone", "compile")
-_INSTEAD = {
+_ADVICE_BY_VERB = {
     "deps": "Leave it out: `fsc prepare` installs the packages.",
     "retry": "Use the retries column: each run starts with an empty target folder.",
 }
@@ -73,7 +73,7 @@ class Command(NamedTuple):
 
 
 def parse_commands(cell: str) -> list[Command]:
-    """Raises Mistake."""
+    """Split a row's dbt cell into commands. Raises Mistake."""
     if len(cell) > MAX_CELL_CHARACTERS:
         raise Mistake(f"The dbt command is over {MAX_CELL_CHARACTERS:,} characters long.", "Use a selector.")
     commands = [_command(text) for text in _split(cell) if text.strip()]
@@ -111,7 +111,7 @@ def _command(text: str) -> Command:
     if not any(word in VERBS for word in (command.words if first.startswith("-") else [first])):
         raise Mistake(
             f"{quoted(text.strip())} is not a dbt command that a row can run.",
-            _INSTEAD.get(first, f"Begin with one of {', '.join(VERBS)}."),
+            _ADVICE_BY_VERB.get(first, f"Begin with one of {', '.join(VERBS)}."),
         )
     if reserved := _RESERVED.intersection(word.partition("=")[0] for word in command.words):
         raise Mistake(f"{min(reserved)} cannot be used in a row's dbt command.", "Leave it out.")
@@ -126,7 +126,7 @@ def _command(text: str) -> Command:
 def plan_builds(
     lineage: Lineage, keys: Collection[RelationKey], tests: Iterable[Test]
 ) -> list[tuple[str, Command]]:
-    """Give each repo's command, in order. A repo comes again where it reads what another builds meanwhile."""
+    """Return (repo, command) pairs in dependency order. A repo recurs if another must build in between."""
     parents = {
         key: [each for each in lineage.parents(lineage.built[key].node) if each in keys] for key in keys
     }
@@ -148,11 +148,12 @@ def plan_builds(
         if test.on:
             builds[rounds.get(test.on, 0), lineage.built[test.on].repo][1].append(test)
     return [
-        (repo, _selecting(lineage.indexes[repo], *builds[number, repo])) for number, repo in sorted(builds)
+        (repo, _build_command(lineage.indexes[repo], *builds[number, repo]))
+        for number, repo in sorted(builds)
     ]
 
 
-def _selecting(index: Index, keys: Collection[RelationKey], tests: Iterable[Test]) -> Command:
+def _build_command(index: Index, keys: Collection[RelationKey], tests: Iterable[Test]) -> Command:
     # A name alone would also pick a folder of that name, and every version of a model.
     nodes = [
         f"fqn:{_pattern(node.name)},file:{_pattern(PurePosixPath(node.file).name)}"

@@ -1,4 +1,4 @@
-"""A program that stops a process once its own standard input closes: `python watchdog.py PID`.
+"""A program that stops a process once its own standard input closes: `python kill_on_exit.py PID`.
 
 The input closes when whoever started it says so, or dies. So a killed worker leaves no dbt running.
 """

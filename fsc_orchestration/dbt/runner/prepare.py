@@ -1,4 +1,4 @@
-"""Installing a repo's packages and parsing it, ahead of any load."""
+"""`fsc prepare`: `dbt deps` and `dbt parse`, each skipped when its inputs are unchanged."""
 
 import hashlib
 import os
@@ -18,9 +18,8 @@ from fsc_orchestration.dbt.runner.project import PARTIAL_PARSE, Project, profile
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.text import hide_secrets
 
-_LAST_LINES = 20
-
 PACKAGE_LISTS = ("packages.yml", "dependencies.yml")
+_LAST_LINES = 20
 _PARSED_ENDINGS = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja", ".j2")
 _OUTPUT_FOLDERS = {"target", "logs", "node_modules", "__pycache__"}
 _VARIABLE = re.compile(rb"""env_var\(\s*\\?['"](\w+)""")
@@ -35,18 +34,18 @@ def prepare_repo(
         with FileLock(project.state / "prepare.lock"), project.scratch() as scratch:
             installed, parsed = project.state / "installed", project.state / "parsed"
             has_packages = any((project.folder / name).is_file() for name in PACKAGE_LISTS)
-            if has_packages and (force or _differs(installed, of_packages(project))):
+            if has_packages and (force or _differs(installed, _packages_digest(project))):
                 report("installing packages")
                 _install(project, scratch)
-                installed.write_text(of_packages(project))
+                installed.write_text(_packages_digest(project))
             # Taken first, so that an edit during the parse is not mistaken for parsed.
-            inputs = of_parse(project)
-            if not force and not _differs(parsed, inputs + of_manifest(project)):
+            inputs = _inputs_digest(project)
+            if not force and not _differs(parsed, inputs + _manifest_digest(project)):
                 report("unchanged")
                 return
             report("parsing")
             report(f"ready, with {_parse(project, scratch):,} assets")
-            parsed.write_text(inputs + of_manifest(project))
+            parsed.write_text(inputs + _manifest_digest(project))
     except OSError as error:
         raise UserError(f"{repo.name} could not be prepared: {error}.") from None
 
@@ -56,16 +55,16 @@ def _differs(record: Path, fingerprint: str) -> bool:
 
 
 def _install(project: Project, scratch: Path) -> None:
-    packages, spare = packages_folder(project), scratch / "packages"
+    packages, backup = _packages_folder(project), scratch / "packages"
     with project.packages_turn(to_install=True):
         if packages.is_dir():
-            shutil.copytree(packages, spare, symlinks=True)
+            shutil.copytree(packages, backup, symlinks=True)
         try:
             _run(project, "deps", scratch)
         except BaseException:
-            if spare.is_dir():
+            if backup.is_dir():
                 shutil.rmtree(packages, ignore_errors=True)
-                shutil.copytree(spare, packages, symlinks=True, dirs_exist_ok=True)
+                shutil.copytree(backup, packages, symlinks=True, dirs_exist_ok=True)
             raise
         finally:
             # A clone remembers its URL, token and all. A local package is a link to someone's own checkout.
@@ -88,7 +87,7 @@ def _parse(project: Project, scratch: Path) -> int:
     write_whole(project.config.manifest_path(project.repo), content)
     if (scratch / PARTIAL_PARSE).exists():
         (scratch / PARTIAL_PARSE).replace(project.state / PARTIAL_PARSE)
-    load_index(project.config, project.repo)  # So that no load has to.
+    load_index(project.config, project.repo)  # Fills the cache, so that Dagster loads quickly.
     return len(index.nodes)
 
 
@@ -101,7 +100,7 @@ def _run(project: Project, verb: str, scratch: Path) -> None:
         raise UserError("\n  ".join([f"`dbt {verb}` failed in {project.repo.name}:", *lines]))
 
 
-def packages_folder(project: Project) -> Path:
+def _packages_folder(project: Project) -> Path:
     setting = read_settings(project.folder / "dbt_project.yml").get("packages-install-path", "dbt_packages")
     return project.folder / render(setting, project.env, {})
 
@@ -114,14 +113,14 @@ def package_variables(project: Project) -> set[str]:
     }
 
 
-def of_packages(project: Project) -> str:
-    installed = sorted(str(path) for path in packages_folder(project).glob("*/dbt_project.yml"))
+def _packages_digest(project: Project) -> str:
+    installed = sorted(str(path) for path in _packages_folder(project).glob("*/dbt_project.yml"))
     return _digest(
         project, (project.folder / name for name in (*PACKAGE_LISTS, "package-lock.yml")), installed
     )
 
 
-def of_parse(project: Project) -> str:
+def _inputs_digest(project: Project) -> str:
     dbt = Path(project.executable)  # An upgrade rewrites it.
     files = (*_project_files(project.folder), profiles_file(project, Command(())))
     flags = sorted(f"{name}={value}" for name, value in project.env.items() if name.startswith("DBT_"))
@@ -130,7 +129,7 @@ def of_parse(project: Project) -> str:
     )
 
 
-def of_manifest(project: Project) -> str:
+def _manifest_digest(project: Project) -> str:
     return _digest(project, [project.config.manifest_path(project.repo)], ())
 
 

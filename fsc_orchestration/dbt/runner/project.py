@@ -1,4 +1,4 @@
-"""A repo's dbt project: its executable, its profile, and taking turns at its DuckDB files."""
+"""A repo's dbt project: running its dbt, reading its profile, and locking its DuckDB files."""
 
 import shutil
 import subprocess
@@ -43,7 +43,7 @@ class Project:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """Give a target folder of one's own, and sweep up those of runs that were killed."""
+        """Make a temporary target folder, and remove those that killed runs left behind."""
         with FileLock(self.state / "sweep.lock"):
             for left in self.state.glob("target-*"):
                 with suppress(Timeout, FileNotFoundError):
@@ -65,7 +65,7 @@ class Project:
 
     @contextmanager
     def packages_turn(self, *, to_install: bool = False) -> Iterator[None]:
-        """`dbt deps` empties the packages folder, so it waits for runs, and they wait for it."""
+        """Lock the packages folder: shared for a run, and exclusive for `dbt deps`, which empties it."""
         lock = ReadWriteLock(self.state / "packages.db", is_singleton=False)
         try:
             while True:
@@ -103,7 +103,7 @@ class Project:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
-        with process, _guarded(process):
+        with process, _killed_on_exit(process):
             yield process
 
 
@@ -121,7 +121,7 @@ def _find_executable(config: Config, repo: Repo) -> str:
 
 
 @contextmanager
-def _guarded(process: subprocess.Popen[bytes]) -> Iterator[None]:
+def _killed_on_exit(process: subprocess.Popen[bytes]) -> Iterator[None]:
     program = [sys.executable, "-I", "-S", kill_on_exit.__file__, str(process.pid)]
     # A session of its own keeps it clear of the signal that ends us.
     with subprocess.Popen(program, stdin=subprocess.PIPE, start_new_session=True) as guard:
@@ -152,7 +152,7 @@ def profiles_file(project: Project, command: Command) -> Path:
 
 
 def duckdb_files(project: Project, command: Command) -> list[Path]:
-    """Sorted, so that two commands which share several files take their turns in the same order."""
+    """Return the DuckDB files that a command opens, sorted so that locking them cannot deadlock."""
     env, variables = project.env, command.mapping("--vars")
     try:
         named = read_settings(project.folder / "dbt_project.yml")["profile"]
@@ -182,7 +182,7 @@ def render(setting: object, env: Mapping[str, str], variables: Mapping[str, Any]
 
 @contextmanager
 def duckdb_turn(path: Path) -> Iterator[None]:
-    """Wait for the file and hold it. The turn ends with its holder, so a crash leaves nothing locked."""
+    """Lock a DuckDB file, which allows one writer. The lock ends with its process, even in a crash."""
     file = path.resolve()
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(file.with_name(f"{file.name}.lock")):

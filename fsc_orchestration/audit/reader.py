@@ -2,9 +2,9 @@
 
 import builtins
 import threading
-import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import count
@@ -70,10 +70,15 @@ class Commit(Struct):
 class Reader:
     """Safe to share between threads. It sends nothing but GET."""
 
-    def __init__(self, github: GitHub, sleep: Callable[[float], None] = time.sleep) -> None:
-        self._github, self._session, self._sleep = github, github.session, sleep
+    def __init__(self, github: GitHub, sleep: Callable[[float], object] | None = None) -> None:
+        self._stopped = threading.Event()
+        self._github, self._session, self._sleep = github, github.session, sleep or self._stopped.wait
         self._sent: dict[str, deque[datetime]] = defaultdict(lambda: deque(maxlen=READS_PER_MINUTE))
         self._turn = threading.Lock()
+
+    def stop(self) -> None:
+        """End every thread's reading, so that Ctrl-C need not wait for it."""
+        self._stopped.set()
 
     def repos_of(self, owner: str) -> list[str]:
         """Return the owner's repos that the token can see. An archived one runs no cron."""
@@ -153,6 +158,8 @@ class Reader:
             )
         if until > now:
             self._sleep((until - now).total_seconds())
+        if self._stopped.is_set():
+            raise CancelledError
         sent.append(self._session.clock())
 
 

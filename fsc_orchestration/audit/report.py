@@ -35,6 +35,7 @@ _LONG_GAP = timedelta(days=1)
 _SLOTS_IN_A_GAP = 3
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 _FIXES = {
+    None: "Check the network and GITHUB_API_URL.",
     401: "Check GITHUB_TOKEN.",
     403: "Give the token read access to Actions and Contents.",
     404: "Check the name, and that the token may read Actions and Contents there.",
@@ -97,7 +98,7 @@ class _Scheduled:
 
 
 def explained(error: GitHubError) -> str:
-    return f"{error} {advice(str(error), _FIXES.get(error.status or 0, 'Try again later.'))}"
+    return f"{error} {advice(str(error), _FIXES.get(error.status, 'Try again later.'))}"
 
 
 def audit_repos(

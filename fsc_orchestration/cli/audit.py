@@ -51,11 +51,12 @@ def audit(
         )
     reader = Reader(connect(config))
     repos = {repo.lower(): repo for name in names for repo in _repos_named(reader, name)}
-    pool = ThreadPoolExecutor(_AT_ONCE)
-    try:
-        result = audit_repos(reader, list(repos.values()), now - timedelta(days=days), now, pool, _Progress())
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # Or Ctrl-C would wait for every repo.
+    since = now - timedelta(days=days)
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        try:
+            result = audit_repos(reader, list(repos.values()), since, now, pool, _Progress())
+        finally:
+            reader.stop()
     if as_json:
         print_json(result)
     else:

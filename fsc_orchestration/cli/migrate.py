@@ -51,8 +51,8 @@ def migrate(
         raise UserError("--owner is a user or an organisation on GitHub, such as acme.")
     package = None if views is None else ViewsPackage.parse(views)
     migration = plan_migration(folder, export=tasks, owner=owner, now=utc_now(), views=package)
-    for change in migration.changes if write else ():
-        change.write()
+    if write:
+        migration.write()
     rows = _rows(migration)
     if as_json:
         changes = [{"file": change.file, "diff": change.diff()} for change in migration.changes]
@@ -102,7 +102,7 @@ def _print_report(migration: Migration, rows: list[dict[str, str | int]]) -> Non
     for urgency, heading in _HEADINGS.items():
         if problems := [own for level, own in dict.fromkeys(migration.remarks) if level is urgency]:
             typer.secho(f"{heading} ({len(problems):,})", bold=True)
-            print_problems(problems)
+            print_problems(problems, most_places=2 if urgency is Urgency.NOTE else 50)
             typer.echo()
 
 

@@ -32,7 +32,6 @@ _COLOURS = {
 _IN_A_MESSAGE = str.maketrans({"%": "%25"})
 _IN_A_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 _NAMES = re.compile(r'"[^"]*"')
-_MOST_PLACES = 20
 
 
 def print_json(value: object) -> None:
@@ -110,7 +109,7 @@ def _reason(slot: Slot) -> str:
     return said or ("Ran on schedule." if slot.run_url else "")
 
 
-def print_problems(problems: Iterable[Problem]) -> None:
+def print_problems(problems: Iterable[Problem], most_places: int = 8) -> None:
     """Say a repeated problem once, with its other places. Warnings are alike if only their names differ."""
     alike: dict[tuple[str, str], list[Problem]] = defaultdict(list)
     for problem in problems:
@@ -121,8 +120,8 @@ def print_problems(problems: Iterable[Problem]) -> None:
     for first, *others in alike.values():
         typer.secho(plain(str(first)), fg="red" if first.severity == "error" else "yellow")
         if others:
-            places = ", ".join(f"{own.file}:{own.line}" for own in others[:_MOST_PLACES])
-            rest = ", ... (--json lists them all)" if others[_MOST_PLACES:] else ""
+            places = ", ".join(f"{own.file}:{own.line}" for own in others[:most_places])
+            rest = ", ... (--json lists them all)" if others[most_places:] else ""
             typer.echo(plain(f"  {len(others):,} more like it: {places}{rest}"))
 
 

@@ -74,8 +74,7 @@ def rebuild_seed_each_time(checkout: Checkout, csv: str) -> None:
         ) from None
     what = "The seed gains a column, so it is set to +full_refresh, or the next `dbt seed` would fail."
     fix = "Remove that once it has run in each environment. A rebuilt table loses grants made by hand."
-    line = checkout.edited[file][: checkout.edited[file].rindex(keys[-1])].count("\n") + 1
-    checkout.report(file, Mistake(what, fix, line), Urgency.NOTE)
+    checkout.report(file, Mistake(what, fix, node.line), Urgency.NOTE)
 
 
 def _seed_keys(project: Node, csv: str) -> list[str]:

@@ -13,15 +13,8 @@ from fsc_orchestration.migrate.workflow_edit import with_marker, without_schedul
 from fsc_orchestration.migrate.yaml_edit import with_edits
 from fsc_orchestration.schedules.cron import parse_cron
 from fsc_orchestration.schedules.csv_columns import MAX_INPUTS, read_timezone
-from fsc_orchestration.schedules.event_reads import (
-    BY_HAND,
-    MARKER,
-    Difference,
-    Edit,
-    Run,
-    find_differences,
-    reads_its_cron,
-)
+from fsc_orchestration.schedules.event_expressions import BY_HAND, MARKER, Difference, Edit, Run
+from fsc_orchestration.schedules.event_reads import find_differences, reads_its_cron
 from fsc_orchestration.schedules.model import Mistake, Trigger, quoted
 from fsc_orchestration.schedules.workflow_file import GitHubCron, WorkflowFile, Workflows, parse_workflow
 

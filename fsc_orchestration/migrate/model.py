@@ -10,6 +10,8 @@ from enum import IntEnum
 from operator import itemgetter
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.migrate.csv_edit import EditableCsv, EditableRow
 from fsc_orchestration.schedules.csv_columns import split_name
@@ -32,6 +34,14 @@ class Change:
         return "".join(
             line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
         )
+
+    def line_after(self, line: int) -> int:
+        """Return where a line of the old text stands in the new."""
+        old, new = ((text or "").split("\n") for text in (self.old, self.new))
+        for _, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
+            if start < line <= end:
+                return max(min(new_start + line - start, new_end), 1)
+        return line
 
     def write(self) -> None:
         """Replace the file in one step, so that a full disk or a crash leaves the old one."""
@@ -83,6 +93,16 @@ class Migration:
     def problems(self) -> list[Problem]:
         """Worst first."""
         return [problem for _, problem in sorted(dict.fromkeys(self.remarks), key=itemgetter(0))]
+
+    def write(self) -> None:
+        """Apply the changes, and point the remarks at their lines as they now stand."""
+        for change in self.changes:
+            change.write()
+        edited = {from_here(change.file): change for change in self.changes if change.old}
+        self.remarks = [
+            (urgency, replace(own, line=edited[own.file].line_after(own.line)) if own.file in edited else own)
+            for urgency, own in self.remarks
+        ]
 
     def change(self, file: Path, old: str | None, new: str) -> None:
         if new != (old or ""):

@@ -165,7 +165,6 @@ def _move(checkout: Checkout, task: Task, built_from_seed: bool) -> Mistake | No
         )
     if not same:
         checkout.add(task.file, task.trigger)
-        checkout.migration.tasks_moved += 1
         if built_from_seed:
             return Mistake(
                 f"The task {task.name} is an orphan: its row is gone. It still runs, so it gets one.",
@@ -228,6 +227,7 @@ def write_scripts(migration: Migration, tasks: Iterable[Task], folder: Path) -> 
             for task in unique
             if (statement := _statement(task, action)) not in (old or "")
         ]
+        migration.tasks_moved += len(lines) if file == SUSPEND_FILE else 0
         if lines:
             text = (old or heading).rstrip("\r\n")
             migration.change(folder / file, old, line_end(old or "").join([text, *lines, ""]))

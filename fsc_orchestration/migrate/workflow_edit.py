@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from fsc_orchestration.migrate.yaml_edit import Entries, line_end, line_start, with_entries
-from fsc_orchestration.schedules.event_reads import MARKER
+from fsc_orchestration.schedules.event_expressions import MARKER
 from fsc_orchestration.schedules.model import Mistake
 from fsc_orchestration.schedules.workflow_file import DISPATCH, WorkflowFile
 from fsc_orchestration.schedules.yaml_tree import Node, parse_yaml
@@ -19,10 +19,15 @@ _COMMA_AFTER = re.compile(r"(?:\s|#[^\r\n]*+)*+,[ \t]*")
 
 def with_marker(workflow: WorkflowFile) -> str:
     """Return the text of a dispatchable workflow, with the marker among its inputs."""
-    if MARKER in workflow.inputs or workflow.root["on"].kind != "map":
-        return workflow.text
+    text, pair = workflow.text, workflow.root.pair("on")
+    if MARKER in workflow.inputs or not pair:
+        return text
+    key, on = pair
+    if on.kind == "list" and "#" not in text[key.end : on.end]:  # Only a map can hold inputs.
+        events = ", ".join(f"{event.text}: {{}}" for event in on.children)
+        text = f"{text[: key.end]}: {{{events}}}{text[on.end :]}"
     marker: Entries = {"description": "Set by the scheduler. Leave it empty.", "type": "string"}
-    return with_entries(workflow.text, {"on": {DISPATCH: {"inputs": {MARKER: marker}}}})
+    return with_entries(text, {"on": {DISPATCH: {"inputs": {MARKER: marker}}}})
 
 
 def without_schedule(workflow: WorkflowFile) -> str:

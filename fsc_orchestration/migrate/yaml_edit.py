@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from fsc_orchestration.schedules.event_reads import Edit
+from fsc_orchestration.schedules.event_expressions import Edit
 from fsc_orchestration.schedules.model import Mistake
 from fsc_orchestration.schedules.yaml_tree import Node, parse_yaml
 

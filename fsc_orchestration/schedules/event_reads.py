@@ -1,96 +1,41 @@
-"""Where a workflow would notice a dispatch in place of GitHub's cron, and the edits that hide it.
-
-A row that needs it sets one extra input, the marker. Each edit reads it through `github.event.inputs`, which
-reusable workflows and actions see too, and changes nothing for a run without it.
-"""
+"""Everywhere that a repo would notice a dispatch in place of GitHub's cron: steps, scripts and listeners."""
 
 import posixpath
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import combinations
+from collections.abc import Iterator, Mapping, Sequence
 
-from fsc_orchestration.schedules.expressions import (
-    Call,
-    Constant,
-    Expression,
-    Name,
-    Reference,
-    Unknown,
-    Use,
-    Value,
-    as_string,
-    exactly,
-    find_templates,
-    outcome,
-    parse_expression,
-    parts,
+from fsc_orchestration.schedules.event_expressions import (
+    BY_HAND,
+    EVENT_BEFORE,
+    Comparison,
+    Difference,
+    Edit,
+    Run,
+    in_expressions,
+    shell_test,
 )
 from fsc_orchestration.schedules.model import Mistake, quoted
-from fsc_orchestration.schedules.workflow_file import DISPATCH, Input, Step, WorkflowFile, Workflows
-from fsc_orchestration.schedules.yaml_tree import Node
+from fsc_orchestration.schedules.workflow_file import DISPATCH, Step, WorkflowFile, Workflows
 
-MARKER = "fsc_schedule"
-BY_HAND = "Or write its row yourself, and remove the cron."
-
-_SCHEDULED = f"github.event.inputs.{MARKER}"
-_EVENT_BEFORE = f"{_SCHEDULED} && 'schedule' || github.event_name"
-_EVENT: Name = ("github", "event_name")
-_CRON: Name = ("github", "event", "schedule")
-_EVENT_INPUTS: Name = ("github", "event", "inputs")
-_UPSTREAM_EVENT: Name = ("github", "event", "workflow_run", "event")
-_ONLY_IN_A_DISPATCH = {("github", "event", "ref"), ("github", "event", "sender")}
-_ACTORS = {("github", "actor"), ("github", "triggering_actor")}
-
-_MAY_DIFFER = re.compile(r"event|inputs|actor|github(?!\.\w)", re.IGNORECASE)
 _NAMES_EVENT = re.compile(rf"\b(?:schedule|{DISPATCH})\b")
-_COMPARES_EVENT = re.compile(rf"""=\s*+['"]?(?:schedule|{DISPATCH})\b|\b(?:schedule|{DISPATCH})['"]?\)""")
 _LISTS_RUNS = re.compile(
-    rf"""(?:--event[ =]|run list\b.{{0,200}}\s-e |[?&]event=|-[fF] event=|\bevent['"]?: |\.event ?== ?)"""
+    r"""(?:--event['"]?[ =,]|run list\b.{0,200}\s-e |(?<![\w$])event(?:=|['"]?:)|\.event ?==)"""
     rf"""\s*+\\?['"]?(?:schedule|{DISPATCH})\b"""
 )
-_SHELL_TEST_OPENS = re.compile(r'(?:\[|&&|\|\|) +"\Z')
-_SHELL_TEST_CLOSES = re.compile(r"""" +[=!]?= +(["']?)([\w.-]+)\1 +(?:\]|&&|\|\|)""")
-_EVENT_VARIABLE = re.compile(r"\$?\{?GITHUB_EVENT_NAME\}?")
+_EVENT_NAME = re.compile(
+    r"\$?\{?GITHUB_EVENT_NAME\}?|\bcontext\.eventName\b|\beventName\b(?=.{0,80}\} ?= ?context)"
+)
+_PAYLOAD = re.compile(r"GITHUB_EVENT_PATH|github\.event_path|context\.payload\??\.(?:schedule|inputs)\b")
 _SET_EVENT = {
-    "shell": f"export GITHUB_EVENT_NAME=${{{{ {_EVENT_BEFORE} }}}}",
-    "javascript": f"context.eventName = '${{{{ {_EVENT_BEFORE} }}}}';",
+    "shell": f"export GITHUB_EVENT_NAME=${{{{ {EVENT_BEFORE} }}}}",
+    "javascript": f"context.eventName = process.env.GITHUB_EVENT_NAME = '${{{{ {EVENT_BEFORE} }}}}';",
 }
-_TEXT_KEYS = {"run", "name", "run-name", "group", "concurrency", "working-directory"}
-
-
-@dataclass(frozen=True)
-class Run:
-    """A run from GitHub's cron, and the inputs of the dispatch that takes its place."""
-
-    cron: str
-    inputs: Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class Edit:
-    """New text for a span of a scalar's value."""
-
-    scalar: Node
-    start: int
-    end: int
-    text: str
-
-
-@dataclass(frozen=True)
-class Difference:
-    path: str
-    mistake: Mistake
-    edits: tuple[Edit, ...] = ()
-    """Empty if no edit can hide it."""
-    expects_cron: bool = False
-    """It was plainly written for GitHub's cron, so it is a fault under any row."""
 
 
 def reads_the_event(script: str) -> bool:
     """Whether a file outside the workflows may act on the event, or on which event started earlier runs."""
-    return bool(_NAMES_EVENT.search(script) and ("GITHUB_EVENT_" in script or _LISTS_RUNS.search(script)))
+    patterns = (_EVENT_NAME, _PAYLOAD, _LISTS_RUNS)
+    return bool(_NAMES_EVENT.search(script)) and any(pattern.search(script) for pattern in patterns)
 
 
 def reads_its_cron(workflow: WorkflowFile, repo: Workflows) -> bool:
@@ -104,280 +49,97 @@ def find_differences(
     """Follow the event wherever it goes in the repo. `scripts` are the files that `reads_the_event`."""
     found: list[Difference] = []
     for file in repo.with_callees(workflow):
-        found += _in_expressions(file, _Comparison(workflow, runs, is_own=file is workflow))
+        found += in_expressions(file, Comparison(workflow, runs, is_own=file is workflow))
         found += _in_run_queries(file.path, file.text)
         for step in file.steps():
-            found += _in_step(file, step, repo, scripts)
+            found += [Difference(file.path, mistake) for mistake in _in_action(step, repo, scripts)]
+            found += _in_script(file, step, scripts)
     for listener in repo.listeners(workflow):
         for file in repo.with_callees(listener):
-            found += _in_listener(file, _Comparison(workflow, runs, is_listener=True))
+            found += _in_listener(file, Comparison(workflow, runs, is_listener=True))
     for path, text in (repo.texts | dict(scripts)).items():
         if path != workflow.path and workflow.is_named_in(text):
             found += _in_run_queries(path, text)
     for path, text in scripts.items():
-        if "GITHUB_EVENT_" in text and not repo.mentions(path):
+        if (match := _EVENT_NAME.search(text) or _PAYLOAD.search(text)) and not repo.mentions(path):
             what = "This file reads the event, and no workflow names it, so any of them may run it."
             fix = f"Name it in a comment in the `run:` of each step that runs it. {BY_HAND}"
-            found.append(Difference(path, Mistake(what, fix, _line(text, text.index("GITHUB_EVENT_")))))
+            found.append(Difference(path, Mistake(what, fix, _line(text, match.start()))))
     return found
 
 
-@dataclass(frozen=True)
-class _Comparison:
-    """What one file's expressions see under the cron, and under the dispatch."""
-
-    workflow: WorkflowFile
-    runs: Sequence[Run]
-    is_own: bool = False
-    """False in a reusable workflow or an action, where `inputs` are its own."""
-    is_listener: bool = False
-
-    def input_of(self, name: Name) -> str | None:
-        is_input = name[:-1] == _EVENT_INPUTS or (self.is_own and name[:-1] == ("inputs",))
-        return name[-1] if is_input and name[-1] != "*" and not self.is_listener else None
-
-    def declared(self, name: Name) -> Input | None:
-        return next((own for key, own in self.workflow.inputs.items() if key.lower() == name[-1]), None)
-
-    def can_restore(self, name: Name) -> bool:
-        # In a workflow that others call, `inputs` may be a scheduled caller's, which must stay.
-        passed_in = name[0] == "inputs" and self.workflow.root["on"].pair("workflow_call")
-        is_input = self.input_of(name) not in (None, MARKER) and not passed_in
-        return not self.is_listener and (name in (_EVENT, _CRON) or is_input)
-
-    def is_opaque(self, name: Name) -> bool:
-        """Whether it holds the changed values in a way that no edit can reach."""
-        whole = name[:-1] if name[-1] == "*" else name
-        holds_inputs = whole == _EVENT_INPUTS[: len(whole)] or (self.is_own and whole == ("inputs",))
-        return not self.is_listener and (holds_inputs or name[:3] in _ONLY_IN_A_DISPATCH)
-
-    def before(self, run: Run, name: Name) -> Value | Unknown:
-        if name == (_UPSTREAM_EVENT if self.is_listener else _EVENT):
-            return "schedule"
-        if name == _CRON and not self.is_listener:
-            return run.cron
-        return None if self.input_of(name) else Unknown(name)
-
-    def after(self, run: Run, name: Name, guesses: Sequence[str]) -> Value | Unknown:
-        if name == (_UPSTREAM_EVENT if self.is_listener else _EVENT):
-            return DISPATCH
-        if name == _CRON and not self.is_listener:
-            return None
-        if not self.input_of(name):
-            return Unknown((name, DISPATCH) if self.is_opaque(name) else name)
-        given = next((value for key, value in run.inputs.items() if key.lower() == name[-1]), None)
-        declared = self.declared(name)
-        return declared.value(given, typed=name[0] == "inputs", guesses=guesses) if declared else given
-
-    def differs(self, expression: Expression, use: Use, restored: set[Name]) -> bool:
-        types = sorted({own.type for own in self.workflow.inputs.values()} & {"boolean", "choice", "number"})
-        every_guess = [some for size in range(len(types) + 1) for some in combinations(types, size)]
-
-        def result(run: Run, guesses: Sequence[str] | None) -> Hashable:
-            def lookup(name: Name) -> Value | Unknown:
-                if guesses is None or name in restored:
-                    return self.before(run, name)
-                return self.after(run, name, guesses)
-
-            return outcome(expression, lookup, use)
-
-        return any(result(run, None) != result(run, guesses) for run in self.runs for guesses in every_guess)
-
-
-def _in_expressions(file: WorkflowFile, comparison: _Comparison) -> Iterator[Difference]:
-    for keys, scalar in file.values():
-        if not _MAY_DIFFER.search(scalar.text):
-            continue
-        is_condition = keys[-1] == "if" and not {"with", "env", "outputs"} & set(keys[-2:])
-        spans = list(find_templates(scalar.text)) or [(0, len(scalar.text))] * is_condition
-        for start, end in spans:
-            if not _MAY_DIFFER.search(scalar.text, start, end):
-                continue
-            try:
-                expression = parse_expression(scalar.text, start, end)
-            except Mistake as mistake:
-                yield Difference(file.path, Mistake(mistake.what, mistake.fix, scalar.line))
-                continue
-            use = _use(keys, is_condition, scalar.text[: max(start - 3, 0)], scalar.text[end + 2 :])
-            yield from _in_expression(file, scalar, (start, end), expression, use, comparison)
-
-
-def _use(keys: tuple[str, ...], is_condition: bool, before: str, after: str) -> Use:
-    """Return what matters of an expression's value where it stands."""
-    if keys[-1] == "run" and (test := _shell_test(before, after)):
-        return lambda value: as_string(value) == test
-    if before.strip() or after.strip():
-        return as_string
-    if is_condition:
-        return bool
-    in_a_step = "steps" in keys and keys[-2] == "with"
-    return (
-        as_string
-        if in_a_step or keys[-1] in _TEXT_KEYS or keys[-2:-1] in (("env",), ("outputs",))
-        else exactly
-    )
-
-
-def _shell_test(before: str, after: str) -> str | None:
-    """Return the word in `[ "..." = word ]`, if that is what stands around a value."""
-    closes = _SHELL_TEST_CLOSES.match(after)
-    return closes[2] if closes and _SHELL_TEST_OPENS.search(before[-20:]) else None
-
-
-def _in_expression(
-    file: WorkflowFile,
-    scalar: Node,
-    span: tuple[int, int],
-    expression: Expression,
-    use: Use,
-    comparison: _Comparison,
-) -> Iterator[Difference]:
-    references = [part for part in parts(expression) if isinstance(part, Reference)]
-    source = scalar.text[slice(*span)]
-
-    def at(reference: Reference, what: str, fix: str) -> Mistake:
-        return Mistake(what, fix, file.line_of(scalar, reference.start, reference.end))
-
-    actors = [own for own in references if own.name in _ACTORS]
-    if actors and use is bool and "[bot]" not in source and not comparison.is_listener:
-        what = "This tests who started the run, which will be the owner of the scheduler's token."
-        yield Difference(file.path, at(actors[0], what, f"Remove the test. {BY_HAND}"))
-    if not comparison.differs(expression, use, set()):
-        return
-    stale = {own.name for own in references if comparison.can_restore(own.name)}
-    if comparison.differs(expression, use, stale):
-        blamed = (own for own in references if comparison.is_opaque(own.name) or own.name == _UPSTREAM_EVENT)
-        others = (own for own in references if comparison.input_of(own.name))
-        culprit = next(blamed, None) or next(others, references[0])
-        what = (
-            f"This reads {quoted(scalar.text[culprit.start : culprit.end])}, which a dispatch would change."
-        )
-        fix = "Let it accept workflow_dispatch too." if comparison.is_listener else "Read only what it needs."
-        expects_cron = comparison.is_listener and "'schedule'" in source
-        yield Difference(file.path, at(culprit, what, f"{fix} {BY_HAND}"), expects_cron=expects_cron)
-        return
-    for name in sorted(stale, key=lambda name: (name in (_EVENT, _CRON), name)):
-        if not comparison.differs(expression, use, stale - {name}):
-            stale.remove(name)
-    edited = [own for own in references if own.name in stale]
-    edits = []
-    for reference in edited:
-        written = scalar.text[reference.start : reference.end]
-        new = _restored(reference.name, written, expression, use, comparison)
-        is_alone = source.strip() == written and source != scalar.text
-        is_bare = is_alone or "[" + _SCHEDULED in new
-        edits.append(Edit(scalar, reference.start, reference.end, new if is_bare else f"({new})"))
-    first = next((own for own in edited if own.name in (_EVENT, _CRON)), edited[0])
-    what = {
-        _EVENT: "This tests the event, and a slot starts workflow_dispatch, never the schedule event.",
-        _CRON: "This reads github.event.schedule, which is empty in a dispatched run.",
-    }.get(first.name, "This reads an input, which is empty under GitHub's cron.")
-    fix = f"Test an input that only the row sets; `fsc migrate` adds one, {MARKER}, as it moves a cron."
-    expects_cron = _CRON in stale or (_EVENT in stale and _tests_for_cron(file, expression, use, comparison))
-    yield Difference(file.path, at(first, what, fix), tuple(edits), expects_cron)
-
-
-def _tests_for_cron(file: WorkflowFile, expression: Expression, use: Use, comparison: _Comparison) -> bool:
-    """Tell a test that slots would fail from one that they pass, and from a value that is only shown."""
-    words = " ".join(as_string(part.value) for part in parts(expression) if isinstance(part, Constant))
-    if "schedule" in words.lower():
-        return True
-    if use is bool:
-        return outcome(expression, lambda name: comparison.before(comparison.runs[0], name), use) is not False
-    if use not in (as_string, exactly) or (isinstance(expression, Call) and DISPATCH in words):
-        return True
-    return any(_COMPARES_EVENT.search(scalar.text) for keys, scalar in file.values() if keys[-1] != "if")
-
-
-def _restored(name: Name, written: str, expression: Expression, use: Use, comparison: _Comparison) -> str:
-    """Return what to write for a name: its value under the cron if the marker is set, and else itself."""
-    if name == _EVENT:
-        return f"{_SCHEDULED} && 'schedule' || {written}"
-    if name == _CRON:
-        return f"{_SCHEDULED} || {written}"
-
-    def knowing(value: Value, asked: Name) -> Value | Unknown:
-        return value if asked == name else Unknown(asked)
-
-    def passes_for_null(value: Value) -> bool:
-        return outcome(expression, partial(knowing, value), use) == outcome(
-            expression, partial(knowing, None), use
-        )
-
-    if passes_for_null(False):
-        return f"!{_SCHEDULED} && {written}"
-    declared = comparison.declared(name)
-    falsy: dict[str, list[Value]] = {"boolean": [False], "number": [0.0, ""]}
-    if all(map(passes_for_null, falsy.get(declared.type if declared and name[0] == "inputs" else "", [""]))):
-        return f"!{_SCHEDULED} && {written} || null"
-    # `||` would also turn a manual run's false into null. Reading a name that no input has spares it.
-    return f"{'.'.join(name[:-1])}[{_SCHEDULED} && '-' || '{name[-1]}']"
-
-
-def _in_step(
-    file: WorkflowFile, step: Step, repo: Workflows, scripts: Mapping[str, str]
-) -> Iterator[Difference]:
-    uses, code = step.node["uses"], step.script
-
-    def difference(what: str, fix: str, word: str = "", edits: tuple[Edit, ...] = ()) -> Difference:
-        at = code.text.find(word)
-        line = file.line_of(code, at, at + len(word)) if word and at >= 0 else step.node.line
-        expects_cron = bool(edits) and any(re.search(r"\bschedule\b", text) for text in texts)
-        return Difference(file.path, Mistake(what, fix, line), edits, expects_cron)
-
-    texts = [code.text, *(text for path, text in scripts.items() if posixpath.basename(path) in code.text)]
+def _in_action(step: Step, repo: Workflows, scripts: Mapping[str, str]) -> Iterator[Mistake]:
+    """What a step's `uses` does with the event is out of any edit's reach."""
+    uses = step.node["uses"]
     if uses.text.startswith("./"):
-        folder = posixpath.normpath(uses.text)
-        action = repo.action(uses.text)
+        folder, action = posixpath.normpath(uses.text), repo.action(uses.text)
         own_scripts = (path for path in scripts if folder == "." or path.startswith(f"{folder}/"))
         if action is None:
-            yield difference(
-                f"The action {quoted(uses.text)} cannot be read here.", f"Check its path. {BY_HAND}"
-            )
+            what = f"The action {quoted(uses.text)} cannot be read here."
+            yield Mistake(what, f"Check its path. {BY_HAND}", uses.line)
         elif action.root["runs"]["using"].text != "composite" and (script := next(own_scripts, None)):
             what = f"This action's code, {quoted(script)}, may act on the event."
-            yield difference(what, f"Pass it what it needs as an input. {BY_HAND}")
+            yield Mistake(what, f"Pass it what it needs as an input. {BY_HAND}", uses.line)
     tags = step.node["with"]["tags"].text or "type=schedule"  # Among that action's defaults.
     if uses.text.startswith("docker/metadata-action@") and "type=schedule" in tags:
         what = "This action gives its type=schedule tag only to a run from GitHub's cron."
-        yield difference(what, f"Use a type=raw tag. {BY_HAND}")
-    for text in texts:
-        payload = re.search(r"payload\??\.(?:schedule|inputs)\b", text) if text is code.text else None
-        if payload or ("GITHUB_EVENT_PATH" in text and re.search(r"\b(?:schedule|inputs)\b", text)):
-            what = "This script reads the event's payload, which a dispatch would change."
-            word = payload[0] if payload else "GITHUB_EVENT_PATH"
-            yield difference(what, f"Pass it the value through `env:`. {BY_HAND}", word)
-    word = "eventName" if step.language == "javascript" else "GITHUB_EVENT_NAME"
+        yield Mistake(what, f"Use a type=raw tag. {BY_HAND}", uses.line)
+    for value in step.node["with"].scalars():
+        texts = (value.text, *_named_in(value.text, scripts).values())
+        if value is not step.script and any("GITHUB_EVENT_" in text for text in texts):
+            what = "This hands an action a command that reads the event."
+            yield Mistake(what, f"Pass github.event_name through `env:`. {BY_HAND}", value.line)
+
+
+def _in_script(file: WorkflowFile, step: Step, scripts: Mapping[str, str]) -> Iterator[Difference]:
+    code, named = step.script, _named_in(step.script.text, scripts)
+    texts = [code.text, *named.values()]
+
+    def at(pattern: re.Pattern[str], what: str, fix: str) -> Mistake:
+        match = pattern.search(code.text)
+        return Mistake(what, fix, file.line_of(code, *match.span()) if match else code.line)
+
+    for path, text in named.items():
+        yield from _in_run_queries(path, text)
+    if any(_PAYLOAD.search(text) and re.search(r"\b(?:schedule|inputs)\b", text) for text in texts):
+        what = "This script reads the event's payload, which a dispatch would change."
+        yield Difference(file.path, at(_PAYLOAD, what, f"Pass it the value through `env:`. {BY_HAND}"))
     setter = _SET_EVENT.get(step.language)
-    if (setter and setter in code.text) or not any(_needs_event_name(text, word) for text in texts):
+    if (setter and setter in code.text) or not any(map(_needs_event_name, texts)):
         return
-    what = f"This script reads {word}, which is workflow_dispatch in a slot's run, never schedule."
+    what = "This script reads the event's name, which is workflow_dispatch in a slot's run, never schedule."
     if not setter:
-        yield difference(what, f"Pass it github.event_name through `env:`. {BY_HAND}", word)
+        yield Difference(
+            file.path, at(_EVENT_NAME, what, f"Pass it github.event_name through `env:`. {BY_HAND}")
+        )
         return
     first = code.text.split()[0]
     start = code.text.index(first)
     new = f"{setter}\n{first}" if code.style == "|" else f"{setter.rstrip(';')}; {first}"
-    edit = Edit(code, start, start + len(first), new)
-    yield difference(what, "Test an input that only the row sets.", word, (edit,))
-
-
-def _needs_event_name(script: str, word: str) -> bool:
-    """False if it is not read, or only compared with other events."""
-    if word == "eventName":
-        return word in script
-    return any(
-        _shell_test(
-            script[max(match.start() - 20, 0) : match.start()], script[match.end() : match.end() + 200]
-        )
-        in (None, "schedule", DISPATCH)
-        for match in _EVENT_VARIABLE.finditer(script)
+    yield Difference(
+        file.path,
+        at(_EVENT_NAME, what, "Test an input that only the row sets."),
+        edits=(Edit(code, start, start + len(first), new),),
+        expects_cron=any(re.search(r"\bschedule\b", text) for text in texts),
     )
 
 
-def _in_listener(file: WorkflowFile, comparison: _Comparison) -> Iterator[Difference]:
+def _named_in(text: str, scripts: Mapping[str, str]) -> dict[str, str]:
+    return {path: script for path, script in scripts.items() if posixpath.basename(path) in text}
+
+
+def _needs_event_name(script: str) -> bool:
+    """False if it is not read, or only compared with other events."""
+    around = (
+        (script[max(own.start() - 20, 0) : own.start()], script[own.end() :][:200])
+        for own in _EVENT_NAME.finditer(script)
+    )
+    return any(shell_test(before, after) in (None, "schedule", DISPATCH) for before, after in around)
+
+
+def _in_listener(file: WorkflowFile, comparison: Comparison) -> Iterator[Difference]:
     """A workflow_run listener is told the event of the run that it follows, but not that run's inputs."""
-    yield from _in_expressions(file, comparison)
+    yield from in_expressions(file, comparison)
     for step in file.steps():
         match = re.search(r"(?<!github\.event)\.workflow_run\??\.event\b", step.script.text)
         if match and _NAMES_EVENT.search(step.script.text):

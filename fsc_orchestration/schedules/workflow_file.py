@@ -22,6 +22,7 @@ from fsc_orchestration.schedules.yaml_tree import Node, parse_yaml
 MAX_WORKFLOW_BYTES = 1_000_000
 DISPATCH = "workflow_dispatch"
 
+_PRINTS = re.compile(r"\s*(?:#.*|echo (?!.*::)[^|>;&`(\\]*)?")
 _LOCAL_CALL = re.compile(rf"\./{re.escape(WORKFLOWS_FOLDER)}/[^/]+")
 
 
@@ -107,6 +108,14 @@ class WorkflowFile:
                 )
                 is_shell = re.match(r"(?:\S*/)?(?:ba)?sh\b", next(filter(None, shells), usual))
                 yield Step(step, step["run"], "shell" if is_shell else "other")
+
+    def only_prints(self, scalar: Node) -> bool:
+        """Whether a scalar is the script, or a variable, of a step that only writes to the log."""
+        for step in self.steps():
+            if scalar is step.script or scalar in step.node["env"].children:
+                lines = re.sub(r"\$\{\{.*?\}\}", "", step.script.text).strip().splitlines()
+                return bool(lines) and all(_PRINTS.fullmatch(line) for line in lines)
+        return False
 
     def line_of(self, scalar: Node, start: int, end: int) -> int:
         """Return the line of a span of a scalar's value, which may be far down a `run:` block."""
@@ -231,7 +240,7 @@ class Workflows:
         """Whether some step names a file, or uses the action that it is part of."""
         files = (callee for file in self.all() for callee in self.with_callees(file))
         return any(
-            posixpath.basename(path) in step.script.text
+            any(posixpath.basename(path) in own.text for own in step.node.scalars())
             or (step.node["uses"].text.startswith("./") and f"./{path}".startswith(step.node["uses"].text))
             for file in files
             for step in file.steps()

@@ -6,7 +6,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from fsc_orchestration.config import Overlap, Repo
-from fsc_orchestration.schedules.event_reads import MARKER, Run, find_differences
+from fsc_orchestration.schedules.event_expressions import MARKER, Run, hides_input
+from fsc_orchestration.schedules.event_reads import find_differences
 from fsc_orchestration.schedules.expressions import (
     Name,
     Unknown,
@@ -50,7 +51,8 @@ def check_workflows(repo: Repo, loaded: LoadedCsv, workflows: Workflows, now: da
             workflow = workflows.get(workflow_path(schedule.file))
             problems += _errors(repo, loaded.file, schedule, workflow)
             if schedule.uses_github and workflow.dispatchable:
-                warnings = _warnings(schedule, workflow, workflows, now)
+                hidden = ((loaded.file, mistake) for mistake in _hidden_inputs(schedule, workflow))
+                warnings = (*hidden, *_warnings(schedule, workflow, workflows, now))
                 problems += [mistake.at(path, repo.name, severity="warning") for path, mistake in warnings]
         except Mistake as mistake:
             problems.append(mistake.at(workflow_path(schedule.file), repo.name, schedule.workflow))
@@ -123,6 +125,21 @@ def _warnings(
         *_cancellations(schedule, workflow, workflows, now),
     ):
         yield workflow.path, mistake
+
+
+def _hidden_inputs(schedule: Schedule, workflow: WorkflowFile) -> Iterator[Mistake]:
+    """Find an input that was added to a migrated row, and that the migration's edit keeps empty."""
+    for name in dict.fromkeys(
+        name for row in schedule.triggers if MARKER in row.inputs for name in row.inputs
+    ):
+        declared = workflow.inputs.get(name)
+        is_placeholder = declared and declared.required and not declared.default
+        if not is_placeholder and hides_input(workflow.text, name):
+            yield Mistake(
+                f"The workflow passes over the input {quoted(name)} when a row sets {MARKER}.",
+                f"In {workflow.path}, take the test of {MARKER} out of the expressions that read it.",
+                schedule.line,
+            )
 
 
 def clock_reads(workflow: WorkflowFile, workflows: Workflows) -> Iterator[tuple[str, Mistake]]:

@@ -57,6 +57,10 @@ UNCHANGED = {
     "a variable compared with another event": workflow(
         """- run: test -e a && [ "$GITHUB_EVENT_NAME" = push ]"""
     ),
+    "a payload that is only printed": workflow(
+        "- env:\n    ALL: ${{ toJSON(github) }}\n"
+        "  run: |\n    echo \"$ALL\"\n    echo '${{ toJSON(inputs) }}'"
+    ),
     "a test for a bot": workflow("- if: github.actor != 'dependabot[bot]'\n  run: go"),
     "a listener that does not mind": {
         LOAD: workflow("- run: go"),
@@ -116,7 +120,7 @@ EDITED = {
         workflow(
             "- uses: actions/github-script@v7\n  with:\n    script: |\n      core.info(context.eventName)"
         ),
-        f"context.eventName = '${{{{ {WAS_EVENT} }}}}';\n            core.info",
+        f"GITHUB_EVENT_NAME = '${{{{ {WAS_EVENT} }}}}';\n            core.info",
     ),
     "an action within an action": (
         {
@@ -130,6 +134,14 @@ EDITED = {
         {
             LOAD: workflow("- run: go") + "  call:\n    uses: ./.github/workflows/shared.yml\n",
             ".github/workflows/shared.yml": "on:\n  workflow_call:\n  workflow_dispatch: {}\n"
+            f"jobs:\n  a:\n    runs-on: ubuntu-latest\n    steps:\n      - run: go {BY_EVENT}\n",
+        },
+        f"go ${{{{ ({WAS_EVENT}) == 'schedule'",
+    ),
+    "a reusable workflow with a list of triggers": (
+        {
+            LOAD: workflow("- run: go") + "  call:\n    uses: ./.github/workflows/shared.yml\n",
+            ".github/workflows/shared.yml": "on: [workflow_call, workflow_dispatch]\n"
             f"jobs:\n  a:\n    runs-on: ubuntu-latest\n    steps:\n      - run: go {BY_EVENT}\n",
         },
         f"go ${{{{ ({WAS_EVENT}) == 'schedule'",
@@ -160,6 +172,21 @@ def test_the_check_warns_once_a_row_loses_its_marker(tmp_path):
     write(tmp_path / NEW_CSV, "workflow_name,workflow_schedule\nload,0 6 * * *")
 
     assert "load.yml:12: warning: This tests the event" in fsc(tmp_path, "check").stdout
+
+
+@pytest.mark.parametrize(("inputs", "given"), [(TARGET, "target=prod"), (FULL, "full=true")])
+def test_the_check_warns_of_an_input_that_a_row_gains_and_the_edit_hides(tmp_path, inputs, given):
+    migrate(repo(tmp_path, workflow(f"- run: go ${{{{ inputs.{given.partition('=')[0]} }}}}", inputs)))
+    write(tmp_path / NEW_CSV, f"{(tmp_path / NEW_CSV).read_text().strip()}; {given}")
+
+    assert [problem.what[:34] for problem in check(tmp_path)] == ["The workflow passes over the input"]
+
+
+@pytest.mark.parametrize(("options", "line"), [(["--no-diff"], 9), (["--write"], 8)])
+def test_a_remark_points_at_the_line_as_it_stands_afterwards(tmp_path, options, line):
+    repo(tmp_path, workflow("- run: H=$(date +%H)"))
+
+    assert f"load.yml:{line}: warning: This reads the clock" in fsc(tmp_path, "migrate", ".", *options).stdout
 
 
 @pytest.mark.parametrize("step", [SHELL_TEST, "sh ./bin/target.sh"], ids=["in the step", "in a script"])
@@ -197,6 +224,11 @@ LEFT_ALONE = {
         workflow("- run: go '${{ toJSON(github.event) }}'"),
         "load.yml:9",
         '"github.event"',
+    ),
+    "a payload that is saved": (
+        workflow("- run: echo '${{ toJSON(github) }}' > a"),
+        "load.yml:9",
+        '"github"',
     ),
     "all inputs": (workflow("- run: go '${{ toJSON(inputs) }}'", TARGET), "load.yml:11", '"inputs"'),
     "the payload's file": (
@@ -238,6 +270,19 @@ LEFT_ALONE = {
         {LOAD: PLAIN, ".github/workflows/ci.yml": "on: push\nx:\n  workflow: load.yml\n  event: schedule"},
         "ci.yml:4",
         "earlier runs",
+    ),
+    "a query in a script that it runs": (
+        {
+            LOAD: workflow("- run: python bin/state.py"),
+            "bin/state.py": 'gh("run", "list", "--event", "schedule")',
+        },
+        "state.py:1",
+        "earlier runs",
+    ),
+    "a command that an action runs": (
+        workflow(f"- uses: acme/retry@v1\n  with:\n    command: {json.dumps(SHELL_TEST)}"),
+        "load.yml:11",
+        "hands an action a command",
     ),
     "an action's own code": (
         {

@@ -32,7 +32,7 @@ def test_one_command_moves_a_fleet_and_its_week_of_slots_is_the_same(tmp_path):
     command = ("migrate", ".", "--tasks", "tasks.csv")
 
     shown = fsc(tmp_path, *command).stdout
-    assert "would move 182 GitHub crons and 245 tasks" in shown
+    assert "would move 182 GitHub crons and 345 tasks" in shown
     assert "\n-  schedule:\n" in shown
     assert snapshot(tmp_path) == before
 

@@ -139,7 +139,7 @@ SCRIPT = DISPATCHABLE + "      - run: |\n          dbt deps\n\n          {}\n   
     [
         ("""[ "${{ github.event_name }}" = schedule ] && T=prod""", "never the schedule event"),
         ("T=${{ github.event_name == 'workflow_dispatch' && 'dev' || 'prod' }}", "never the schedule event"),
-        ("case $GITHUB_EVENT_NAME in schedule) T=prod;; esac", "reads GITHUB_EVENT_NAME"),
+        ("case $GITHUB_EVENT_NAME in schedule) T=prod;; esac", "reads the event's name"),
         ("gh run list --event schedule", "earlier runs"),
         ("M=$(date '+%M')", "{due_at}"),
         ("if [ $(date -u +%u) = 7 ]; then FULL=1; fi", "{due_at}"),

@@ -32,7 +32,7 @@ def watch(ours, ledger, end):
     while utc_now() < end:
         now = time.monotonic()
         with ledger.read() as db:
-            revision, mirrored = slots.last_revision(db), system_state.cursor("mirror").get(db)
+            revision, mirrored = slots.last_revision(db), system_state.cursor(db, "mirror")
         unmirrored = [(at, seen) for at, seen in [*unmirrored, (now, revision)] if seen > mirrored]
         worst = max(worst, now - unmirrored[0][0] if unmirrored else 0)
         if now > next_reading:

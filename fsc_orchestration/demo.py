@@ -19,10 +19,11 @@ from fsc_orchestration.config import (
 )
 from fsc_orchestration.dbt.runner.prepare import prepare_repo
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger import slots, transitions
 from fsc_orchestration.ledger.database import open_ledger
-from fsc_orchestration.ledger.model import UNDER_WAY, State
+from fsc_orchestration.ledger.model import UNDER_WAY, Reason, State
 from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
+from fsc_orchestration.times import utc_now
 
 DEMO_REPO = "demo/analytics"
 
@@ -101,8 +102,9 @@ def play_github(config: Config) -> None:
         # The runs of the last demo were only in its memory.
         with closing(open_ledger(config)) as ledger, ledger.write() as db:
             for slot in (slot for slot in slots.in_states(db, UNDER_WAY) if not slot.is_native):
-                slots.change(
-                    db, slot, state=State.CANCELLED, cancelled_by="a restart", reason="The demo stopped."
+                asked = transitions.request_cancel(db, slot, "a restart", now := utc_now()) or slot
+                transitions.close(
+                    db, asked, State.CANCELLED, Reason.CANCELLED_ON_REQUEST, "The demo stopped.", now
                 )
         try:
             prepare_repo(config, config.repos[0])

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 CLOCKS_MAY_DIFFER_BY = timedelta(minutes=5)
 """Beyond this, one of two clocks is taken to be wrong."""
 

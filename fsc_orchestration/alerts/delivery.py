@@ -22,11 +22,10 @@ from fsc_orchestration.alerts.sinks import (
     without_secrets,
 )
 from fsc_orchestration.config import Config
-from fsc_orchestration.github.rate_limit import LONG_AGO
 from fsc_orchestration.ledger import outbox
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.outbox import Alert, Backlog, Event
-from fsc_orchestration.times import utc_now
+from fsc_orchestration.times import LONG_AGO, utc_now
 
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = timedelta(seconds=4), timedelta(minutes=1)
 _WAIT_SECONDS = 1

@@ -68,7 +68,7 @@ def reconcile(
     untold, worsened, ongoing = [], [], []
     for incident in known:
         finding = found.pop(incident.subject, None)
-        if incident.told_at is None:
+        if incident.notified_at is None:
             if finding is None or not finding.should_alert:
                 changes.dropped.append(incident)
             elif now - incident.opened_at >= finding.patience:
@@ -158,7 +158,7 @@ def _gathered(untold: Sequence[Pair], now: datetime, *, more_are_coming: bool) -
 
 def _due_a_reminder(ongoing: Sequence[Pair], every: timedelta, now: datetime) -> Sequence[Pair]:
     """Pick the incidents to remind of. Those that are half due join in, so that one digest serves."""
-    silences = [now - (incident.told_at or now) for incident, _ in ongoing]
+    silences = [now - (incident.notified_at or now) for incident, _ in ongoing]
     if not every or not any(silence >= every for silence in silences):
         return []
     return [pair for pair, silence in zip(ongoing, silences, strict=True) if silence >= every / 2]
@@ -168,7 +168,7 @@ def record(
     db: Connection, changes: Changes, verdicts: Mapping[Key, ScheduleHealth], config: Config, now: datetime
 ) -> None:
     def tell(incident: Incident, event: Event, title: str, body: str) -> None:
-        incidents.save(db, replace(incident, told_at=now))
+        incidents.save(db, replace(incident, notified_at=now))
         if sinks_of(config, incident.route):
             title, body = without_secrets(title, config), without_secrets(body, config)
             alert = Alert(

@@ -97,7 +97,7 @@ def name_of(verdict: ScheduleHealth, work: str | None) -> str:
 def duplicate_findings(verdicts: Iterable[ScheduleHealth]) -> Iterator[Finding]:
     doubled = [slot for verdict in verdicts for slot in verdict.doubled]
     if doubled:
-        runs = listed([f"{slot.key}: {slot.rival_url}" for slot in doubled], "\n")
+        runs = listed([f"{slot.key}: {slot.duplicate_run_url}" for slot in doubled], "\n")
         yield Finding(
             subject="rival",
             kind="rival",

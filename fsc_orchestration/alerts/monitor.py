@@ -18,7 +18,7 @@ from fsc_orchestration.health.github_checks import GitHubChecks
 from fsc_orchestration.health.model import ACCESS, CATCHING_UP, GITHUB, Finding
 from fsc_orchestration.health.report import is_backed_up
 from fsc_orchestration.health.schedule_checks import ScheduleHealth
-from fsc_orchestration.health.system_checks import UPTIME, Sensor, read_sensors, update_uptime
+from fsc_orchestration.health.system_checks import Sensor, read_sensors, update_uptime
 from fsc_orchestration.ledger import incidents, outbox, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.schedules.model import Key
@@ -60,7 +60,7 @@ class Monitor:
         return self._health.verdicts
 
     def _keep_incidents(self, db: Connection, sensors: Sequence[Sensor], now: datetime) -> list[Finding]:
-        verdicts, last_uptime = self._health.verdicts, UPTIME.get(db)
+        verdicts, last_uptime = self._health.verdicts, system_state.uptime(db)
         uptime, downtime = update_uptime(db, last_uptime, self._health, now)
         findings = self._findings(db, sensors, now - uptime.awake_since, now) + (
             [downtime] if downtime else []
@@ -74,7 +74,7 @@ class Monitor:
         if changes or uptime != last_uptime:
             with self._ledger.write() as writer:
                 record(writer, changes, verdicts, self._config, now)
-                UPTIME.set(writer, uptime)
+                system_state.save_uptime(writer, uptime)
         return findings
 
     def _findings(
@@ -83,7 +83,7 @@ class Monitor:
         verdicts, outages, problems = (
             self._health.verdicts.values(),
             self._health.outages,
-            system_state.PROBLEMS.get(db),
+            system_state.csv_problems(db),
         )
         unread = [
             each for found in problems.values() for each in found if each.file == system_state.UNREACHABLE
@@ -98,8 +98,8 @@ class Monitor:
             *github.findings(),
             *system_checks.sensor_findings(sensors, awake_for, now),
             *system_checks.csv_findings(problems, now, github_is_out=github.is_out),
-            *system_checks.manifest_findings(system_state.MANIFEST_PROBLEMS.get(db), now),
-            *system_checks.job_findings(system_state.FAILED_JOBS.get(db), now),
+            *system_checks.manifest_findings(system_state.manifest_problems(db), now),
+            *system_checks.job_findings(system_state.failed_jobs(db), now),
             *duplicate_findings(verdicts),
             *schedule_findings(verdicts, self._config, is_blind=is_blind),
             *pause_findings(verdicts, now),

@@ -1,7 +1,6 @@
 """fsc copy-ledger"""
 
-import time
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import typer
 
@@ -11,11 +10,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.address import follow_address
 from fsc_orchestration.ledger.copy import copy_whole
-from fsc_orchestration.ledger.database import Ledger, postgres_url, sqlite_file
-from fsc_orchestration.times import utc_now
-
-# A scheduler that is up ends a tick more often than this.
-_QUIET_FOR = timedelta(seconds=25)
+from fsc_orchestration.ledger.database import Ledger, is_ticking, postgres_url, sqlite_file
 
 
 def copy_ledger(as_json: JsonFlag = False) -> None:
@@ -26,7 +21,8 @@ def copy_ledger(as_json: JsonFlag = False) -> None:
     if not (file := sqlite_file(config)).exists():
         raise UserError(f"There is no ledger at {file}. Check FSC_HOME, and that this is the right fsc.toml.")
     source = Ledger(file)
-    _require_stopped(source)
+    if is_ticking(lambda: _last_tick(source)):  # What it sent after the copy would be sent again.
+        raise UserError("The scheduler is still running on the SQLite ledger. Stop it, then copy.")
     target = Ledger(url)
     counts = copy_whole(source, target)
     if as_json:
@@ -39,20 +35,7 @@ def copy_ledger(as_json: JsonFlag = False) -> None:
     )
 
 
-def _require_stopped(ledger: Ledger) -> None:
-    """Whatever a scheduler sent after the copy, the new ledger would send again."""
-    last = _last_tick(ledger)
-    if last is None or utc_now() - last >= _QUIET_FOR:
-        return
-    typer.echo("Making sure that the scheduler has stopped...", err=True)
-    deadline = min(last, utc_now()) + _QUIET_FOR
-    while utc_now() < deadline:
-        time.sleep(0.5)
-        if _last_tick(ledger) != last:
-            raise UserError("The scheduler is still running on the SQLite ledger. Stop it, then copy.")
-
-
 def _last_tick(ledger: Ledger) -> datetime | None:
     with ledger.read() as db:
-        ticks = (system_state.beat(stage).get(db).worked_at for stage in ("dispatch", "follow"))
+        ticks = (system_state.heartbeats(db)[stage].worked_at for stage in ("dispatch", "follow"))
         return max(filter(None, ticks), default=None)

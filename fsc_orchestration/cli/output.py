@@ -82,6 +82,7 @@ def as_json(slot: Slot) -> dict[str, object]:
         "due_at": slot.due_at,
         "state": slot.state,
         "reason": _reason(slot),
+        "reason_code": slot.reason_code,
         "cause": slot.cause,
         "asked_by": slot.asked_by,
         "ref": slot.request.ref,

@@ -9,11 +9,10 @@ import typer
 
 from fsc_orchestration.cli.names import Names, select, whoami
 from fsc_orchestration.cli.output import plain
-from fsc_orchestration.cli.service import last_heard, open_service
+from fsc_orchestration.cli.service import is_up, last_heard, open_service
 from fsc_orchestration.config import Config
 from fsc_orchestration.dispatch.csv_sync import known_schedules
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.health.system_checks import QUIET_AFTER
 from fsc_orchestration.ledger import pauses, slots, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.pauses import Pauses, Switch
@@ -123,7 +122,7 @@ def _pausable(ledger: Ledger, entries: Collection[Key]) -> set[Key]:
 def _warn_if_unattended(ledger: Ledger) -> bool:
     """Say so when this may not be the service's ledger. False: no scheduler has ever used it."""
     heard_at = last_heard(ledger)
-    if heard_at is None or utc_now() - heard_at > QUIET_AFTER["dispatch"]:
+    if not is_up(ledger):
         since = f"since {format_instant(heard_at)}" if heard_at else "yet"
         warning = (
             f"No scheduler has used this ledger ({ledger.name}) {since}. If one is running, this has not"

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import timedelta
 from typing import Annotated
 
 import typer
@@ -10,16 +9,16 @@ import typer
 from fsc_orchestration.cli import output
 from fsc_orchestration.cli.names import Names, select, whoami
 from fsc_orchestration.cli.output import JsonFlag, as_line, plain, print_json
-from fsc_orchestration.cli.service import open_service
+from fsc_orchestration.cli.service import is_up, open_service
 from fsc_orchestration.config import Config
 from fsc_orchestration.dispatch.csv_sync import known_schedules
 from fsc_orchestration.dispatch.planner import record_manual, usual_row
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.auth import Missing, read_credentials
 from fsc_orchestration.github.client import connect
-from fsc_orchestration.ledger import slots, system_state
+from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.model import Slot, State
+from fsc_orchestration.ledger.model import Reason, Slot, State
 from fsc_orchestration.ledger.pauses import scope_of
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.runs.manual import ask_to_cancel, run_and_wait
@@ -27,20 +26,10 @@ from fsc_orchestration.schedules.model import Key, Schedule, Trigger
 from fsc_orchestration.text import count_of, listed
 from fsc_orchestration.times import utc_now
 
-_QUIET_AFTER = timedelta(minutes=1)
-
-_NOT_CANCELLED = "It could not be cancelled."
-
-
-def scheduler_is_up(ledger: Ledger) -> bool:
-    with ledger.read() as db:
-        worked_at = system_state.beat("dispatch").get(db).worked_at
-    return worked_at is not None and utc_now() - worked_at < _QUIET_AFTER
-
 
 def require_github(config: Config, ledger: Ledger) -> None:
     credentials = read_credentials(config)
-    if isinstance(credentials, Missing) and not scheduler_is_up(ledger):
+    if isinstance(credentials, Missing) and not is_up(ledger):
         raise UserError(f"{credentials.why} Or start the scheduler, which would then do this for you.")
 
 
@@ -80,7 +69,7 @@ def run(
         rows = [
             (each, _numbered_row(each, row) if row else usual_row(db, each, utc_now())) for each in chosen
         ]
-    if any(trigger.dbt for _, trigger in rows) and not scheduler_is_up(ledger):
+    if any(trigger.dbt for _, trigger in rows) and not is_up(ledger):
         raise UserError("A row with a dbt command runs in Dagster, which is not up. Start it with `fsc dev`.")
     with ledger.write() as db:
         asked = [record_manual(db, each, by=whoami(), now=utc_now(), row=trigger) for each, trigger in rows]
@@ -94,7 +83,7 @@ def run(
         config, ledger, ids, until=lambda slot: not slot.is_open or (not wait and _was_tried(slot))
     )
     _print(final, as_json)
-    if any(slot.state is State.WAITING for slot in final) and not scheduler_is_up(ledger):
+    if any(slot.state is State.WAITING for slot in final) and not is_up(ledger):
         ask_to_cancel(ledger, [slot.id for slot in final if slot.state is State.WAITING], by=whoami())
         raise UserError("What was waiting has been withdrawn, because the scheduler is not up to send it.")
     if any(not slot.is_open and slot.state is not State.SUCCEEDED for slot in final):
@@ -114,7 +103,9 @@ def cancel(names: Names, as_json: JsonFlag = False) -> None:
         ask_to_cancel(ledger, ids, by=whoami())
     elif not as_json:
         print("Nothing is running.")
-    final = attend(config, ledger, ids, until=lambda s: not s.is_open or s.reason.startswith(_NOT_CANCELLED))
+    final = attend(
+        config, ledger, ids, until=lambda s: not s.is_open or s.reason_code is Reason.CANCEL_REFUSED
+    )
     _print(final, as_json)
     if any(slot.is_open for slot in final):
         raise typer.Exit(1)
@@ -140,7 +131,9 @@ def _numbered_row(schedule: Schedule, number: int) -> Trigger:
 
 def _was_tried(slot: Slot) -> bool:
     return (
-        bool(slot.reason) if slot.state is State.WAITING else slot.state not in {State.SENDING, State.UNCLEAR}
+        bool(slot.reason_code)
+        if slot.state is State.WAITING
+        else slot.state not in {State.SENDING, State.UNCLEAR}
     )
 
 

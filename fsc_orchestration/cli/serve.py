@@ -59,7 +59,7 @@ def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn
         raise UserError(
             f"The UI cannot listen on {host}:{port}: {why}. Choose another with --port."
         ) from None
-    with closing(open_ledger(config)) as ledger, ledger.read() as db:
+    with closing(open_ledger(config, takes_over=True)) as ledger, ledger.read() as db:
         check_start_variable(db, config.start_on)
     for notice in _notices(config):
         print(plain(notice))

@@ -27,7 +27,7 @@ def config() -> Config:
 
 @cache
 def ledger() -> Ledger:
-    return open_ledger(settings())
+    return open_ledger(settings(), takes_over=True)
 
 
 @cache

@@ -51,15 +51,14 @@ def reload(
         _respell_afters(wanted, repos)
         order_problems = _put_in_order(wanted, known, readings, repos)
         _store(db, known, wanted, now, repos)
-        stored = system_state.PROBLEMS.get(db)
+        stored = system_state.csv_problems(db)
         problems = {repo: found for repo, found in stored.items() if repo in repos}
         for repo, reading in readings.items():
             problems[repo] = (*reading.problems, *(found for found in order_problems if found.repo == repo))
             if not reading.exists and _is_paused(db, [key for key in wanted if key.repo == repo], now):
                 # A rollback pauses the repo and then reverts the commit that brought its CSV.
                 problems[repo] = tuple(replace(found, severity="warning") for found in problems[repo])
-        if problems != stored:
-            system_state.PROBLEMS.set(db, problems)
+        system_state.save_csv_problems(db, problems)
         _start_planning(db, now)
 
 
@@ -87,7 +86,7 @@ def known_schedules(ledger: Ledger, config: Config) -> dict[Key, StoredSchedule]
             wanted, known, readings, {repo.name for repo in config.repos} | {key.repo for key in known}
         )
         stored_schedules.add(db, [schedule for key, schedule in wanted.items() if key not in known])
-        _note_new_version(db)
+        system_state.note_new_schedules_version(db)
         return stored_schedules.entries(db)
 
 
@@ -185,7 +184,7 @@ def _store(
     stored_schedules.add(db, added)
     _catch_up_returned_rows(db, wanted, now)
     stored_schedules.remember_removed(db, _removed_rows(known, wanted, outdated, repos, now))
-    _note_new_version(db)
+    system_state.note_new_schedules_version(db)
 
 
 def _removed_rows(
@@ -229,10 +228,6 @@ def _catch_up_returned_rows(db: Connection, wanted: Mapping[Key, Schedule], now:
         if unchanged and wanted[key].enabled:
             record_gap(db, replace(wanted[key], triggers=unchanged), removed_at, now)
         stored_schedules.forget_removed(db, rows)
-
-
-def _note_new_version(db: Connection) -> None:
-    system_state.CATALOG_VERSION.set(db, system_state.CATALOG_VERSION.get(db) + 1)
 
 
 def _start_planning(db: Connection, now: datetime) -> None:

@@ -1,4 +1,4 @@
-"""The two ledger writes around a dispatch: the claim before it, and the answer after."""
+"""The dispatch loop: wait for the instant, claim the slot, send its request, and record the answer."""
 
 import time
 from collections import Counter
@@ -17,13 +17,14 @@ from fsc_orchestration.dispatch.rules import is_early, review
 from fsc_orchestration.dispatch.run_search import doubt_unsent_slots, find_earlier_run
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import Accepted, Answer, Deferred, Refused, Unknown
-from fsc_orchestration.github.rate_limit import LONG_AGO, ApiStatus, note_denial, share_api_statuses
+from fsc_orchestration.github.rate_limit import ApiStatus, note_denial, share_api_statuses
 from fsc_orchestration.github.refusals import blocks_owner
 from fsc_orchestration.github.session import TIMEOUT_SECONDS
-from fsc_orchestration.ledger import pauses, slots, stored_schedules
+from fsc_orchestration.ledger import pauses, slots, stored_schedules, transitions
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.model import IN_DOUBT, Slot, State
+from fsc_orchestration.ledger.model import IN_DOUBT, Reason, Slot, State
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
+from fsc_orchestration.times import LONG_AGO
 
 # A claim is used at once or not at all, and is abandoned once its request must have timed out.
 SEND_WITHIN = timedelta(seconds=10)
@@ -43,62 +44,34 @@ _CHECK_CLOCK_EVERY = timedelta(seconds=30)
 _LONGEST_NAP = timedelta(seconds=1)
 
 
-def claim(db: Connection, slot: Slot, now: datetime) -> Slot | None:
-    """Take the right to send a slot. None: another dispatcher has it, or it has changed since its review."""
-    return slots.change(
-        db,
-        slot,
-        # A native slot needs no request: the dbt code location takes it from the ledger.
-        state=State.QUEUED if slot.is_native else State.SENDING,
-        sent_at=now,
-        first_sent_at=slot.first_sent_at if slot.unclear_replies else now,
-        http_status=None,
-        not_before=None,
-        reason="",
-    )
-
-
 def record_answer(db: Connection, claimed: Slot, answer: Answer, now: datetime) -> None:
-    values = _consequence(claimed, answer, now) | {"http_status": answer.status}
-    if slots.change(db, claimed, **values):
+    if _apply(db, claimed, answer, now):
         return
     # It changed while the request was out: cancelled, or given up for abandoned. The answer still counts.
     for slot in slots.by_ids(db, [claimed.id]):
         resend_pending = slot.state is State.WAITING and isinstance(answer, Accepted)
         if slot.sent_at == claimed.sent_at and (slot.state in IN_DOUBT or resend_pending):
-            slots.change(db, slot, **values)
+            _apply(db, slot, answer, now)
 
 
-def _consequence(slot: Slot, answer: Answer, now: datetime) -> dict[str, object]:
+def _apply(db: Connection, slot: Slot, answer: Answer, now: datetime) -> Slot | None:
     match answer:
-        case Accepted(run_id=None):
-            return {
-                "state": State.UNCLEAR,
-                "reason": "GitHub accepted it without naming the run. Looking for it.",
-            }
-        case Accepted(sent_earlier_at=datetime() as at):
-            reason = "Its run was on GitHub already, so it was not sent again."
-            link = {"run_id": answer.run_id, "run_url": answer.url}
-            return {"state": State.QUEUED, "sent_at": at, "reason": reason, **link}
+        case Accepted(run_id=int() as run_id, sent_earlier_at=datetime() as sent_at):
+            return transitions.adopt_earlier_run(db, slot, run_id, answer.url, sent_at, now)
         case Accepted():
-            return {"state": State.QUEUED, "run_id": answer.run_id, "run_url": answer.url, "reason": ""}
+            return transitions.mark_accepted(db, slot, answer.status, answer.run_id, answer.url, now)
+        case Refused() if blocks_owner(answer.reason):
+            note_denial(db, slot.repo, answer.reason, now)
+            return transitions.mark_refused(
+                db, slot, answer.status, Reason.OWNER_BLOCKS_US, answer.reason, now
+            )
         case Refused():
-            return {"state": State.REFUSED, "reason": answer.reason}
+            return transitions.mark_refused(db, slot, answer.status, Reason.REFUSED, answer.reason, now)
         case Deferred():
             wait = min(max((now - slot.due_at) / 4, _SOONEST_RESEND), _LATEST_RESEND)
-            return {
-                "state": State.WAITING,
-                "reason": answer.reason,
-                "not_before": now + wait,
-                "sent_at": None,
-            }
+            return transitions.defer(db, slot, answer.status, answer.reason, now + wait, now)
         case Unknown():
-            return in_doubt(slot, answer.reason)
-
-
-def in_doubt(slot: Slot, why: str) -> dict[str, object]:
-    reason = f"{why} Looking for its run before sending again."
-    return {"state": State.UNCLEAR, "reason": reason, "unclear_replies": slot.unclear_replies + 1}
+            return transitions.mark_unclear(db, slot, answer.status, answer.reason, now)
 
 
 def warm(ledger: Ledger, github: GitHub, pool: Executor, due_at: datetime, *, connections: int) -> None:
@@ -109,7 +82,7 @@ def warm(ledger: Ledger, github: GitHub, pool: Executor, due_at: datetime, *, co
         due = [
             e.schedule for e in stored_schedules.due(db, due_at) if known_pauses.position(e.key, due_at).is_on
         ]
-    due = [schedule for schedule in due if not all(row.dbt for row in schedule.triggers)]
+    due = [schedule for schedule in due if schedule.uses_github]
     due = [schedule for schedule in due if session.clock() >= session.status(schedule.repo).serial_until]
     repos = dict.fromkeys(schedule.repo for schedule in due)
     for repo in islice(cycle(repos), min(len(due), connections)):
@@ -177,7 +150,7 @@ class Dispatcher:
                     self._record(db, self._in_flight[future], _answer_of(future), now)
                 claimed = self._claim(db, now, min(now, due_by or now)) if claiming else []
         except BaseException:
-            self._reviewed = None  # The line holds changes that were rolled back.
+            self._reviewed = None  # The queue holds changes that were rolled back.
             raise
         # Only now is each answer safe, and each claim certain.
         for future in answered:
@@ -200,8 +173,6 @@ class Dispatcher:
 
     def _record(self, db: Connection, slot: Slot, answer: Answer, now: datetime) -> None:
         record_answer(db, slot, answer, now)
-        if isinstance(answer, Refused) and blocks_owner(answer.reason):
-            note_denial(db, slot.repo, answer.reason, now)
         was_slow = now - slot.active_since > _SLOW_ANSWER
         (self._slow_repos.add if was_slow else self._slow_repos.discard)(slot.repo)
 
@@ -215,7 +186,7 @@ class Dispatcher:
         is_idle = not self._queue and all(future.done() for future in self._in_flight)
         if planned or is_idle or self._review_is_stale(db, now):
             ready = review(db, now, self._only)
-            claimed = [won for slot in ready if slot.is_native and (won := claim(db, slot, now))]
+            claimed = [won for slot in ready if slot.is_native and (won := transitions.claim(db, slot, now))]
             last_sent = slots.last_dispatch_of_waiting(db) if len(ready) > 1 else {}
             self._queue = SendQueue((slot for slot in ready if not slot.is_native), last_sent)
             self._reviewed = now, pauses.last_change(db)
@@ -250,7 +221,7 @@ class Dispatcher:
                 busy, self._slow_repos, most_in_flight, lambda r: room[credential_of(r)] > 0
             )
         ):
-            if won := claim(db, slot, now):
+            if won := transitions.claim(db, slot, now):
                 claimed.append(won)
                 busy[slot.repo] += 1
                 room[credential_of(slot.repo)] -= 1

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from fsc_orchestration.dispatch.rules import lapsed, pause_on
 from fsc_orchestration.ledger import pauses, slots, stored_schedules
-from fsc_orchestration.ledger.model import Cause, Request, Slot, State
+from fsc_orchestration.ledger.model import Cause, Reason, Request, Slot, State
 from fsc_orchestration.ledger.pauses import Pauses
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.schedules.due_times import next_slot, slots_between
@@ -23,6 +23,8 @@ MISSED_AFTER = timedelta(minutes=1)
 # A slot that is taken up any later may have been sent already, if the ledger was restored from a backup.
 _PUNCTUAL_WITHIN, _SEEN_WITHIN = timedelta(seconds=5), timedelta(seconds=15)
 _YEAR, _ENOUGH_TO_COMPARE = timedelta(days=364), 2_000
+_ROW_WAS_MISSING = Reason.ROW_WAS_MISSING, "Its row was missing"
+_SCHEDULER_WAS_DOWN = Reason.SCHEDULER_WAS_DOWN, "The scheduler was down"
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -68,7 +70,7 @@ def record_downstream(db: Connection, succeeded: Slot, now: datetime) -> None:
 
 
 def _record_after(db: Connection, schedule: Schedule, succeeded: Slot, now: datetime) -> None:
-    if not (succeeded.request.starts_followers and schedule.enabled):
+    if not (succeeded.request.starts_downstream and schedule.enabled):
         return
     is_old_news = succeeded.search_from or now - (succeeded.ended_at or now) > _SEEN_WITHIN
     for row in {row.work: row for row in schedule.triggers if row.after == succeeded.key}.values():
@@ -84,10 +86,10 @@ def record_manual(
     now: datetime,
     row: Trigger | None = None,
     launched_by: str | None = None,
-    starts_followers: bool = True,
+    starts_downstream: bool = True,
 ) -> Slot:
     slot = _slot(schedule, row or usual_row(db, schedule, now), now)
-    request = replace(slot.request, launched_by=launched_by, starts_followers=starts_followers)
+    request = replace(slot.request, launched_by=launched_by, starts_downstream=starts_downstream)
     return _record_unscheduled(db, replace(slot, cause=Cause.MANUAL, asked_by=by, request=request))
 
 
@@ -153,15 +155,15 @@ def _judged(
     for slot in new:
         late = now - slot.due_at
         if pause := pause_on(slot, known_pauses, now):
-            yield replace(slot, state=State.PAUSED, reason=str(pause))
+            yield replace(slot, state=State.PAUSED, reason_code=Reason.PAUSED, reason=str(pause))
         elif newest[slot.work] is slot and not (has_more and _comes_again(schedule, slot, now)):
             search_from = slot.due_at if late > _PUNCTUAL_WITHIN else None
             yield replace(slot, missed=late > MISSED_AFTER, search_from=search_from)
         else:
             state = State.TOO_LATE if lapsed(slot, schedule.policy, now) else State.SUPERSEDED
-            why = "Its row was missing" if slot.row_was_missing else "The scheduler was down"
+            code, why = _ROW_WAS_MISSING if slot.row_was_missing else _SCHEDULER_WAS_DOWN
             reason = f"{why}, and only the newest missed slot is run."
-            yield replace(slot, missed=True, state=state, reason=reason)
+            yield replace(slot, missed=True, state=state, reason_code=code, reason=reason)
 
 
 def _record_unscheduled(db: Connection, slot: Slot) -> Slot:

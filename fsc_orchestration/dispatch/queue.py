@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from fsc_orchestration.config import GitHubSettings
-from fsc_orchestration.github.rate_limit import LONG_AGO, ApiStatus
+from fsc_orchestration.github.rate_limit import ApiStatus
 from fsc_orchestration.ledger.model import Cause, Slot
 from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.times import LONG_AGO
 
 PACE_WINDOW = timedelta(minutes=1)
 # GitHub's advice to a client that has met a limit.

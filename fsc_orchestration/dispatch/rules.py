@@ -8,16 +8,12 @@ from msgspec import Struct
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import Overlap, Policy
-from fsc_orchestration.ledger import pauses, slots, stored_schedules
-from fsc_orchestration.ledger.model import IN_DOUBT, UNDER_WAY, Cause, Slot, State
+from fsc_orchestration.ledger import pauses, slots, stored_schedules, transitions
+from fsc_orchestration.ledger.model import IN_DOUBT, UNDER_WAY, Cause, Reason, Slot, State
 from fsc_orchestration.ledger.pauses import Pauses, Switch
 from fsc_orchestration.ledger.stored_schedules import TIMEOUT_WITHOUT_HISTORY
-from fsc_orchestration.ledger.system_state import Fact
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import CLOCKS_MAY_DIFFER_BY, format_duration, format_instant
-
-REPLACED = "a newer slot"
-"""Stands in `cancelled_by` when overlap is replace."""
 
 # Even a punctual slot is a moment late, so a max_late of zero still allows this much.
 SHORTEST_MAX_LATE = timedelta(seconds=30)
@@ -49,6 +45,7 @@ class Situation(Struct, frozen=True, kw_only=True):
 class Decision(Struct, frozen=True):
     state: State
     """SENDING to send it now, WAITING to hold it, or the state to close it in."""
+    code: Reason | None = None
     reason: str = ""
     cancel: Sequence[Slot] = ()
 
@@ -58,29 +55,42 @@ SEND = Decision(State.SENDING)
 
 def decide(slot: Slot, situation: Situation, now: datetime) -> Decision:
     policy, late = situation.policy, now - slot.due_at
-    if slot.cancelled_by == REPLACED:
-        return Decision(State.SUPERSEDED, f"A newer slot replaced it before it ran. {slot.reason}".strip())
+    if slot.is_replaced:
+        return Decision(
+            State.SUPERSEDED,
+            Reason.REPLACED,
+            f"A newer slot replaced it before it ran. {slot.reason}".strip(),
+        )
     if slot.cancelled_by:
-        return Decision(State.CANCELLED, f"Cancelled by {slot.cancelled_by} before it ran.")
+        return Decision(
+            State.CANCELLED, Reason.CANCELLED_ON_REQUEST, f"Cancelled by {slot.cancelled_by} before it ran."
+        )
     if not situation.is_scheduled and slot.cause is not Cause.MANUAL:
-        return Decision(State.CANCELLED, "Its row was removed or disabled before it ran.")
+        return Decision(State.CANCELLED, Reason.ROW_REMOVED, "Its row was removed or disabled before it ran.")
     # Before lateness, so that a deliberate pause is never reported as a miss.
     if situation.pause:
-        return Decision(State.PAUSED, str(situation.pause))
+        return Decision(State.PAUSED, Reason.PAUSED, str(situation.pause))
     if lapsed(slot, policy, now):
-        why = slot.reason or ("The scheduler was down." if slot.missed else "Other slots were ahead of it.")
+        absence = "Its row was missing." if slot.row_was_missing else "The scheduler was down."
+        why = slot.reason or (absence if slot.missed else "Other slots were ahead of it.")
         limit = format_duration(policy.max_late)
-        return Decision(State.TOO_LATE, f"{format_duration(late)} late, and max_late is {limit}. {why}")
+        return Decision(
+            State.TOO_LATE,
+            Reason.PAST_MAX_LATE,
+            f"{format_duration(late)} late, and max_late is {limit}. {why}",
+        )
     if situation.newer and (policy.overlap is not Overlap.ALLOW or late > KEEPS_ITS_TURN):
         newer = format_instant(situation.newer.due_at)
-        return Decision(State.SUPERSEDED, f"The slot at {newer} took its place. {slot.reason}".strip())
+        return Decision(
+            State.SUPERSEDED, Reason.NEWER_SLOT, f"The slot at {newer} took its place. {slot.reason}".strip()
+        )
     if decision := _overlap(slot, situation, now):
         return decision
     crowded = any(
         o.state in IN_DOUBT and now - o.active_since < APART_WHILE_IN_DOUBT for o in situation.going
     )
-    if crowded or (slot.not_before and now < slot.not_before):
-        return Decision(State.WAITING, slot.reason)
+    if crowded or (slot.resend_at and now < slot.resend_at):
+        return Decision(State.WAITING, slot.reason_code, slot.reason)
     return SEND
 
 
@@ -97,9 +107,8 @@ def pause_on(slot: Slot, known_pauses: Pauses, now: datetime) -> Switch | None:
     """Give the pause that withholds a slot. One that held when it was due counts, so nothing is replayed."""
     if slot.cause is Cause.MANUAL:
         return None
-    return next(
-        (flip for at in (slot.due_at, now) if not (flip := known_pauses.position(slot.key, at)).is_on), None
-    )
+    switches = (known_pauses.position(slot.key, at) for at in (slot.due_at, now))
+    return next((switch for switch in switches if not switch.is_on), None)
 
 
 def _overlap(slot: Slot, situation: Situation, now: datetime) -> Decision | None:
@@ -112,18 +121,32 @@ def _overlap(slot: Slot, situation: Situation, now: datetime) -> Decision | None
             # Rows that share a minute would build the same tables at once, or cancel each other.
             blockers = [o for o in blockers if o.due_at == slot.due_at and o.work != slot.work]
         case Overlap.SKIP if alike and not any(_seen_going(other, slot, situation, now) for other in alike):
-            return Decision(State.WAITING, f"Checking whether the {_run_of(alike)} has ended.")
+            return Decision(
+                State.WAITING, Reason.OVERLAP, f"Checking whether the {_run_of(alike)} has ended."
+            )
         case Overlap.SKIP if alike or (situation.previous_end or slot.due_at) > slot.due_at:
-            return Decision(State.OVERLAPPED, f"The {_run_of(alike)} was still going, and overlap is skip.")
+            return Decision(
+                State.OVERLAPPED,
+                Reason.OVERLAP,
+                f"The {_run_of(alike)} was still going, and overlap is skip.",
+            )
         case Overlap.REPLACE:
-            uncancelled = [other for other in replaced if not other.cancelled_by]
-            # A cancel that has been sent leaves the time at which to ask again.
-            if uncancelled or any(now - slot.due_at < WAIT_FOR_CANCEL or not o.not_before for o in alike):
+            uncancelled = [other for other in replaced if not other.is_cancel_requested]
+            if uncancelled or any(
+                now - slot.due_at < WAIT_FOR_CANCEL or not o.cancel_again_at for o in alike
+            ):
                 return Decision(
-                    State.WAITING, f"Cancelling the {_run_of(alike)}, to replace it.", uncancelled
+                    State.WAITING,
+                    Reason.OVERLAP,
+                    f"Cancelling the {_run_of(alike)}, to replace it.",
+                    uncancelled,
                 )
             blockers = [other for other in blockers if other.work != slot.work]
-    return Decision(State.WAITING, f"Waiting for the {_run_of(blockers)} to end.") if blockers else None
+    return (
+        Decision(State.WAITING, Reason.OVERLAP, f"Waiting for the {_run_of(blockers)} to end.")
+        if blockers
+        else None
+    )
 
 
 def _run_of(going: Sequence[Slot]) -> str:
@@ -141,11 +164,6 @@ def _seen_going(other: Slot, slot: Slot, situation: Situation, now: datetime) ->
         return now - slot.due_at >= CONFIRM_OVERLAP
     is_fresh = situation.looked_at is not None and situation.looked_at >= slot.due_at
     return is_fresh and other.state not in IN_DOUBT and not other.unseen_since
-
-
-def last_look(key: Key) -> Fact[datetime | None]:
-    """When the workflow's open runs were last read. Kept only while one of its slots waits."""
-    return Fact(f"look {key}", datetime | None, None)
 
 
 def review(db: Connection, now: datetime, only: Collection[int] | None = None) -> list[Slot]:
@@ -175,14 +193,16 @@ def review(db: Connection, now: datetime, only: Collection[int] | None = None) -
             pause=pause_on(slot, known_pauses, now),
             newer=_newer(db, slot, latest.get((slot.key, slot.request.work))),
             going=going[slot.key],
-            looked_at=last_look(slot.key).get(db) if skips else None,
+            looked_at=entry.runs_checked_at if entry else None,
             previous_end=_previous_end(db, slot) if skips else None,
         )
         decision = decide(slot, situation, now)
         for replaced in decision.cancel:
-            slots.change(db, replaced, cancelled_by=REPLACED, not_before=None)
-        if decision.state is not State.SENDING:
-            slots.change(db, slot, state=decision.state, reason=decision.reason)
+            transitions.request_replace(db, replaced)
+        if decision.state is State.WAITING:
+            transitions.hold(db, slot, decision.code, decision.reason, now)
+        elif decision.state is not State.SENDING:
+            transitions.close(db, slot, decision.state, decision.code, decision.reason, now)
         elif not spoken_for & {slot.key, (slot.key, slot.work), (slot.key, slot.due_at)}:
             ready.append(slot)
         # A workflow's slots go one at a time and in order, so each is judged with the last one in view.

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import ANY_BOT, Accepted, Actor, Answer, Deferred, GitHubError, Run
 from fsc_orchestration.github.refusals import without_a_run
-from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger import slots, transitions
 from fsc_orchestration.ledger.database import Ledger, LedgerError
 from fsc_orchestration.ledger.model import IN_DOUBT, Cause, Slot, State
 
@@ -91,7 +91,7 @@ def _is_us(actor: Actor | None, logins: set[str]) -> bool:
 def doubt_unsent_slots(db: Connection) -> None:
     """A scheduler that starts cannot know whether its ledger is an old copy."""
     for slot in slots.in_states(db, (State.WAITING, *IN_DOUBT)):
-        slots.change(db, slot, search_from=slot.search_from or slot.due_at)
+        transitions.require_search(db, slot)
 
 
 def find_earlier_run(ledger: Ledger, github: GitHub, slot: Slot, since: datetime) -> Answer | None:

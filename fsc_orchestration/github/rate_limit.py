@@ -1,16 +1,17 @@
 """Each credential's rate limit and API status, shared through the ledger so that they bind every process."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
-from sqlalchemy import Connection
+from sqlalchemy import Connection, delete, select
 
 from fsc_orchestration.github.model import Reply
-from fsc_orchestration.ledger.system_state import Fact
+from fsc_orchestration.ledger.schema import api_statuses, denials
+from fsc_orchestration.ledger.system_state import upsert
+from fsc_orchestration.times import LONG_AGO
 
-LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 SERIAL_FOR = timedelta(minutes=2)
 # Below this share of the hourly budget, only dispatches and what settles them are sent.
 RESERVE = 0.1
@@ -25,6 +26,7 @@ if TYPE_CHECKING:  # Commands that only read the ledger must not load PyGithub.
     from fsc_orchestration.github.session import Session
 
 _SAVE_AT_LEAST_EVERY = timedelta(seconds=30)
+_STATUSES, _DENIALS = select(api_statuses), select(denials)
 
 
 def owner_scope(repo: str) -> str:
@@ -125,17 +127,15 @@ class Denial(Struct, frozen=True):
     message: str
 
 
-_STATUSES: Fact[dict[str, ApiStatus]] = Fact("api status", dict[str, ApiStatus], {})
-_DENIALS: Fact[dict[str, Denial]] = Fact("denials", dict[str, Denial], {})
-
-
 def read_api_statuses(db: Connection) -> dict[str, ApiStatus]:
     """By the name of the credential."""
-    return _STATUSES.get(db)
+    fields = ApiStatus.__struct_fields__
+    rows = db.execute(_STATUSES).mappings()
+    return {row["credential"]: ApiStatus(**{name: row[name] for name in fields}) for row in rows}
 
 
 def save_api_status(db: Connection, credential: str, status: ApiStatus) -> None:
-    _STATUSES.set(db, _STATUSES.get(db) | {credential: status})
+    upsert(db, api_statuses, credential=credential, **asdict(status))
 
 
 def share_api_statuses(db: Connection, session: "Session") -> dict[str, ApiStatus]:
@@ -152,16 +152,15 @@ def share_api_statuses(db: Connection, session: "Session") -> dict[str, ApiStatu
 
 def read_denials(db: Connection) -> dict[str, Denial]:
     """The repos whose runs GitHub forbids us to read."""
-    return _DENIALS.get(db)
+    return {row.repo: Denial(row.since, row.message) for row in db.execute(_DENIALS)}
 
 
 def note_denial(db: Connection, repo: str, message: str, now: datetime) -> None:
-    known = _DENIALS.get(db)
+    known = read_denials(db)
     denial = Denial(known[repo].since if repo in known else now, message)
     if known.get(repo) != denial:
-        _DENIALS.set(db, known | {repo: denial})
+        upsert(db, denials, repo=repo, **asdict(denial))
 
 
 def clear_denial(db: Connection, repo: str) -> None:
-    if repo in (known := _DENIALS.get(db)):
-        _DENIALS.set(db, {other: denial for other, denial in known.items() if other != repo})
+    db.execute(delete(denials).where(denials.c.repo == repo))

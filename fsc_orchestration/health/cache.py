@@ -6,7 +6,6 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from fsc_orchestration.github.rate_limit import LONG_AGO
 from fsc_orchestration.health.model import Outages, read_outages
 from fsc_orchestration.health.recent_slots import merge_evidence, read_evidence
 from fsc_orchestration.health.schedule_checks import ScheduleHealth, Surroundings, judge
@@ -14,6 +13,7 @@ from fsc_orchestration.ledger import pauses, slots, stored_schedules, system_sta
 from fsc_orchestration.ledger.model import Slot
 from fsc_orchestration.ledger.pauses import Pauses
 from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.times import LONG_AGO
 
 # Past this, as after long downtime, reading each schedule's newest slots is the shorter way.
 _MOST_CHANGES = 10_000
@@ -58,7 +58,7 @@ class HealthCache:
     def _read_slots(self, db: Connection) -> set[Key]:
         """Bring entries and evidence up to date, and say whose have changed."""
         # Read before the slots are, so that a change in between is read twice, and never missed.
-        revision, version = slots.last_revision(db), system_state.CATALOG_VERSION.get(db)
+        revision, version = slots.last_revision(db), system_state.schedules_version(db)
         changes = revision - self.revision
         if self._catalog_version is None or not 0 <= changes <= _MOST_CHANGES:
             self._entries, self._evidence, self._catalog_version, changes = {}, {}, None, 0
@@ -94,7 +94,7 @@ class HealthCache:
         if (version := (pauses.last_change(db), self._catalog_version)) != self._pauses_version:
             self.pauses, self._pauses_version = pauses.read(db), version
         self.outages = read_outages(db, {key.repo for key in self._entries}, now)
-        return Surroundings(self.pauses, system_state.DISABLED_WORKFLOWS.get(db), self.outages)
+        return Surroundings(self.pauses, system_state.disabled_workflows(db), self.outages)
 
 
 def _review_at(verdict: ScheduleHealth, now: datetime) -> datetime | None:

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from fsc_orchestration.config import Overlap
 from fsc_orchestration.github.rate_limit import (
     DEFAULT_CREDENTIAL,
-    LONG_AGO,
     RESERVE,
     ApiStatus,
     Denial,
@@ -32,10 +31,10 @@ from fsc_orchestration.health.model import (
 )
 from fsc_orchestration.health.recent_slots import settled_at
 from fsc_orchestration.health.schedule_checks import ScheduleHealth, github_resisted
-from fsc_orchestration.ledger.model import Slot, State
+from fsc_orchestration.ledger.model import Reason, Slot, State
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.text import count_of, listed
-from fsc_orchestration.times import format_instant
+from fsc_orchestration.times import LONG_AGO, format_instant
 
 OUTAGE_AFTER = timedelta(minutes=2)
 # With no run to follow we ask every five minutes, so one bad answer is not corrected any sooner.
@@ -178,7 +177,7 @@ class GitHubChecks:
 
 def _only_lacked_a_turn(slot: Slot, verdict: ScheduleHealth) -> bool:
     """It was never tried, and no run of its workflow stood in its way."""
-    if slot.first_sent_at or slot.missed or slot.cancelled_by:
+    if slot.first_sent_at or slot.missed or slot.is_cancel_requested:
         return False
     earlier = (other for other in verdict.recent if other.first_sent_at and other.due_at <= slot.due_at)
     is_behind_another = any(
@@ -248,7 +247,7 @@ def _access_finding(denials: Mapping[str, Denial]) -> Finding | None:
 def _permission_finding(
     verdicts: Sequence[ScheduleHealth], denials: Mapping[str, Denial], now: datetime
 ) -> Finding | None:
-    refused = [s for s in _standing_refusals(verdicts, 403, by_repo=True) if not blocks_owner(s.reason)]
+    refused = [s for s in _standing_refusals(verdicts, 403, by_repo=True) if s.reason_code is Reason.REFUSED]
     unreadable = {
         repo: denial
         for repo, denial in denials.items()

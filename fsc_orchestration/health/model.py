@@ -115,7 +115,7 @@ class Outages(Struct, frozen=True):
             for span in self.spans
         )
 
-    def downtime_told_until(self, now: datetime) -> datetime | None:
+    def downtime_notified_until(self, now: datetime) -> datetime | None:
         ours = (span for span in self.spans if span.subject in {DOWNTIME, DISPATCH_SENSOR})
         return max((span.closed_at or now for span in ours), default=None)
 

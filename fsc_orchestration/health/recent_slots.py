@@ -23,7 +23,7 @@ _RESULTS = frozenset({State.SUCCEEDED, State.FAILED, State.REFUSED, State.TOO_LA
 def is_result(slot: Slot) -> bool:
     """Whether it says how the workflow is doing. One that we passed over or cancelled does not."""
     if slot.state is State.CANCELLED:
-        return slot.sent_at is not None and not slot.cancelled_by
+        return slot.sent_at is not None and not slot.is_cancel_requested
     return slot.state in _RESULTS
 
 

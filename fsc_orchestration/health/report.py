@@ -73,9 +73,11 @@ def report(db: Connection, now: datetime) -> Report:
             health_cache.verdicts.values(), key=lambda verdict: (RANK[verdict.condition], verdict.key)
         ),
         sensors=read_sensors(db, now),
-        incidents=[each for each in incidents.still_open(db) if each.told_at and each.kind != Event.NOTICE],
+        incidents=[
+            each for each in incidents.still_open(db) if each.notified_at and each.kind != Event.NOTICE
+        ],
         backlog=outbox.backlog(db),
-        csv_problems=system_state.PROBLEMS.get(db),
+        csv_problems=system_state.csv_problems(db),
     )
 
 

@@ -51,7 +51,7 @@ _LONGEST_ROW_NAME = 100
 
 
 def disabled(entry: StoredSchedule, disabled_in_repo: Container[str], now: datetime) -> Trouble | None:
-    if entry.schedule.workflow not in disabled_in_repo or all(row.dbt for row in entry.schedule.triggers):
+    if entry.schedule.workflow not in disabled_in_repo or not entry.schedule.uses_github:
         return None
     why = "Enable the workflow on GitHub, or set enabled to false in its row."
     return Trouble(condition=Condition.DISABLED_ON_GITHUB, why=why, since=now)
@@ -104,7 +104,7 @@ def overdue(entry: StoredSchedule, slots: Sequence[Slot], now: datetime) -> Trou
     for slot in reversed(slots):
         if slot.state in {State.RUNNING, State.RETRYING}:
             # Between attempts, the clock runs from when the retry should have been sent.
-            start = (slot.state is State.RETRYING and slot.ended_at and slot.not_before) or slot.active_since
+            start = (slot.state is State.RETRYING and slot.retry_at) or slot.active_since
             if now - start > (timeout := entry.timeout_of(slot)):
                 source = "its timeout" if entry.schedule.policy.timeout else "the default timeout"
                 why = (
@@ -158,7 +158,7 @@ def held_up(
 
 def github_resisted(slot: Slot) -> bool:
     """Whether GitHub gave no clear answer to the slot's dispatch, or told us to wait."""
-    return bool(slot.unclear_replies or slot.not_before)
+    return bool(slot.unclear_replies or slot.resend_at)
 
 
 def skipped_again(slots: Sequence[Slot]) -> Trouble | None:
@@ -350,5 +350,7 @@ def _troubles(
 
 
 def _doubled(slots: Sequence[Slot], now: datetime) -> list[Slot]:
-    lately = takewhile(lambda s: s.rival_url or not s.run_id or now - s.due_at <= DUPLICATE_GONE_AFTER, slots)
-    return [slot for slot in lately if slot.rival_url]
+    lately = takewhile(
+        lambda s: s.duplicate_run_url or not s.run_id or now - s.due_at <= DUPLICATE_GONE_AFTER, slots
+    )
+    return [slot for slot in lately if slot.duplicate_run_url]

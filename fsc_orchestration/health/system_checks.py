@@ -8,7 +8,6 @@ from msgspec import Struct
 from sqlalchemy import Connection
 
 from fsc_orchestration.dispatch.planner import MISSED_AFTER
-from fsc_orchestration.github.rate_limit import LONG_AGO
 from fsc_orchestration.health.cache import HealthCache
 from fsc_orchestration.health.github_checks import OUTAGE_AFTER
 from fsc_orchestration.health.model import DOWNTIME, Condition, Finding
@@ -18,10 +17,10 @@ from fsc_orchestration.ledger.outbox import Event
 from fsc_orchestration.ledger.pauses import START_VARIABLE, UI, Action, PauseChange, Pauses
 from fsc_orchestration.ledger.slots import missed_since
 from fsc_orchestration.ledger.stored_schedules import RemovedRow
-from fsc_orchestration.ledger.system_state import UNREACHABLE, Beat, Fact
+from fsc_orchestration.ledger.system_state import UNREACHABLE, Heartbeat, Uptime
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.text import count_of, listed, shorten
-from fsc_orchestration.times import format_instant
+from fsc_orchestration.times import LONG_AGO, format_instant
 
 # A long tick leaves up to 50 s between two beats, and reloading beats least often.
 QUIET_AFTER = {
@@ -43,7 +42,7 @@ _LONGEST_NOTE = 500
 
 class Sensor(Struct, frozen=True):
     name: str
-    beat: Beat
+    beat: Heartbeat
     is_quiet: bool
 
     @property
@@ -55,11 +54,16 @@ class Sensor(Struct, frozen=True):
 
 
 def read_sensors(db: Connection, now: datetime) -> list[Sensor]:
-    beats = {name: system_state.beat(name).get(db) for name in QUIET_AFTER}
+    heard = system_state.heartbeats(db)
+    beats = {name: heard[name] for name in QUIET_AFTER}
     return [
         Sensor(name, beat, beat.worked_at is None or abs(now - beat.worked_at) > QUIET_AFTER[name])
         for name, beat in beats.items()
     ]
+
+
+def scheduler_is_up(db: Connection, now: datetime) -> bool:
+    return not next(sensor for sensor in read_sensors(db, now) if sensor.name == "dispatch").is_quiet
 
 
 def sensor_findings(sensors: Sequence[Sensor], awake_for: timedelta, now: datetime) -> Iterator[Finding]:
@@ -147,16 +151,6 @@ def _lines(problems: Sequence[Problem]) -> str:
     return listed([str(problem) for problem in problems], "\n")
 
 
-class Uptime(Struct, frozen=True):
-    awake_since: datetime = LONG_AGO
-    noted_at: datetime = LONG_AGO
-    revision: int = 0
-    """Missed slots up to this revision have already been reported."""
-
-
-UPTIME: Fact[Uptime] = Fact("uptime", Uptime, Uptime())
-
-
 def update_uptime(
     db: Connection, last: Uptime, health_cache: HealthCache, now: datetime
 ) -> tuple[Uptime, Finding | None]:
@@ -165,7 +159,7 @@ def update_uptime(
     revision, missed = last.revision, None
     # Long downtime is recorded in pieces. Waiting for the last of them makes it one message.
     if health_cache.revision > revision and now - (stored_schedules.next_due_at(db) or now) <= MISSED_AFTER:
-        missed = missed_since(db, revision, health_cache.outages.downtime_told_until(now) or LONG_AGO)
+        missed = missed_since(db, revision, health_cache.outages.downtime_notified_until(now) or LONG_AGO)
         revision = health_cache.revision
     if missed is None:
         return (

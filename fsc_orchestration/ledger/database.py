@@ -1,25 +1,43 @@
 """Opening the ledger and bringing it up to today's format; its transactions and locks."""
 
+import json
 import re
 import selectors
+import sys
 import threading
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, column, create_engine, event, func, inspect, make_url, select, table
+from sqlalchemy import (
+    URL,
+    Connection,
+    column,
+    create_engine,
+    event,
+    func,
+    inspect,
+    make_url,
+    select,
+    table,
+    text,
+)
 from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, InterfaceError, ProgrammingError
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.times import utc_now
 
 VERSION_TABLE = "fsc_version"
 _MIGRATIONS = Path(__file__).parent / "migrations"
 
 LOCK_WAIT_SECONDS = 5
 SILENT_AFTER_SECONDS = 20
+_TICKS_WITHIN = timedelta(seconds=25)
 # The rest of such a password would be taken for the host, which is looked up and shown in errors.
 _STRAY_AT = re.compile(r"[^/]*//[^:/]*:[^@]*@.*@")
 
@@ -52,7 +70,8 @@ class LedgerError(UserError):
 
 
 class Ledger:
-    def __init__(self, location: Path | URL) -> None:
+    def __init__(self, location: Path | URL, *, takes_over: bool = False) -> None:
+        """Only a scheduler `takes_over`, and so may upgrade a ledger that an older one is still using."""
         self._file = location if isinstance(location, Path) else None
         # Threads queue here. SQLite's own way to wait is to sleep and try again, which a burst would feel.
         self._writer = threading.Lock()
@@ -73,6 +92,11 @@ class Ledger:
         with self.read() as db:
             current = is_current(db, self.name)
         if not current:
+            if not takes_over and is_ticking(self._last_tick_in_first_format):
+                raise UserError(
+                    f"An older scheduler is running on the ledger ({self.name}), and upgrading the ledger"
+                    " would stop it. Upgrade the scheduler first, or use its version of fsc."
+                )
             with self.write() as db:
                 upgrade(db)
 
@@ -127,6 +151,13 @@ class Ledger:
     def close(self) -> None:
         self.engine.dispose()
 
+    def _last_tick_in_first_format(self) -> datetime | None:
+        with self.read() as db:
+            query = text("SELECT value FROM fsc_facts WHERE name = 'beat follow'")
+            beat = db.scalar(query) if inspect(db).has_table("fsc_facts") else None
+        worked_at = beat and json.loads(beat)["worked_at"]
+        return datetime.fromisoformat(worked_at) if worked_at else None
+
     @contextmanager
     def _in_line(self) -> Iterator[None]:
         if not self._writer.acquire(timeout=LOCK_WAIT_SECONDS):
@@ -143,8 +174,20 @@ class Ledger:
         )
 
 
-def open_ledger(config: Config) -> Ledger:
-    return Ledger(postgres_url(config) or sqlite_file(config))
+def open_ledger(config: Config, *, takes_over: bool = False) -> Ledger:
+    return Ledger(postgres_url(config) or sqlite_file(config), takes_over=takes_over)
+
+
+def is_ticking(last_tick: Callable[[], datetime | None]) -> bool:
+    """Wait for a scheduler's next tick, since a recent one may be that of a scheduler just stopped."""
+    last = last_tick()
+    if last is None or utc_now() - last >= _TICKS_WITHIN:
+        return False
+    print("Making sure that the scheduler has stopped...", file=sys.stderr)
+    deadline = min(last, utc_now()) + _TICKS_WITHIN
+    while last_tick() == last and utc_now() < deadline:
+        time.sleep(0.5)
+    return last_tick() != last
 
 
 def time_out_silent_connections() -> None:
@@ -171,17 +214,17 @@ def sqlite_file(config: Config) -> Path:
 
 
 def postgres_url(config: Config) -> URL | None:
-    if not (text := config.variable("FSC_DATABASE_URL")):
+    if not (written := config.variable("FSC_DATABASE_URL")):
         return None
     try:
-        url = make_url(text)
+        url = make_url(written)
     except (ArgumentError, ValueError):
         url = None
     if url is None or url.get_backend_name() not in {"postgres", "postgresql"}:
         raise UserError(
             "FSC_DATABASE_URL is not a PostgreSQL URL. Write postgresql://user:password@host/name."
         )
-    if _STRAY_AT.match(text):
+    if _STRAY_AT.match(written):
         raise UserError("FSC_DATABASE_URL has a second @. In a password or an option, write it as %40.")
     return url.set(drivername="postgresql+psycopg2")
 

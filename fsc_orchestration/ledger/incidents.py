@@ -36,7 +36,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     began_at: datetime
     opened_at: datetime
     """When we noticed it."""
-    told_at: datetime | None = None
+    notified_at: datetime | None = None
     """When it was last put in the outbox. None: it may yet pass by itself, or wait for its details."""
     closed_at: datetime | None = None
 

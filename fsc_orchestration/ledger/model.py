@@ -1,10 +1,10 @@
 """A slot as the ledger holds it: its states, and what it asks for."""
 
 from datetime import UTC, datetime, timedelta
-from enum import StrEnum
+from enum import StrEnum, auto
 from zoneinfo import ZoneInfo
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from fsc_orchestration.schedules.model import Key, work_of
 
@@ -38,6 +38,43 @@ UNDER_WAY = (State.QUEUED, State.RUNNING, State.RETRYING)
 OPEN = (State.WAITING, *IN_DOUBT, *UNDER_WAY)
 
 
+class Reason(StrEnum):
+    """Why a slot is in its state. Code and scripts go by these, since the sentences may be reworded."""
+
+    PAUSED = auto()
+    ROW_REMOVED = auto()
+    ROW_WAS_MISSING = auto()
+    SCHEDULER_WAS_DOWN = auto()
+    DBT_LOCATION_WAS_DOWN = auto()
+    PAST_MAX_LATE = auto()
+    NEWER_SLOT = auto()
+    OVERLAP = auto()
+    REPLACED = auto()
+
+    DEFERRED = auto()
+    REFUSED = auto()
+    OWNER_BLOCKS_US = auto()
+    UNCLEAR_REPLY = auto()
+    RUN_NOT_NAMED = auto()
+    LISTS_BEHIND = auto()
+    NO_RUN_APPEARED = auto()
+    RUN_FOUND = auto()
+    ALREADY_RAN = auto()
+    RUN_GONE = auto()
+
+    RUN_FAILED = auto()
+    NEVER_STARTED = auto()
+    JOBS_SKIPPED = auto()
+    RUN_CANCELLED = auto()
+    CONCURRENCY_GROUP = auto()
+    CANCELLED_ON_REQUEST = auto()
+    CANCEL_PENDING = auto()
+    CANCEL_REFUSED = auto()
+    RETRY = auto()
+    RETRY_CALLED_OFF = auto()
+    RERUN = auto()
+
+
 class Cause(StrEnum):
     SCHEDULE = "schedule"
     AFTER = "after"
@@ -54,7 +91,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     timezone: str = "UTC"
     launched_by: str | None = None
     """The Dagster run that a person started, and that stands for this slot."""
-    starts_followers: bool = True
+    starts_downstream: bool = field(default=True, name="starts_followers")
+    """Whether its success starts the rows that name it in `after`."""
 
     @property
     def work(self) -> str:
@@ -101,13 +139,22 @@ class Slot(Struct, frozen=True, kw_only=True):
     asked_by: str | None = None
     request: Request = Request()
     state: State = State.WAITING
+    reason_code: Reason | None = None
     reason: str = ""
     missed: bool = False
     """It came due while no dispatcher was running or, with `row_was_missing`, while its row was gone."""
     row_was_missing: bool = False
     search_from: datetime | None = None
     """A ledger that was since lost may have sent it, so GitHub is searched for its run from this time on."""
-    not_before: datetime | None = None
+    resend_at: datetime | None = None
+    """When to try again a dispatch that certainly had no effect."""
+    trust_lists_at: datetime | None = None
+    """When GitHub's lists, which are behind, should show its run if it has one."""
+    recheck_at: datetime | None = None
+    """When to ask again for a run that has disappeared."""
+    retry_at: datetime | None = None
+    cancel_again_at: datetime | None = None
+    """Set once a cancel has been sent."""
     first_sent_at: datetime | None = None
     sent_at: datetime | None = None
     http_status: int | None = None
@@ -121,7 +168,9 @@ class Slot(Struct, frozen=True, kw_only=True):
     unseen_since: datetime | None = None
     conclusion: str | None = None
     cancelled_by: str | None = None
-    rival_url: str | None = None
+    is_replaced: bool = False
+    """A newer slot wants it cancelled, because overlap is replace."""
+    duplicate_run_url: str | None = None
     """A run that another scheduler started for the same slot."""
     diagnosis: Diagnosis | None = None
 
@@ -143,6 +192,10 @@ class Slot(Struct, frozen=True, kw_only=True):
         return self.state in OPEN
 
     @property
+    def is_cancel_requested(self) -> bool:
+        return self.is_replaced or self.cancelled_by is not None
+
+    @property
     def is_native(self) -> bool:
         return self.request.dbt is not None
 
@@ -158,3 +211,19 @@ class Slot(Struct, frozen=True, kw_only=True):
     def active_since(self) -> datetime:
         """When the current attempt began, which is what a timeout counts from."""
         return self.started_at or self.sent_at or self.due_at
+
+
+class SlotEvent(Struct, frozen=True, kw_only=True):
+    """A slot as one move left it. A later attempt overwrites the slot's own columns, but never these."""
+
+    slot_id: int
+    at: datetime
+    state: State
+    reason_code: Reason | None
+    reason: str
+    attempt: int
+    run_url: str | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    conclusion: str | None
+    diagnosis: Diagnosis | None

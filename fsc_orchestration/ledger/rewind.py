@@ -3,27 +3,27 @@
 from datetime import datetime
 from itertools import takewhile
 
-from sqlalchemy import Connection, bindparam, delete, exists, or_, select, update
+from sqlalchemy import Connection, bindparam, exists, or_, select, update
 
-from fsc_orchestration.ledger import schema, slots, stored_schedules, system_state
+from fsc_orchestration.ledger import schema, slots, stored_schedules, system_state, transitions
 from fsc_orchestration.ledger.model import Cause, Slot, State
 from fsc_orchestration.schedules.due_times import next_slot
 from fsc_orchestration.times import CLOCKS_MAY_DIFFER_BY
 
-_OPEN_SLOTS_TIMES = ("first_sent_at", "sent_at", "unseen_since", "not_before")
 _MOST_SLOTS, _MOST_SLOTS_BACK = 10_000_000, 2_000
 
 # Each says when something happened, so none can lie in the future.
 _PAST_TIMES = (
     schema.schedules.c.planned_at,
     schema.schedules.c.shown_at,
+    schema.schedules.c.runs_checked_at,
     schema.pause_changes.c.made_at,
     schema.removed_rows.c.removed_at,
     schema.repo_lists.c.seen_at,
     schema.dispatches.c.sent_at,
     schema.incidents.c.began_at,
     schema.incidents.c.opened_at,
-    schema.incidents.c.told_at,
+    schema.incidents.c.notified_at,
     schema.incidents.c.closed_at,
     schema.outbox.c.created_at,
 )
@@ -44,16 +44,15 @@ def rewind(db: Connection, now: datetime) -> None:
         unsent = [*filter(_is_unsent, future), *takewhile(lambda s: s.missed and _is_unsent(s), past)]
         starts = [next_slot(entry.schedule, now), *(slot.due_at for slot in unsent)]
         stored_schedules.set_next_due(db, {entry.key: min(filter(None, starts), default=None)}, now)
-        doomed += [{"slot": slot.id} for slot in unsent]
+        doomed += [slot.id for slot in unsent]
     if doomed:
-        db.execute(delete(schema.slots).where(schema.slots.c.id == bindparam("slot")), doomed)
+        slots.remove(db, doomed)
         _keep_revisions_rising(db, revision)
     for slot in slots.in_states(db):
-        ahead = (name for name in _OPEN_SLOTS_TIMES if (getattr(slot, name) or now) > limit)
-        slots.change(db, slot, **{name: None if name == "not_before" else now for name in ahead})
+        transitions.forget_times_after(db, slot, limit, now)
     for column in _PAST_TIMES:
         db.execute(update(column.table).where(column > limit).values({column: now}))
-    system_state.CATALOG_VERSION.set(db, system_state.CATALOG_VERSION.get(db) + 1)
+    system_state.note_new_schedules_version(db)
 
 
 def _is_unsent(slot: Slot) -> bool:
@@ -64,4 +63,4 @@ def _keep_revisions_rising(db: Connection, last_given: int) -> None:
     """Readers keep their place by revision, so none may be given out twice."""
     newest = schema.slots.c.revision == slots.last_revision(db)
     if not db.execute(update(schema.slots).where(newest).values(revision=last_given + 1)).rowcount:
-        db.execute(delete(schema.facts).where(schema.facts.c.name.startswith("cursor ")))
+        system_state.reset_cursors(db)

@@ -21,7 +21,7 @@ from sqlalchemy import (
     false,
 )
 
-from fsc_orchestration.ledger.model import Cause, Diagnosis, Request, State
+from fsc_orchestration.ledger.model import Cause, Diagnosis, Reason, Request, State
 from fsc_orchestration.schedules.model import Schedule, Trigger
 
 # SQLite numbers rows by itself only for a key that is spelled INTEGER.
@@ -93,6 +93,7 @@ schedules = Table(
     Column("next_due_at", Instant),
     Column("planned_at", Instant),
     Column("learnt_timeouts", Document(dict[str, float]), nullable=False, server_default="{}"),
+    Column("runs_checked_at", Instant),
     Column("shown_on", Boolean),
     Column("shown_at", Instant),
     Index("fsc_schedules_name", "name", unique=True),
@@ -134,11 +135,16 @@ slots = Table(
     Column("asked_by", Prose),
     Column("request", Document(Request), nullable=False),
     Column("state", Word(State), nullable=False),
+    Column("reason_code", Word(Reason)),
     Column("reason", Prose, nullable=False),
     Column("missed", Boolean, nullable=False),
     Column("row_was_missing", Boolean, nullable=False, server_default=false()),
     Column("search_from", Instant),
-    Column("not_before", Instant),
+    Column("resend_at", Instant),
+    Column("trust_lists_at", Instant),
+    Column("recheck_at", Instant),
+    Column("retry_at", Instant),
+    Column("cancel_again_at", Instant),
     Column("first_sent_at", Instant),
     Column("sent_at", Instant),
     Column("http_status", Integer),
@@ -152,7 +158,8 @@ slots = Table(
     Column("unseen_since", Instant),
     Column("conclusion", Text),
     Column("cancelled_by", Prose),
-    Column("rival_url", Text),
+    Column("is_replaced", Boolean, nullable=False, server_default=false()),
+    Column("duplicate_run_url", Text),
     Column("diagnosis", Document(Diagnosis)),
     Index("fsc_slots_key", "repo", "workflow", "due_at", "sequence", unique=True),
     Index("fsc_slots_work", "repo", "workflow", "work", "due_at"),
@@ -160,6 +167,24 @@ slots = Table(
     Index("fsc_slots_due", "due_at"),
     Index("fsc_slots_state", "state"),
     Index("fsc_slots_run", "run_id"),
+)
+
+slot_events = Table(
+    "fsc_slot_events",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("slot_id", BigInteger, nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("state", Word(State), nullable=False),
+    Column("reason_code", Word(Reason)),
+    Column("reason", Prose, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("run_url", Text),
+    Column("started_at", Instant),
+    Column("ended_at", Instant),
+    Column("conclusion", Text),
+    Column("diagnosis", Document(Diagnosis)),
+    Index("fsc_slot_events_slot", "slot_id"),
 )
 
 # The last minute's requests, which every dispatcher counts against the pace of their credential.
@@ -197,7 +222,7 @@ incidents = Table(
     Column("detail", Prose, nullable=False),
     Column("began_at", Instant, nullable=False),
     Column("opened_at", Instant, nullable=False),
-    Column("told_at", Instant),
+    Column("notified_at", Instant),
     Column("closed_at", Instant),
     Index("fsc_incidents_closed", "closed_at"),
     Index("fsc_incidents_subject", "subject", "closed_at"),
@@ -230,9 +255,89 @@ node_results = Table(
     Column("run_url", Text),
 )
 
-facts = Table(
-    "fsc_facts",
+heartbeats = Table(
+    "fsc_heartbeats",
+    metadata,
+    Column("stage", Text, primary_key=True),
+    Column("worked_at", Instant),
+    Column("error", Prose),
+)
+
+cursors = Table(
+    "fsc_cursors",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("value", Text, nullable=False),
+    Column("position", BigInteger, nullable=False),
+)
+
+uptime = Table(
+    "fsc_uptime",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("awake_since", Instant, nullable=False),
+    Column("noted_at", Instant, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+)
+
+problems = Table(
+    "fsc_problems",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("source", Text, nullable=False),
+    Column("repo", Text, nullable=False),
+    Column("workflow", Prose),
+    Column("file", Prose, nullable=False),
+    Column("line", Integer, nullable=False),
+    Column("what", Prose, nullable=False),
+    Column("fix", Prose, nullable=False),
+    Column("severity", Text, nullable=False),
+)
+
+disabled_workflows = Table(
+    "fsc_disabled_workflows",
+    metadata,
+    Column("repo", Text, primary_key=True),
+    Column("workflow", Text, primary_key=True),
+)
+
+failed_jobs = Table(
+    "fsc_failed_jobs",
+    metadata,
+    Column("job", Text, primary_key=True),
+    Column("error", Prose, nullable=False),
+)
+
+api_statuses = Table(
+    "fsc_api_statuses",
+    metadata,
+    Column("credential", Text, primary_key=True),
+    Column("heard_at", Instant, nullable=False),
+    Column("blocked_until", Instant, nullable=False),
+    Column("serial_until", Instant, nullable=False),
+    Column("strikes", Integer, nullable=False),
+    Column("remaining", Integer),
+    Column("limit", Integer),
+    Column("resets_at", Instant, nullable=False),
+    Column("working_since", Instant),
+    Column("failing_since", Instant),
+    Column("failure", Prose),
+    Column("rejected", Boolean, nullable=False),
+)
+
+denials = Table(
+    "fsc_denials",
+    metadata,
+    Column("repo", Text, primary_key=True),
+    Column("since", Instant, nullable=False),
+    Column("message", Prose, nullable=False),
+)
+
+known_builds = Table(
+    "fsc_known_builds",
+    metadata,
+    Column("repo", Text, primary_key=True),
+    Column("workflow", Text, primary_key=True),
+    Column("builds", Document(tuple[tuple[str, ...], ...]), nullable=False),
+    Column("asked_with", Document(tuple[tuple[str, str], ...]), nullable=False),
+    Column("runs_read", Document(tuple[tuple[int, int], ...]), nullable=False),
 )

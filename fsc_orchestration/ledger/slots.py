@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 from sqlalchemy import (
     Connection,
     Executable,
@@ -17,17 +17,17 @@ from sqlalchemy import (
     literal,
     select,
     tuple_,
-    update,
 )
 
-from fsc_orchestration.ledger.model import OPEN, Cause, Slot, State
-from fsc_orchestration.ledger.schema import dispatches, slots
+from fsc_orchestration.ledger.model import OPEN, Cause, Slot, SlotEvent, State
+from fsc_orchestration.ledger.schema import dispatches, slot_events, slots
 from fsc_orchestration.schedules.model import Key
 
 _FIELDS = Slot.__struct_fields__
 _ALL = select(*(slots.c[name] for name in _FIELDS))
 _LAST_REVISION = select(func.coalesce(func.max(slots.c.revision), 0))
-_CHANGE = update(slots).where(slots.c.id == bindparam("slot"), slots.c.revision == bindparam("seen"))
+_EVENTS = select(*(slot_events.c[name] for name in SlotEvent.__struct_fields__)).order_by(slot_events.c.id)
+_EVENTS = _EVENTS.where(slot_events.c.slot_id.in_(bindparam("ids")))
 _BY_ID = _ALL.where(slots.c.id.in_(bindparam("ids")))
 _IN_STATES = _ALL.where(slots.c.state.in_(bindparam("states")))
 _BY_RUN = _ALL.where(slots.c.run_id.in_(bindparam("runs")))
@@ -113,14 +113,12 @@ def add(db: Connection, new: Iterable[Slot]) -> None:
         db.execute(insert(slots), rows)
 
 
-def change(db: Connection, slot: Slot, **values: Any) -> Slot | None:
-    """Apply `values` only if nobody has changed the slot since it was read. None: somebody has."""
-    values = {name: value for name, value in values.items() if getattr(slot, name) != value}
-    if not values:
-        return slot
-    values["revision"] = last_revision(db) + 1
-    won = db.execute(_CHANGE, {"slot": slot.id, "seen": slot.revision, **values}).rowcount
-    return replace(slot, **values) if won else None
+def events(db: Connection, ids: Collection[int]) -> dict[int, list[SlotEvent]]:
+    """Give each slot's moves, oldest first."""
+    found = defaultdict(list)
+    for row in db.execute(_EVENTS, {"ids": list(ids)}).mappings():
+        found[row["slot_id"]].append(SlotEvent(**row))
+    return found
 
 
 def by_ids(db: Connection, ids: Collection[int]) -> list[Slot]:
@@ -261,7 +259,15 @@ def prune(db: Connection, before: datetime, limit: int) -> int:
     """Delete old, closed slots. The last revision stays, so that revisions never start over."""
     old = select(slots.c.id).where(slots.c.due_at < before, slots.c.state.not_in(OPEN))
     old = old.where(slots.c.revision < last_revision(db)).limit(limit)
-    return db.execute(delete(slots).where(slots.c.id.in_(old))).rowcount
+    return remove(db, list(db.scalars(old)))
+
+
+def remove(db: Connection, ids: Sequence[int]) -> int:
+    for start in range(0, len(ids), 10_000):
+        some = ids[start : start + 10_000]
+        db.execute(delete(slot_events).where(slot_events.c.slot_id.in_(some)))
+        db.execute(delete(slots).where(slots.c.id.in_(some)))
+    return len(ids)
 
 
 class Missed(Struct, frozen=True):

@@ -23,6 +23,7 @@ _ALL = select(
     schedules.c.name,
     schedules.c.next_due_at,
     schedules.c.learnt_timeouts,
+    schedules.c.runs_checked_at,
     schedules.c.shown_on,
     schedules.c.shown_at,
 )
@@ -43,6 +44,8 @@ class StoredSchedule(Struct, frozen=True):
     """Every slot before this has been recorded."""
     learnt_timeouts: dict[str, float]
     """In seconds, for each work."""
+    runs_checked_at: datetime | None
+    """When GitHub was last asked about its open runs. Kept up only while one of its slots waits."""
     shown_on: bool | None
     """The position in which we last saw, or put, its switch in Dagster."""
     shown_at: datetime | None

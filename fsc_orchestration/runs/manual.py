@@ -10,11 +10,12 @@ from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import GitHubError
 from fsc_orchestration.github.rate_limit import RESERVE
-from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger import slots, transitions
 from fsc_orchestration.ledger.database import Ledger, LedgerError
 from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.runs.poller import RepoPoller
 from fsc_orchestration.runs.unconfirmed import mark_abandoned
+from fsc_orchestration.times import utc_now
 
 _FIRST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.5, 5.0
 
@@ -22,14 +23,10 @@ _FIRST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.5, 5.0
 def ask_to_cancel(ledger: Ledger, ids: Collection[int], *, by: str) -> list[Slot]:
     """Mark open slots. A waiting one closes at once; a run is cancelled at the next look."""
     with ledger.write() as db:
-        asked = []
-        for slot in slots.by_ids(db, ids):
-            if slot.state is State.WAITING:
-                reason = f"Cancelled by {by} before it ran."
-                asked.append(slots.change(db, slot, state=State.CANCELLED, cancelled_by=by, reason=reason))
-            elif slot.is_open:
-                asked.append(slots.change(db, slot, cancelled_by=by, not_before=None, reason=""))
-        return [slot for slot in asked if slot]
+        open_slots = (slot for slot in slots.by_ids(db, ids) if slot.is_open)
+        return [
+            asked for slot in open_slots if (asked := transitions.request_cancel(db, slot, by, utc_now()))
+        ]
 
 
 def look_once(ledger: Ledger, repo_poller: RepoPoller, watched: Collection[Slot]) -> None:

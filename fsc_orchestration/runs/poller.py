@@ -12,11 +12,10 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import GitHubSettings
-from fsc_orchestration.dispatch.rules import NEW_RUNS_SHOW_WITHIN, last_look
+from fsc_orchestration.dispatch.rules import NEW_RUNS_SHOW_WITHIN
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import GitHubError, Job, NotSentError, Run
 from fsc_orchestration.github.rate_limit import (
-    LONG_AGO,
     RESERVE,
     clear_denial,
     note_denial,
@@ -24,13 +23,14 @@ from fsc_orchestration.github.rate_limit import (
     share_api_statuses,
 )
 from fsc_orchestration.github.refusals import advice
-from fsc_orchestration.ledger import pauses, slots, stored_schedules, system_state
+from fsc_orchestration.ledger import pauses, slots, stored_schedules, system_state, transitions
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.model import UNDER_WAY, Slot, State
-from fsc_orchestration.runs.results import DUPLICATES_SHOW_WITHIN, note_duplicates, observe
-from fsc_orchestration.runs.retry_and_cancel import is_time, send_command, wants_command
+from fsc_orchestration.ledger.model import UNDER_WAY, Reason, Slot, State
+from fsc_orchestration.runs.results import DUPLICATES_SHOW_WITHIN, note_duplicates, record_github_run
+from fsc_orchestration.runs.retry_and_cancel import has_come, send_command, wants_command
 from fsc_orchestration.runs.unconfirmed import is_worth_a_look, mark_abandoned, settle
 from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.times import LONG_AGO
 
 LOST_AFTER = timedelta(hours=6)
 _LOOK_FOR_UNSEEN_EVERY = timedelta(minutes=5)
@@ -91,19 +91,21 @@ class RepoPoller:
             now, skew = self.clock(), self._github.session.skew
             clear_denial(db, repo)
             ours = {slot.run_id: slot for slot in slots.by_runs(db, repo, runs) if slot.run_id}
-            seen = [observe(db, slot, runs[run_id], now, listed, skew) for run_id, slot in ours.items()]
+            seen = [
+                record_github_run(db, slot, runs[run_id], now, listed, skew) for run_id, slot in ours.items()
+            ]
             for slot in wanted:
                 if slot.run_id in fresh and slot.run_id not in runs:
                     _note_unseen(db, slot, now)
             external_runs = [run for run in runs.values() if run.id not in ours]
             note_duplicates(db, repo, external_runs, skew, now)
-            for key in (awaited & {slot.key for slot in watched.values()}) - unread:
-                last_look(key).set(db, began)
+            checked = (awaited & {slot.key for slot in watched.values()}) - unread
+            stored_schedules.set_columns(db, {key: {"runs_checked_at": began} for key in checked})
         suspects = {run.id for run in external_runs if now - run.created_at < DUPLICATES_SHOW_WITHIN}
         self._dealt_with[repo] = {run.id: run for run in listed if run.id not in suspects}
         for slot in seen:
             # Lists can be stale, so a run is never retried on their word.
-            is_sure = slot.run_id in fresh or slot.state is not State.RETRYING or slot.cancelled_by
+            is_sure = slot.run_id in fresh or slot.state is not State.RETRYING or slot.is_cancel_requested
             if slot.run_id in watched and is_sure and wants_command(slot, now):
                 send_command(self._ledger, self._github, slot)
         if thorough:
@@ -158,9 +160,9 @@ class RepoPoller:
     def _needs_own_look(self, slot: Slot, is_listed: bool, is_awaited: bool, *, thorough: bool) -> bool:
         now = self.clock()
         if not is_listed:  # Too new for the list, or behind many newer runs.
-            return slot.unseen_since is None or is_time(slot, now)
+            return has_come(slot.recheck_at, now)
         if slot.state is State.RETRYING:
-            return is_time(slot, now)
+            return has_come(slot.retry_at, now)
         # In case the list is stale: when a slot depends on the answer, and now and then for a long run.
         return slot.is_open and (
             is_awaited or (thorough and now - slot.active_since > _LOOK_FOR_UNSEEN_EVERY)
@@ -183,9 +185,7 @@ class RepoPoller:
             PurePosixPath(each.path).stem for each in workflows if each.state.startswith("disabled")
         )
         with self._ledger.write() as db:
-            known = system_state.DISABLED_WORKFLOWS.get(db)
-            if known.get(repo, ()) != disabled:
-                system_state.DISABLED_WORKFLOWS.set(db, known | {repo: disabled})
+            system_state.save_disabled_workflows(db, repo, disabled)
 
 
 def _with_start_time(run: Run, jobs: Sequence[Job] | None) -> Run:
@@ -204,14 +204,13 @@ def _with_start_time(run: Run, jobs: Sequence[Job] | None) -> Run:
 
 
 def _note_unseen(db: Connection, slot: Slot, now: datetime) -> None:
-    since = slot.unseen_since or now
-    if slot.is_open and now - since > NEW_RUNS_SHOW_WITHIN:
-        slot = slots.change(db, slot, not_before=now + _LOOK_FOR_UNSEEN_EVERY) or slot
-    if slot.is_open and now - since > LOST_AFTER:
+    unseen_for = now - (slot.unseen_since or now)
+    if slot.is_open and unseen_for > LOST_AFTER:
         reason = "Its run can no longer be seen: it was deleted, or the token lost access."
-        slots.change(db, slot, state=State.LOST, reason=reason)
+        transitions.close(db, slot, State.LOST, Reason.RUN_GONE, reason, now)
     else:
-        slots.change(db, slot, unseen_since=since)
+        is_overdue = slot.is_open and unseen_for > NEW_RUNS_SHOW_WITHIN
+        transitions.mark_unseen(db, slot, now, now + _LOOK_FOR_UNSEEN_EVERY if is_overdue else None)
 
 
 class _Visits(Struct):
@@ -313,7 +312,7 @@ class RunPoller:
                 )
                 self._active = (
                     now,
-                    {e.key.repo for e in on if not all(row.dbt for row in e.schedule.triggers)},
+                    {e.key.repo for e in on if e.schedule.uses_github},
                 )
         return self._active[1]
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import Literal
 
+from msgspec import Struct
 from sqlalchemy import Connection
 
 from fsc_orchestration.dispatch.planner import record_downstream
-from fsc_orchestration.dispatch.rules import REPLACED
 from fsc_orchestration.github.model import Run
-from fsc_orchestration.ledger import slots, stored_schedules
-from fsc_orchestration.ledger.model import IN_DOUBT, Cause, Slot, State
+from fsc_orchestration.ledger import slots, stored_schedules, transitions
+from fsc_orchestration.ledger.model import IN_DOUBT, Cause, Reason, Slot, State
 from fsc_orchestration.schedules.model import Key
 
 FIRST_BACK_OFF, LONGEST_BACK_OFF = timedelta(seconds=30), timedelta(minutes=15)
@@ -19,19 +20,26 @@ _LEARN_FROM, _LEARN_FROM_AT_LEAST, _HEADROOM = 20, 3, 3
 # A concurrency group cancels as the newer run arrives, though a running job takes a while to stop.
 _CANCELS_WITHIN, _DROPS_PENDING_WITHIN = timedelta(seconds=60), timedelta(seconds=3)
 
-_STATES = {
-    "success": State.SUCCEEDED,
-    "neutral": State.SUCCEEDED,
-    "skipped": State.SKIPPED,
-    "cancelled": State.CANCELLED,
-}
-_REASONS = {
-    "success": "",
-    "failure": "The run failed.",
-    "timed_out": "The run timed out.",
-    "startup_failure": "The run could not start. Check the workflow file.",
-    "skipped": "GitHub skipped every job. Check their `if:` conditions.",
-    "cancelled": "The run was cancelled, by a person or by a job's timeout-minutes.",
+_ENDINGS = {
+    "success": (State.SUCCEEDED, None, ""),
+    "neutral": (State.SUCCEEDED, None, "The run ended as neutral."),
+    "failure": (State.FAILED, Reason.RUN_FAILED, "The run failed."),
+    "timed_out": (State.FAILED, Reason.RUN_FAILED, "The run timed out."),
+    "startup_failure": (
+        State.FAILED,
+        Reason.NEVER_STARTED,
+        "The run could not start. Check the workflow file.",
+    ),
+    "skipped": (
+        State.SKIPPED,
+        Reason.JOBS_SKIPPED,
+        "GitHub skipped every job. Check their `if:` conditions.",
+    ),
+    "cancelled": (
+        State.CANCELLED,
+        Reason.RUN_CANCELLED,
+        "The run was cancelled, by a person or by a job's timeout-minutes.",
+    ),
 }
 
 # A task fires within seconds of the minute. GitHub's cron can be hours late, but names itself.
@@ -40,61 +48,107 @@ _CRON_LATE_BY = timedelta(hours=6)
 DUPLICATES_SHOW_WITHIN = timedelta(hours=1)
 
 
-def observe(
-    db: Connection,
-    slot: Slot,
-    run: Run,
-    now: datetime,
-    neighbours: Sequence[Run] = (),
-    skew: timedelta = timedelta(0),
-) -> Slot:
-    """Bring a slot up to date with its run. `neighbours` are the repo's other recent runs."""
-    is_new_attempt = run.run_attempt > slot.attempt
-    is_followed = slot.state in {State.QUEUED, State.RUNNING, State.LOST} and run.run_attempt == slot.attempt
-    if not (is_new_attempt or is_followed):
-        return slot
-    if is_new_attempt:
-        slot = _begin_attempt(db, slot, run) or slot
-    values: dict[str, object] = {"unseen_since": None, "run_url": run.html_url or slot.run_url}
-    started_at = slot.started_at if slot.state is State.RUNNING else run.started_at
-    if run.status != "completed":
-        is_running = run.status == "in_progress" or slot.state is State.RUNNING
-        values["state"] = State.RUNNING if is_running else State.QUEUED
-        values["started_at"] = started_at if is_running else slot.started_at
-        return slots.change(db, slot, **values) or slot
+class RunStatus(Struct, frozen=True, kw_only=True):
+    """How one attempt stands, whether GitHub or Dagster runs it."""
 
-    # The run that displaced a cancelled one may be missing from the list, and known only to the ledger.
-    siblings = slots.newest(db, slot.key, _SIBLINGS) if run.conclusion == "cancelled" else []
-    later = (s for s in siblings if s.state in IN_DOUBT or (s.run_id or 0) > run.id)
-    state, reason = conclude(slot, run, neighbours, [s.sent_at + skew for s in later if s.sent_at])
-    if run.conclusion in {"failure", "timed_out"} and not slot.cancelled_by:
+    attempt: int
+    stage: Literal["queued", "running", "ended"]
+    conclusion: str | None = None
+    url: str | None = None
+    asked_at: datetime | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    was_displaced: bool = False
+    """Its concurrency group cancelled it in favour of a newer run."""
+
+
+def record_github_run(
+    db: Connection, slot: Slot, run: Run, now: datetime, neighbours: Sequence[Run], skew: timedelta
+) -> Slot:
+    """`neighbours` are the repo's other recent runs."""
+    was_displaced = False
+    if run.conclusion == "cancelled" and run.updated_at:
+        # The run that displaced it may be missing from the list, and known only to the ledger.
+        siblings = slots.newest(db, slot.key, _SIBLINGS)
+        later = (s.sent_at for s in siblings if s.state in IN_DOUBT or (s.run_id or 0) > run.id)
+        was_displaced = _displaced(slot, run, run.updated_at, neighbours, [at + skew for at in later if at])
+    status = RunStatus(
+        attempt=run.run_attempt,
+        stage="ended"
+        if run.status == "completed"
+        else "running"
+        if run.status == "in_progress"
+        else "queued",
+        conclusion=run.conclusion,
+        url=run.html_url,
+        asked_at=run.run_started_at or run.updated_at,
+        started_at=run.started_at,
+        ended_at=run.updated_at,
+        was_displaced=was_displaced,
+    )
+    return record_status(db, slot, status, now)
+
+
+def record_status(db: Connection, slot: Slot, status: RunStatus, now: datetime) -> Slot:
+    """Bring a slot up to date with its run."""
+    if status.attempt > slot.attempt:
+        slot = transitions.begin_attempt(db, slot, status.attempt, status.asked_at, now) or slot
+    if status.attempt != slot.attempt or slot.state not in {State.QUEUED, State.RUNNING, State.LOST}:
+        return slot
+    if not (seen := transitions.mark_seen(db, slot, status.url, now)):
+        return slot
+    started_at = seen.started_at if seen.state is State.RUNNING else status.started_at
+    if status.stage == "ended":
+        return _finish(db, seen, status, started_at, now) or seen
+    return (status.stage == "running" and transitions.mark_running(db, seen, started_at, now)) or seen
+
+
+def _finish(
+    db: Connection, slot: Slot, status: RunStatus, started_at: datetime | None, now: datetime
+) -> Slot | None:
+    state, code, reason = _ending(slot, status)
+    retry_at = None
+    if code is Reason.RUN_FAILED and status.conclusion in _ENDINGS and not slot.is_cancel_requested:
         entry = stored_schedules.entry(db, slot.key)
         if entry and slot.retries_used < entry.schedule.policy.retries:
-            state = State.RETRYING
+            state, code = State.RETRYING, Reason.RETRY
             reason += f" Retry {slot.retries_used + 1} of {entry.schedule.policy.retries} follows."
-            values["not_before"] = now + min(
-                FIRST_BACK_OFF * (1 << min(slot.retries_used, 8)), LONGEST_BACK_OFF
-            )
-    values |= {"started_at": started_at, "ended_at": run.updated_at or now}
-    ended = slots.change(db, slot, state=state, reason=reason, conclusion=run.conclusion, **values)
+            retry_at = now + min(FIRST_BACK_OFF * (1 << min(slot.retries_used, 8)), LONGEST_BACK_OFF)
+    ended = transitions.finish_attempt(
+        db,
+        slot,
+        state,
+        code,
+        reason,
+        now,
+        conclusion=status.conclusion,
+        started_at=started_at,
+        ended_at=status.ended_at or now,
+        retry_at=retry_at,
+    )
     if ended and state is State.SUCCEEDED:
         record_downstream(db, ended, now)
         _learn_timeout(db, ended)
-    return ended or slot
+    return ended
 
 
-def conclude(
-    slot: Slot, run: Run, neighbours: Sequence[Run], later_sends: Sequence[datetime] = ()
-) -> tuple[State, str]:
-    conclusion = run.conclusion or "unknown"
+def _ending(slot: Slot, status: RunStatus) -> tuple[State, Reason | None, str]:
+    conclusion = status.conclusion or "unknown"
     if conclusion == "cancelled":
-        if slot.cancelled_by == REPLACED:
-            return State.SUPERSEDED, "Cancelled for a newer slot, because overlap is replace."
+        if slot.is_replaced:
+            return (
+                State.SUPERSEDED,
+                Reason.REPLACED,
+                "Cancelled for a newer slot, because overlap is replace.",
+            )
         if slot.cancelled_by:
-            return State.CANCELLED, f"Cancelled by {slot.cancelled_by}."
-        if run.updated_at and _displaced(slot, run, run.updated_at, neighbours, later_sends):
-            return State.SUPERSEDED, "GitHub's concurrency group cancelled it in favour of a newer run."
-    return _STATES.get(conclusion, State.FAILED), _REASONS.get(conclusion, f"The run ended as {conclusion}.")
+            return State.CANCELLED, Reason.CANCELLED_ON_REQUEST, f"Cancelled by {slot.cancelled_by}."
+        if slot.is_native:
+            return State.CANCELLED, Reason.RUN_CANCELLED, "Its Dagster run was terminated."
+        if status.was_displaced:
+            reason = "GitHub's concurrency group cancelled it in favour of a newer run."
+            return State.SUPERSEDED, Reason.CONCURRENCY_GROUP, reason
+    return _ENDINGS.get(conclusion, (State.FAILED, Reason.RUN_FAILED, f"The run ended as {conclusion}."))
 
 
 def _displaced(
@@ -112,30 +166,13 @@ def _displaced(
         return True
     # Groups span the repo, but another workflow is blamed only for a run that never started.
     others = (_arrival(other) for other in newer if other.workflow != run.workflow)
-    return slot.state is State.QUEUED and any(abs(ended_at - at) <= _DROPS_PENDING_WITHIN for at in others)
+    never_started = slot.state is State.QUEUED or run.run_attempt > slot.attempt
+    return never_started and any(abs(ended_at - at) <= _DROPS_PENDING_WITHIN for at in others)
 
 
 def _arrival(run: Run) -> datetime:
     """When its latest attempt joined its concurrency group."""
     return run.run_started_at if run.run_attempt > 1 and run.run_started_at else run.created_at
-
-
-def _begin_attempt(db: Connection, slot: Slot, run: Run) -> Slot | None:
-    is_our_retry = slot.state is State.RETRYING
-    return slots.change(
-        db,
-        slot,
-        state=State.QUEUED,
-        attempt=run.run_attempt,
-        retries_used=slot.retries_used + is_our_retry,
-        cancelled_by=slot.cancelled_by if slot.is_open else None,
-        reason=f"Retry {slot.retries_used + 1}." if is_our_retry else "Re-run on GitHub.",
-        started_at=run.run_started_at or run.updated_at,
-        ended_at=None,
-        conclusion=None,
-        diagnosis=None,
-        not_before=None,
-    )
 
 
 def _learn_timeout(db: Connection, slot: Slot) -> None:
@@ -148,7 +185,7 @@ def _learn_timeout(db: Connection, slot: Slot) -> None:
 
 
 def find_duplicated_slot(run: Run, recent: Sequence[Slot], skew: timedelta) -> Slot | None:
-    """Give the slot that a run which is not ours doubles. `recent` is newest first."""
+    """Return the slot that another scheduler also started, or None. `recent` is newest first."""
     within = {"workflow_dispatch": _AFTER, "schedule": _CRON_LATE_BY}.get(run.event)
     if within is None or any(slot.state in IN_DOUBT for slot in recent):
         return None
@@ -167,6 +204,6 @@ def note_duplicates(
         if run.workflow not in recent:
             recent[run.workflow] = slots.newest(db, Key(repo, run.workflow), 10)
         slot = find_duplicated_slot(run, recent[run.workflow], skew)
-        if slot and not slot.rival_url:
-            slots.change(db, slot, rival_url=run.html_url or str(run.id))
+        if slot and not slot.duplicate_run_url:
+            transitions.mark_duplicated(db, slot, run.html_url or str(run.id))
             del recent[run.workflow]

@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import Overlap
-from fsc_orchestration.dispatch.rules import REPLACED, pause_on
+from fsc_orchestration.dispatch.rules import pause_on
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import GitHubError, NotCancellableYetError, NotSentError
-from fsc_orchestration.ledger import pauses, slots, stored_schedules
+from fsc_orchestration.ledger import pauses, slots, stored_schedules, transitions
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.model import IN_DOUBT, UNDER_WAY, Cause, Slot, State
+from fsc_orchestration.ledger.model import IN_DOUBT, UNDER_WAY, Cause, Reason, Slot, State
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.runs.results import LONGEST_BACK_OFF
 from fsc_orchestration.times import format_duration
@@ -20,30 +20,34 @@ ASK_AGAIN_AFTER = timedelta(seconds=90)
 _SOONEST_CANCEL_AGAIN = timedelta(seconds=5)
 
 
-def is_time(slot: Slot, now: datetime) -> bool:
-    return slot.not_before is None or slot.not_before <= now
+def has_come(time: datetime | None, now: datetime) -> bool:
+    return time is None or time <= now
 
 
 def wants_command(slot: Slot, now: datetime) -> bool:
     if slot.state is State.RETRYING:
-        return bool(slot.cancelled_by) or is_time(slot, now)
-    return slot.state in {State.QUEUED, State.RUNNING} and bool(slot.cancelled_by) and is_time(slot, now)
+        return slot.is_cancel_requested or has_come(slot.retry_at, now)
+    is_going = slot.state in {State.QUEUED, State.RUNNING}
+    return is_going and slot.is_cancel_requested and has_come(slot.cancel_again_at, now)
 
 
 def claim_retry(db: Connection, slot: Slot, now: datetime) -> Slot | None:
     """Take the right to start a slot's retry, or close the slot if the retry is no longer wanted."""
     entry = stored_schedules.entry(db, slot.key)
-    if slot.cancelled_by == REPLACED or _is_overtaken(db, slot, entry):
-        slots.change(db, slot, state=State.FAILED, reason="The run failed. A newer slot replaced its retry.")
+    if slot.is_replaced or _is_overtaken(db, slot, entry):
+        _call_off_retry(db, slot, "The run failed. A newer slot replaced its retry.", now)
     elif slot.cancelled_by:
-        slots.change(
-            db, slot, state=State.CANCELLED, reason=f"Its retry was cancelled by {slot.cancelled_by}."
-        )
+        reason = f"Its retry was cancelled by {slot.cancelled_by}."
+        transitions.close(db, slot, State.CANCELLED, Reason.CANCELLED_ON_REQUEST, reason, now)
     elif why := _why_not_retry(db, slot, entry, now):
-        slots.change(db, slot, state=State.FAILED, reason=f"The run failed. {why}, so it was not retried.")
+        _call_off_retry(db, slot, f"The run failed. {why}, so it was not retried.", now)
     else:
-        return slots.change(db, slot, not_before=now + ASK_AGAIN_AFTER)
+        return transitions.plan_retry(db, slot, now + ASK_AGAIN_AFTER)
     return None
+
+
+def _call_off_retry(db: Connection, slot: Slot, reason: str, now: datetime) -> None:
+    transitions.close(db, slot, State.FAILED, Reason.RETRY_CALLED_OFF, reason, now)
 
 
 def _why_not_retry(db: Connection, slot: Slot, entry: StoredSchedule | None, now: datetime) -> str | None:
@@ -69,36 +73,41 @@ def _is_overtaken(db: Connection, slot: Slot, entry: StoredSchedule | None) -> b
 
 def send_command(ledger: Ledger, github: GitHub, slot: Slot) -> None:
     """Send the cancel or re-run that a slot wants. A re-run must rest on a fresh look at the run."""
-    now, is_retry = github.session.clock(), slot.state is State.RETRYING
+    if slot.run_id is not None:
+        (_retry if slot.state is State.RETRYING else _cancel)(ledger, github, slot, slot.run_id)
+
+
+def _retry(ledger: Ledger, github: GitHub, slot: Slot, run_id: int) -> None:
+    now = github.session.clock()
     with ledger.write() as db:
-        claimed = (
-            claim_retry(db, slot, now)
-            if is_retry
-            else slots.change(db, slot, not_before=now + ASK_AGAIN_AFTER)
-        )
-    if claimed is None or slot.run_id is None:
-        return
+        if not (claimed := claim_retry(db, slot, now)):
+            return
     try:
-        (github.rerun_failed_jobs if is_retry else github.cancel)(slot.repo, slot.run_id)
-    except NotSentError:
-        with ledger.write() as db:
-            slots.change(db, claimed, not_before=now)
-    except NotCancellableYetError as error:
-        # It is mostly queued within seconds, but some runs never are.
-        age = now - slot.active_since
-        wait = min(max(age / 4, _SOONEST_CANCEL_AGAIN), ASK_AGAIN_AFTER)
-        outlook = "It could not be cancelled." if age > ASK_AGAIN_AFTER else "Waiting to cancel it."
-        with ledger.write() as db:
-            slots.change(db, claimed, not_before=now + wait, reason=f"{outlook} {error}")
+        github.rerun_failed_jobs(slot.repo, run_id)
     except GitHubError as error:
-        if error.status and error.status < 500:
-            with ledger.write() as db:
-                if is_retry:
-                    slots.change(
-                        db,
-                        claimed,
-                        state=State.FAILED,
-                        reason=f"The run failed, and could not be retried. {error}",
-                    )
-                else:
-                    slots.change(db, claimed, reason=f"It could not be cancelled. {error}")
+        with ledger.write() as db:
+            if isinstance(error, NotSentError):
+                transitions.plan_retry(db, claimed, now)
+            elif error.status and error.status < 500:
+                _call_off_retry(db, claimed, f"The run failed, and could not be retried. {error}", now)
+
+
+def _cancel(ledger: Ledger, github: GitHub, slot: Slot, run_id: int) -> None:
+    now = github.session.clock()
+    with ledger.write() as db:
+        if not (claimed := transitions.mark_cancel_sent(db, slot, now + ASK_AGAIN_AFTER)):
+            return
+    try:
+        github.cancel(slot.repo, run_id)
+    except GitHubError as error:
+        age = now - slot.active_since
+        with ledger.write() as db:
+            if isinstance(error, NotSentError):
+                transitions.mark_cancel_sent(db, claimed, now)
+            # It is mostly queued within seconds, but some runs never are.
+            elif isinstance(error, NotCancellableYetError) and age <= ASK_AGAIN_AFTER:
+                reason, again_at = f"Waiting to cancel it. {error}", now + max(age / 4, _SOONEST_CANCEL_AGAIN)
+                transitions.mark_cancel_failed(db, claimed, Reason.CANCEL_PENDING, reason, again_at, now)
+            elif isinstance(error, NotCancellableYetError) or (error.status and error.status < 500):
+                reason, again_at = f"It could not be cancelled. {error}", now + ASK_AGAIN_AFTER
+                transitions.mark_cancel_failed(db, claimed, Reason.CANCEL_REFUSED, reason, again_at, now)

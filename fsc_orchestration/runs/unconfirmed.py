@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from fsc_orchestration.dispatch.dispatcher import ABANDONED_AFTER, in_doubt
+from fsc_orchestration.dispatch.dispatcher import ABANDONED_AFTER
 from fsc_orchestration.dispatch.run_search import (
     LONGEST_LAG,
     PATIENCE,
@@ -17,9 +17,9 @@ from fsc_orchestration.dispatch.run_search import (
 )
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import GitHubError, NotSentError, Run
-from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger import slots, transitions
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.model import IN_DOUBT, Slot, State
+from fsc_orchestration.ledger.model import IN_DOUBT, Reason, Slot, State
 from fsc_orchestration.times import CLOCKS_MAY_DIFFER_BY, format_duration
 
 GIVE_UP_AFTER = timedelta(days=1)
@@ -32,27 +32,27 @@ def slots_with_known_runs(db: Connection, slot: Slot) -> list[Slot]:
     """Give slots with a known run, sent near this one: its workflow's, its repo's and anyone's."""
     end = slot.active_since + PATIENCE / 2
     found = (slots.last_sent(db, end - LONGEST_LAG, end, *slot.key[:parts]) for parts in (2, 1, 0))
-    return list({witness.id: witness for witness in found if witness}.values())
+    return list({other.id: other for other in found if other}.values())
 
 
 def soonest_listed(github: GitHub, slot: Slot, runs: Sequence[Run], known: Sequence[Slot]) -> datetime | None:
-    """Say when the slot's run could show at the soonest, if a witness is not listed yet.
+    """Say when the slot's run could show at the soonest, if a run that we know of is not listed yet.
 
     Raises NotSentError when GitHub cannot be asked just now.
     """
     now = github.session.clock()
-    for witness in known:
-        listed = runs if witness.key == slot.key else _runs_of(github, witness, now)
-        if listed is None or not witness.run_id or any(run.id >= witness.run_id for run in listed):
+    for other in known:
+        listed = runs if other.key == slot.key else _runs_of(github, other, now)
+        if listed is None or not other.run_id or any(run.id >= other.run_id for run in listed):
             continue
-        if not _is_deleted(github, witness.repo, witness.run_id):
-            return now + max(slot.active_since - (witness.sent_at or now), timedelta(0))
+        if not _is_deleted(github, other.repo, other.run_id):
+            return now + max(slot.active_since - (other.sent_at or now), timedelta(0))
     return None
 
 
-def _runs_of(github: GitHub, witness: Slot, now: datetime) -> Sequence[Run] | None:
+def _runs_of(github: GitHub, other: Slot, now: datetime) -> Sequence[Run] | None:
     try:
-        return github.runs_back_to(*witness.key, witness.request.file, now)
+        return github.runs_back_to(*other.key, other.request.file, now)
     except NotSentError:
         raise
     except GitHubError:
@@ -70,7 +70,7 @@ def _is_deleted(github: GitHub, repo: str, run_id: int) -> bool:
 def mark_abandoned(db: Connection, now: datetime) -> None:
     for slot in slots.in_states(db, [State.SENDING]):
         if now - slot.active_since > ABANDONED_AFTER:
-            slots.change(db, slot, **in_doubt(slot, "The scheduler stopped while sending it."))
+            transitions.mark_unclear(db, slot, None, "The scheduler stopped while sending it.", now)
 
 
 def is_worth_a_look(slot: Slot, last_look: datetime, now: datetime) -> bool:
@@ -95,7 +95,13 @@ def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
         if was_accepted(slot):
             # GitHub said yes, so it is never sent again.
             if waited > LONGEST_LAG:
-                _change(ledger, slot, state=State.LOST, reason="GitHub accepted it, but no run has appeared.")
+                _give_up(
+                    ledger,
+                    slot,
+                    Reason.NO_RUN_APPEARED,
+                    "GitHub accepted it, but no run has appeared.",
+                    asked_at,
+                )
             continue
         with ledger.read() as db:
             known = slots_with_known_runs(db, slot)
@@ -106,11 +112,12 @@ def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
             continue
         if soonest:
             if not _give_up_if_old(ledger, slot, asked_at) and soonest + _LAG_MARGIN > trusted_from:
-                reason = "GitHub's answer was unclear, and its lists of runs are behind. Waiting for them."
-                _change(ledger, slot, not_before=soonest + 2 * _LAG_MARGIN, reason=reason)
+                with ledger.write() as db:
+                    transitions.wait_for_lists(db, slot, soonest + 2 * _LAG_MARGIN, asked_at)
         elif asked_at >= trusted_from:
             reason = f"GitHub's answer was unclear, and no run appeared in {format_duration(waited)}."
-            _change(ledger, slot, state=State.WAITING, reason=reason)
+            with ledger.write() as db:
+                transitions.hold(db, slot, Reason.NO_RUN_APPEARED, reason, asked_at)
 
 
 def _adopt(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> tuple[list[Run], list[Slot]]:
@@ -129,23 +136,21 @@ def _adopt(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> tuple[lis
         found = match_runs(unclear, runs, taken=taken, login=login, refs=refs, skew=session.skew)
         for slot in unclear:
             if run := found.get(slot.id):
-                reason = "GitHub's answer was unclear, but its run was found." if slot.unclear_replies else ""
-                link = {"run_id": run.id, "run_url": run.html_url}
-                slots.change(db, slot, state=State.QUEUED, reason=reason, not_before=None, **link)
+                transitions.adopt_run(db, slot, run.id, run.html_url, session.clock())
     return runs, [slot for slot in unclear if slot.id not in found]
 
 
 def _trusted_from(slot: Slot) -> datetime:
-    return slot.not_before or slot.active_since + patience(slot)
+    return slot.trust_lists_at or slot.active_since + patience(slot)
 
 
 def _give_up_if_old(ledger: Ledger, slot: Slot, now: datetime) -> bool:
     if is_old := now - slot.active_since > GIVE_UP_AFTER:
         reason = "A day on, GitHub's runs still cannot be listed, so it is not known whether it ran."
-        _change(ledger, slot, state=State.LOST, reason=reason)
+        _give_up(ledger, slot, Reason.LISTS_BEHIND, reason, now)
     return is_old
 
 
-def _change(ledger: Ledger, slot: Slot, **values: object) -> None:
+def _give_up(ledger: Ledger, slot: Slot, code: Reason, reason: str, now: datetime) -> None:
     with ledger.write() as db:
-        slots.change(db, slot, **values)
+        transitions.close(db, slot, State.LOST, code, reason, now)

@@ -18,7 +18,7 @@ from fsc_orchestration.warehouse.tables import MODEL_RESULTS, SCHEDULES, SLOTS, 
 from fsc_orchestration.warehouse.writer import Writer
 
 BATCH_SIZE = 50_000
-_EXPORTED_REVISION = system_state.cursor("warehouse")
+_EXPORTED_REVISION = "warehouse"
 # Nullable throughout: with NumPy's types, one missing run id would turn the others into floats.
 _DTYPES = {"varchar": "string", "bigint": "Int64", "double": "Float64", "boolean": "boolean"}
 
@@ -52,7 +52,7 @@ def _export_slots(ledger: Ledger, writer: Writer, batch_size: int) -> int:
     mark, count = writer.max_value(SLOTS, "revision"), 0
     with ledger.read() as db:
         # A new or restored ledger gives revisions out again. Its own copy of the mark says from where.
-        mark, newest = min(mark, _EXPORTED_REVISION.get(db)), slots.last_revision(db)
+        mark, newest = min(mark, system_state.cursor(db, _EXPORTED_REVISION)), slots.last_revision(db)
     while mark < newest:
         with ledger.read() as db:
             batch = slots.changed_since(db, mark, batch_size)
@@ -60,7 +60,7 @@ def _export_slots(ledger: Ledger, writer: Writer, batch_size: int) -> int:
         # Rows before the mark: a crash in between repeats a batch, and never skips one.
         writer.merge(SLOTS, slots_frame(batch))
         with ledger.write() as db:
-            _EXPORTED_REVISION.set(db, mark)
+            system_state.save_cursor(db, _EXPORTED_REVISION, mark)
     return count
 
 

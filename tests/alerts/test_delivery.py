@@ -12,7 +12,7 @@ from fsc_orchestration.config import AlertSettings, Config
 from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.model import Diagnosis
 from fsc_orchestration.ledger.outbox import Event
-from fsc_orchestration.ledger.system_state import Beat
+from fsc_orchestration.ledger.system_state import Heartbeat
 from fsc_orchestration.testing.github import Outcome
 from tests.health.watched import WatchedRig
 from tests.health.webhook import PASSWORD
@@ -288,7 +288,9 @@ def test_the_heartbeat_needs_dispatching_following_and_delivery(rig, hook, other
         rig.stopped.add("dispatch")
     if broken == "follow":
         rig.stopped.add("follow")
-        rig.set(system_state.beat("follow"), Beat(rig.clock() + timedelta(minutes=5), "KeyError"))
+        rig.set(
+            system_state.save_heartbeat, "follow", Heartbeat(rig.clock() + timedelta(minutes=5), "KeyError")
+        )
     rig.run_until("10:02", every=30)
     other_hook.received.clear()
     rig.run_until("10:04", every=30)

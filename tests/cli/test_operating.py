@@ -105,7 +105,7 @@ def test_pause_can_wait_for_open_runs(product, github):
 def note_a_scheduler(product, **env):
     config = load_config(product.folder / "fsc.toml", product.env | env)
     with open_ledger(config).write() as db:
-        system_state.beat("dispatch").set(db, system_state.Beat(utc_now()))
+        system_state.save_heartbeat(db, "dispatch", system_state.Heartbeat(utc_now()))
     assert leave_address(config)
     return config
 

@@ -1,9 +1,9 @@
 """Schedules and slots, put straight into a ledger."""
 
 from fsc_orchestration.config import Policy
-from fsc_orchestration.dispatch.dispatcher import claim
 from fsc_orchestration.dispatch.planner import record_manual
 from fsc_orchestration.ledger import slots, stored_schedules
+from fsc_orchestration.ledger.transitions import claim
 from fsc_orchestration.schedules.model import Schedule, Trigger
 from fsc_orchestration.times import utc_now
 

@@ -83,7 +83,7 @@ def test_the_sensor_reports_bad_manifests_and_notices_a_mended_one(tmp_path, ser
     def tick(repository):
         said = repository.get_sensor_def("fsc_dbt_manifests")().skip_message
         with resources.ledger().read() as db:
-            return said, [problem.repo for problem in system_state.MANIFEST_PROBLEMS.get(db)]
+            return said, [problem.repo for problem in system_state.manifest_problems(db)]
 
     before = load()
     assert [sensor.name for sensor in before.sensor_defs] == ["fsc_dbt_manifests"]

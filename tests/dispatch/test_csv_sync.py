@@ -21,7 +21,7 @@ def minutes(rig, workflow="ingest", repo=REPO):
 
 def problems(rig):
     with rig.ledger.read() as db:
-        return [problem.what for found in system_state.PROBLEMS.get(db).values() for problem in found]
+        return [problem.what for found in system_state.csv_problems(db).values() for problem in found]
 
 
 def afters(rig):

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from fsc_orchestration.config import Overlap, Policy
-from fsc_orchestration.dispatch.rules import REPLACED, Situation, decide
+from fsc_orchestration.dispatch.rules import Situation, decide
 from fsc_orchestration.ledger.model import Cause, Request, Slot, State
 from fsc_orchestration.ledger.pauses import Switch
 from tests.simulation.rig import REPO, START
@@ -43,11 +43,11 @@ def decision(late, overlap=ALLOW, *, max_late=600, own=None, **facts):
         pytest.param(0, {"is_scheduled": False}, State.CANCELLED, id="its row is gone"),
         pytest.param(0, {"is_scheduled": False, "own": {"cause": Cause.MANUAL}}, SEND, id="asked for anyway"),
         pytest.param(0, {"own": {"cancelled_by": "tester"}}, State.CANCELLED, id="cancelled while unclear"),
-        pytest.param(0, {"own": {"cancelled_by": REPLACED}}, State.SUPERSEDED, id="replaced while unclear"),
+        pytest.param(0, {"own": {"is_replaced": True}}, State.SUPERSEDED, id="replaced while unclear"),
         pytest.param(300, {"newer": slot(60)}, SEND, id="held up, it keeps its turn"),
         pytest.param(301, {"newer": slot(60)}, State.SUPERSEDED, id="then yields to a newer slot"),
-        pytest.param(4, {"own": {"not_before": at(5)}}, HOLD, id="backing off"),
-        pytest.param(5, {"own": {"not_before": at(5)}}, SEND, id="backed off"),
+        pytest.param(4, {"own": {"resend_at": at(5)}}, HOLD, id="backing off"),
+        pytest.param(5, {"own": {"resend_at": at(5)}}, SEND, id="backed off"),
         pytest.param(0, {"going": [running(-9, state=State.UNCLEAR)]}, HOLD, id="too near an unclear one"),
         pytest.param(0, {"going": [running(-10, state=State.UNCLEAR)]}, SEND, id="far enough to tell apart"),
     ],
@@ -80,13 +80,11 @@ def test_whether_a_waiting_slot_is_sent(late, facts, expected):
             WAIT, 61, {"going": [running(unseen_since=at(-60))]}, SEND, id="wait, for a deleted run"
         ),
         pytest.param(WAIT, 60, {"going": [running()], "newer": slot(60)}, State.SUPERSEDED, id="wait, newer"),
-        pytest.param(
-            REPLACE, 301, {"going": [running(cancelled_by=REPLACED)]}, HOLD, id="cancel not yet sent"
-        ),
+        pytest.param(REPLACE, 301, {"going": [running(is_replaced=True)]}, HOLD, id="cancel not yet sent"),
         pytest.param(
             REPLACE,
             301,
-            {"going": [running(cancelled_by=REPLACED, not_before=at(9))]},
+            {"going": [running(is_replaced=True, cancel_again_at=at(9))]},
             SEND,
             id="cancel unheeded",
         ),

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from fsc_orchestration.health.model import Condition
-from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger import transitions
 from fsc_orchestration.ledger.model import Diagnosis
 from fsc_orchestration.testing.github import Fault, Outcome
 
@@ -151,7 +151,7 @@ def test_runs_that_we_or_a_newer_run_cancelled_are_no_trouble(rig, hook):
     rig.schedule('ingest,"0,1 * * * *"', "ours,0 * * * *", script=Outcome(duration=math.inf))
     rig.run_until("10:00:10")
     with rig.ledger.write() as db:
-        slots.change(db, slots.newest(db, rig.slots("ours")[0].key, 1)[0], cancelled_by="tester")
+        transitions.request_cancel(db, rig.slots("ours")[-1], "tester", rig.clock())
     rig.run_until("10:03", every=10)
 
     assert (rig.states("ingest"), rig.states("ours")) == (["superseded", "succeeded"], ["cancelled"])

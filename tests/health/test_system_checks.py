@@ -8,7 +8,7 @@ from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.dispatch.planner import MOST_ROWS_AT_ONCE
 from fsc_orchestration.health.model import Condition
 from fsc_orchestration.ledger import system_state
-from fsc_orchestration.ledger.system_state import UNREACHABLE, Beat
+from fsc_orchestration.ledger.system_state import UNREACHABLE, Heartbeat
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.testing.github import Fault, Outcome
 from tests.simulation.rig import REPO
@@ -161,7 +161,7 @@ def test_a_failing_sensor_is_told_with_its_error_and_hides_no_run_as_overdue(rig
     rig.schedule("ingest,0 * * * *,3m", columns="timeout", script=Outcome(duration=60))
     rig.run_until("10:00:30", every=15)
     rig.stopped.add("follow")
-    rig.set(system_state.beat("follow"), Beat(rig.clock(), "KeyError: 'id'"))
+    rig.set(system_state.save_heartbeat, "follow", Heartbeat(rig.clock(), "KeyError: 'id'"))
     rig.run_until("10:06", every=30)
     rig.stopped.clear()
     rig.run_until("10:09", every=30)
@@ -186,7 +186,7 @@ def test_a_row_that_turns_bad_is_an_incident_until_it_is_mended(rig, hook):
     rig.schedule("ingest,0 * * * *")
     rig.schedule("ingest,0 47 * * *")
     rig.run_for(seconds=15)
-    rig.set(system_state.PROBLEMS, {REPO: (UNREAD,)})
+    rig.set(system_state.save_csv_problems, {REPO: (UNREAD,)})
     rig.run_for(seconds=15)
     assert [":2:" in body for body in hook.bodies] == [True]
 
@@ -201,7 +201,7 @@ def test_a_row_that_turns_bad_is_an_incident_until_it_is_mended(rig, hook):
 def test_a_csv_out_of_reach_belongs_to_the_outage_if_there_is_one(rig, hook, connected, title):
     rig.schedule("weekly,0 0 * * 0")
     rig.transport.connected = connected
-    rig.set(system_state.PROBLEMS, {REPO: (UNREAD,)})
+    rig.set(system_state.save_csv_problems, {REPO: (UNREAD,)})
     rig.run_for(minutes=15, every=30)
     rig.transport.connected = True
     rig.reload()
@@ -213,9 +213,9 @@ def test_a_csv_out_of_reach_belongs_to_the_outage_if_there_is_one(rig, hook, con
 @pytest.mark.parametrize(
     ("fact", "bad", "good", "title"),
     [
-        (system_state.FAILED_JOBS, {"export": "IO Error"}, {}, "The Dagster job export failed"),
+        (system_state.save_failed_jobs, {"export": "IO Error"}, {}, "The Dagster job export failed"),
         (
-            system_state.MANIFEST_PROBLEMS,
+            system_state.save_manifest_problems,
             (Problem(file="manifest.json", line=1, what="IO Error", fix="Parse it.", repo=REPO),),
             (),
             "The dbt project of acme/models has 1 error",
@@ -274,7 +274,7 @@ def test_status_names_all_of_todays_csv_errors_and_no_mended_one(rig, hook):
 def test_a_csv_error_stays_in_status_while_the_file_cannot_be_fetched(rig):
     rig.schedule("bad,61 * * * *")
     rig.run_for(seconds=15)
-    rig.set(system_state.PROBLEMS, {REPO: (UNREAD,)})
+    rig.set(system_state.save_csv_problems, {REPO: (UNREAD,)})
     rig.run_for(seconds=15)
 
     assert ["61 * * * *" in problem for problem in rig.report().problems] == [True]
@@ -282,9 +282,9 @@ def test_a_csv_error_stays_in_status_while_the_file_cannot_be_fetched(rig):
 
 def test_an_open_incident_keeps_its_text_current_without_a_new_alert(rig, hook):
     rig.schedule("ingest,0 0 * * *")
-    rig.set(system_state.FAILED_JOBS, {"export": "The warehouse is suspended."})
+    rig.set(system_state.save_failed_jobs, {"export": "The warehouse is suspended."})
     rig.run_for(seconds=15)
-    rig.set(system_state.FAILED_JOBS, {"export": "The key has expired."})
+    rig.set(system_state.save_failed_jobs, {"export": "The key has expired."})
     rig.run_for(seconds=15)
 
     assert rig.report().problems == ["The Dagster job export failed\nThe key has expired."]

@@ -5,9 +5,9 @@ from dataclasses import replace
 from fsc_orchestration.alerts.monitor import Monitor
 from fsc_orchestration.dispatch.clock_check import ClockError
 from fsc_orchestration.health.report import report
-from fsc_orchestration.ledger import incidents, slots, system_state
+from fsc_orchestration.ledger import incidents, slots, system_state, transitions
 from fsc_orchestration.ledger.model import Diagnosis, State
-from fsc_orchestration.ledger.system_state import Beat
+from fsc_orchestration.ledger.system_state import Heartbeat
 from fsc_orchestration.schedules.model import Key
 from tests.simulation.parts import InlineExecutor
 from tests.simulation.rig import REPO, Rig
@@ -47,17 +47,18 @@ class WatchedRig(Rig):
     def watch_health(self, dispatch_error=None):
         with self.ledger.write() as db:
             for sensor in {"dispatch", "follow", "health", "reload"} - self.stopped:
-                beat, error = system_state.beat(sensor), dispatch_error if sensor == "dispatch" else None
-                beat.set(db, Beat(beat.get(db).worked_at if error else self.wall_clock(), error))
+                error = dispatch_error if sensor == "dispatch" else None
+                worked_at = system_state.heartbeats(db)[sensor].worked_at if error else self.wall_clock()
+                system_state.save_heartbeat(db, sensor, Heartbeat(worked_at, error))
             for slot in slots.changed_since(db, self._diagnosed, 10_000) if self.diagnosis else ():
                 self._diagnosed = slot.revision
                 if slot.state is State.FAILED and slot.diagnosis is None:
-                    slots.change(db, slot, diagnosis=self.diagnosis)
+                    transitions.add_diagnosis(db, slot, self.diagnosis, self.wall_clock())
         self.verdicts = self.monitor.run()
 
-    def set(self, fact, value):
+    def set(self, save, *values):
         with self.ledger.write() as db:
-            fact.set(db, value)
+            save(db, *values)
 
     def report(self):
         with self.ledger.read() as db:

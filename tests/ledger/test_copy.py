@@ -76,10 +76,10 @@ def test_the_command_moves_the_ledger_whole_and_the_scheduler_carries_on(used, u
 
 def test_a_database_that_holds_a_ledger_is_not_overwritten(used, target):
     with target.write() as db:
-        system_state.CATALOG_VERSION.set(db, 7)
+        system_state.note_new_schedules_version(db)
     before = contents(target)
 
-    with pytest.raises(UserError, match=r"already holds a ledger .there are rows in fsc_facts"):
+    with pytest.raises(UserError, match=r"already holds a ledger .there are rows in fsc_cursors"):
         copy_whole(used.ledger, target)
     assert contents(target) == before
 
@@ -97,7 +97,9 @@ def test_it_refuses_while_the_scheduler_is_running(used, url, target):
     def tick():
         with used.ledger.write() as db:
             # Dated ahead, so that the command still finds it recent on a slow machine.
-            system_state.beat("follow").set(db, system_state.Beat(utc_now() + timedelta(minutes=5)))
+            system_state.save_heartbeat(
+                db, "follow", system_state.Heartbeat(utc_now() + timedelta(minutes=5))
+            )
 
     tick()
     command = start_command(used.folder, FSC_DATABASE_URL=url)

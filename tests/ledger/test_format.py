@@ -42,13 +42,14 @@ def test_processes_that_start_together_create_one_ledger(tmp_path, env):
     script = f"""
 import alembic.command, pathlib
 from fsc_orchestration.config import Config
-from fsc_orchestration.ledger import facts
+from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.database import open_ledger
 print(flush=True)
 input()
 ledger = open_ledger(Config(file=pathlib.Path(), home=pathlib.Path({str(tmp_path / ".fsc")!r}), env={env!r}))
 with ledger.write() as db:
-    facts.CATALOG_VERSION.set(db, version := facts.CATALOG_VERSION.get(db) + 1)
+    system_state.note_new_schedules_version(db)
+    version = system_state.schedules_version(db)
 print(version)
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}

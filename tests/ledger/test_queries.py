@@ -3,7 +3,7 @@ from datetime import timedelta, timezone
 import pytest
 from sqlalchemy.exc import IntegrityError
 
-from fsc_orchestration.ledger import pauses, slots
+from fsc_orchestration.ledger import pauses, slots, transitions
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.ledger.model import Diagnosis, Request, Slot, State
 from fsc_orchestration.schedules.model import Key
@@ -55,8 +55,8 @@ def test_of_two_changes_from_one_reading_only_the_first_wins(rig):
     [slot] = add(rig, ("a", 1, State.WAITING))
 
     with rig.ledger.write() as db:
-        assert slots.change(db, slot, state=State.SENDING)
-        assert slots.change(db, slot, state=State.PAUSED) is None
+        assert transitions.claim(db, slot, START)
+        assert transitions.close(db, slot, State.PAUSED, None, "", START) is None
     assert rig.states() == [State.SENDING]
 
 
@@ -64,7 +64,7 @@ def test_a_reader_keeps_its_place_with_one_revision(rig):
     first, second = add(rig, ("a", 1, State.WAITING), ("a", 2, State.WAITING))
 
     with rig.ledger.write() as db:
-        changed = slots.change(db, first, state=State.QUEUED)
+        changed = transitions.claim(db, first, START)
         assert slots.changed_since(db, second.revision, 10) == [changed]
         assert slots.changed_since(db, changed.revision, 10) == []
 

@@ -98,7 +98,7 @@ def test_a_workflow_that_github_disables_is_noticed_before_its_slot(rig):
     rig.run_until("10:00")
 
     with rig.ledger.read() as db:
-        assert system_state.DISABLED_WORKFLOWS.get(db) == {REPO: ("ingest",)}
+        assert system_state.disabled_workflows(db) == {REPO: ("ingest",)}
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_another_scheduler_firing_our_workflow_is_noted(rig, event, seconds_afte
 
     [slot] = rig.slots()
     assert slot.run_id != other
-    assert (slot.rival_url or "").endswith(str(other)) is is_rival
+    assert (slot.duplicate_run_url or "").endswith(str(other)) is is_rival
 
 
 def test_our_own_unclear_run_is_no_rival(rig):
@@ -126,4 +126,4 @@ def test_our_own_unclear_run_is_no_rival(rig):
     rig.stand_in.inject(Fault.DROP_AFTER, times=2)
     rig.run_until("10:03:30")
 
-    assert [slot.rival_url for slot in rig.slots()] == [None] * 4
+    assert [slot.duplicate_run_url for slot in rig.slots()] == [None] * 4

@@ -35,8 +35,8 @@ class Service:
             self.now += 5
             for name in sensors:
                 with self.ledger.write() as db:
-                    system_state.beat(name).set(
-                        db, system_state.Beat(utc_now() + timedelta(seconds=self.now))
+                    system_state.save_heartbeat(
+                        db, name, system_state.Heartbeat(utc_now() + timedelta(seconds=self.now))
                     )
             self.watchdog.check(self.failures)
 

@@ -155,7 +155,7 @@ class Storm:
         for key in (key for key, verdict in rig.verdicts.items() if not verdict.healthy):
             self.red[key].append(now)
         is_wide = any(
-            each.told_at and not each.workflow and each.kind != "notice" for each in rig.open_incidents()
+            each.notified_at and not each.workflow and each.kind != "notice" for each in rig.open_incidents()
         )
         if is_wide or any("scheduler was down" in str(each) for each in self.hook.received[told:]):
             self.red[None].append(now)

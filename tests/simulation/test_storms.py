@@ -1,9 +1,10 @@
 """The short form of benchmarks/simulation.py."""
 
 import pytest
+from sqlalchemy import update
 
-from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.model import State
+from fsc_orchestration.ledger.schema import slots
 from tests.simulation.audit import audit
 from tests.simulation.storm import Storm, identity
 
@@ -38,7 +39,7 @@ def test_the_audit_sees_a_doubled_a_lost_and_an_unexplained_slot(tmp_path):
         storm.made[identity(doubled)] *= 2
         del storm.made[identity(lost)]
         with rig.ledger.write() as db:
-            slots.change(db, unexplained, state=State.FAILED, reason="")
+            db.execute(update(slots).filter_by(id=unexplained.id).values(state=State.FAILED, reason=""))
 
         storm.red.clear()
         assert {"doubled", "lost", "without a reason", "silent"} <= audit(storm)[1].keys()

@@ -10,7 +10,7 @@ import pytest
 from fsc_orchestration.config import WarehouseSettings
 from fsc_orchestration.defs.dbt.warehouse import open_warehouse
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.ledger import slots, stored_schedules
+from fsc_orchestration.ledger import slots, stored_schedules, transitions
 from fsc_orchestration.ledger.database import open_ledger, sqlite_file
 from fsc_orchestration.ledger.model import State
 from fsc_orchestration.warehouse.export import export
@@ -27,7 +27,7 @@ def test_only_new_and_changed_slots_are_sent_again(warehouse):
     assert warehouse.export().slots == 0
 
     with warehouse.ledger.write() as db:
-        slots.change(db, *slots.in_states(db), state=State.FAILED)
+        transitions.close(db, *slots.in_states(db), State.FAILED, None, "", hour(12))
     warehouse.record(slot(4, State.WAITING))
 
     assert warehouse.export().slots == 2
@@ -66,7 +66,7 @@ def test_slots_that_share_a_due_time_stay_apart_and_each_keeps_its_row(warehouse
     warehouse.record(run(1), run(1, State.RUNNING, sequence=1, run_id=2))
     warehouse.export()
     with warehouse.ledger.write() as db:
-        slots.change(db, *slots.in_states(db), state=State.FAILED)
+        transitions.close(db, *slots.in_states(db), State.FAILED, None, "", hour(12))
 
     warehouse.export()
 

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
+from sqlalchemy import Connection, select
 
 from fsc_orchestration.config import Config, Repo
 from fsc_orchestration.dbt.manifest.cache import load_index
@@ -17,15 +18,14 @@ from fsc_orchestration.dbt.results.store import save_results
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import GitHubError, Job, NotSentError
 from fsc_orchestration.github.rate_limit import share_api_statuses
-from fsc_orchestration.ledger import slots, system_state
+from fsc_orchestration.ledger import schema, slots, system_state
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Slot, State
-from fsc_orchestration.ledger.system_state import Fact
 
 MOST_JOBS = 20
 MAX_LOG_BYTES = 500_000_000
 
-CURSOR = system_state.cursor("dbt logs")
+CURSOR = "dbt logs"
 # Logs are the first thing to wait when the hourly budget runs down.
 SPARE_SHARE = 0.5
 # Of the runs that are older than this, only each workflow's latest is worth its requests.
@@ -97,8 +97,14 @@ class KnownBuilds(Struct, frozen=True):
         return set(self.builds) if self.asked_with == asked_with(slot) else set()
 
 
-def known_builds(slot: Slot) -> Fact[KnownBuilds]:
-    return Fact(f"dbt known_builds {slot.key}", KnownBuilds, KnownBuilds())
+def known_builds(db: Connection, slot: Slot) -> KnownBuilds:
+    table = schema.known_builds
+    row = db.execute(select(table).filter_by(**slot.key._asdict())).first()
+    return KnownBuilds(*row[2:]) if row else KnownBuilds()
+
+
+def save_known_builds(db: Connection, slot: Slot, known: KnownBuilds) -> None:
+    system_state.upsert(db, schema.known_builds, **slot.key._asdict(), **asdict(known))
 
 
 def asked_with(slot: Slot) -> tuple[tuple[str, str], ...]:
@@ -116,7 +122,7 @@ class LogRecorder:
         deadline, count = time.monotonic() + _SECONDS_A_TICK, 0
         with self._ledger.turn("dbt-logs") as is_ours:
             with self._ledger.read() as db:
-                changed = slots.changed_since(db, CURSOR.get(db), _BATCH) if is_ours else []
+                changed = slots.changed_since(db, system_state.cursor(db, CURSOR), _BATCH) if is_ours else []
             if changed:
                 with self._ledger.write() as db:
                     share_api_statuses(db, self._github.session)
@@ -135,7 +141,7 @@ class LogRecorder:
             finally:
                 if reached:
                     with self._ledger.write() as db:
-                        CURSOR.set(db, reached)
+                        system_state.save_cursor(db, CURSOR, reached)
         return count
 
     def _wanted(self, slot: Slot) -> tuple[Repo, Index] | None:
@@ -146,7 +152,7 @@ class LogRecorder:
             is_old = self._now() - slot.ended_at > EVERY_RUN_WITHIN
             if is_old and any(other.id != slot.id for other in slots.newest_in(db, slot.key, _ENDED)):
                 return None
-            if (slot.run_id, slot.attempt) in known_builds(slot).get(db).runs_read:
+            if (slot.run_id, slot.attempt) in known_builds(db, slot).runs_read:
                 return None
         with suppress(ManifestError):
             if index := load_index(self._config, repo):
@@ -175,12 +181,12 @@ class LogRecorder:
             save_results(
                 db, slot.repo, nodes, ended_at=slot.ended_at, workflow=slot.workflow, run_url=slot.run_url
             )
-            known = known_builds(slot).get(db)
+            known = known_builds(db, slot)
             read = (*known.runs_read, (slot.run_id, slot.attempt))[-_RUNS_REMEMBERED:]
             if slot.state is State.SUCCEEDED and logs.is_whole:
                 built = tuple(each.key for each in results if each.key and each.status is Status.BUILT)
                 known = replace(known, builds=built, asked_with=asked_with(slot))
-            known_builds(slot).set(db, replace(known, runs_read=read))
+            save_known_builds(db, slot, replace(known, runs_read=read))
         return True
 
     def _now(self) -> datetime:

@@ -15,7 +15,7 @@ from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import GitHubError, Job
 from fsc_orchestration.github.rate_limit import RESERVE
 from fsc_orchestration.github.refusals import is_about_billing
-from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger import slots, transitions
 from fsc_orchestration.ledger.database import Ledger, LedgerError, open_ledger
 from fsc_orchestration.ledger.model import Diagnosis, Slot, State
 from fsc_orchestration.text import hide_secrets
@@ -81,7 +81,7 @@ def _consequences(config: Config, slot: Slot, logs: RunLogs) -> Diagnosis:
 def _usually_built(config: Config, slot: Slot) -> set[RelationKey]:
     try:
         with closing(open_ledger(config)) as ledger, ledger.read() as db:
-            return known_builds(slot).get(db).expected_of(slot)
+            return known_builds(db, slot).expected_of(slot)
     except LedgerError:
         return set()
 
@@ -108,9 +108,4 @@ class Diagnoser:
         with self._ledger.write() as db:
             for current in slots.by_ids(db, [slot.id]):
                 if current.attempt == slot.attempt:
-                    reason = (
-                        f"Its job never started. {diagnosis.error}"
-                        if diagnosis.never_started
-                        else current.reason
-                    )
-                    slots.change(db, current, diagnosis=diagnosis, reason=reason)
+                    transitions.add_diagnosis(db, current, diagnosis, self._github.session.clock())

@@ -8,10 +8,9 @@ from msgspec import Struct
 from sqlalchemy import Connection
 
 from fsc_orchestration.dispatch.rules import KEEPS_ITS_TURN, lapsed
-from fsc_orchestration.github.model import Run
-from fsc_orchestration.ledger import slots, stored_schedules
-from fsc_orchestration.ledger.model import UNDER_WAY, Cause, Diagnosis, Slot, State
-from fsc_orchestration.runs.results import observe
+from fsc_orchestration.ledger import slots, stored_schedules, transitions
+from fsc_orchestration.ledger.model import UNDER_WAY, Cause, Diagnosis, Reason, Slot, State
+from fsc_orchestration.runs.results import RunStatus, record_status
 from fsc_orchestration.runs.retry_and_cancel import claim_retry, wants_command
 
 BEAT_EVERY = timedelta(seconds=20)
@@ -25,7 +24,7 @@ Stage = Literal["queued", "starting", "running", "stopping", "success", "failure
 _CONCLUSIONS = {"success", "failure", "cancelled"}
 
 
-class RunStatus(Struct, frozen=True, kw_only=True):
+class NativeRun(Struct, frozen=True, kw_only=True):
     run_id: str
     stage: Stage
     created_at: datetime
@@ -61,38 +60,36 @@ def launch_key(slot: Slot) -> str:
     return f"{slot.label} {slot.due_at.isoformat()} {awaited_attempt(slot)}"
 
 
-def update_slot(db: Connection, slot: Slot, seen: RunStatus | None, now: datetime) -> Order | None:
+def update_slot(db: Connection, slot: Slot, seen: NativeRun | None, now: datetime) -> Order | None:
     """Bring a slot up to date with its awaited attempt, and say what Dagster should do."""
     if seen is None:
         return _without_a_run(db, slot, now)
     if _is_silent(slot, seen, now):
-        slot = slots.change(db, slot, unseen_since=slot.unseen_since or now) or slot
+        slot = transitions.mark_unseen(db, slot, now) or slot
         return Order.GIVE_UP if now - (slot.unseen_since or now) >= GRACE else None
-    slot = observe(db, slot, _as_run(slot, seen), now)
+    slot = record_status(db, slot, _status(slot, seen), now)
     if seen.stage == "failure" and slot.conclusion:
-        slots.change(db, slot, diagnosis=seen.diagnosis)
-    elif slot.state is State.CANCELLED and not slot.cancelled_by:
-        slots.change(db, slot, reason="Its Dagster run was terminated.")
-    return Order.STOP if slot.cancelled_by and seen.stage in {"queued", "starting", "running"} else None
+        transitions.add_diagnosis(db, slot, seen.diagnosis, now)
+    return (
+        Order.STOP if slot.is_cancel_requested and seen.stage in {"queued", "starting", "running"} else None
+    )
 
 
-def _is_silent(slot: Slot, seen: RunStatus, now: datetime) -> bool:
-    patience = START_WITHIN if seen.stage == "starting" and not slot.cancelled_by else SILENT_AFTER
+def _is_silent(slot: Slot, seen: NativeRun, now: datetime) -> bool:
+    patience = START_WITHIN if seen.stage == "starting" and not slot.is_cancel_requested else SILENT_AFTER
     return seen.stage in {"starting", "running", "stopping"} and now - seen.heard_at > patience
 
 
-def _as_run(slot: Slot, seen: RunStatus) -> Run:
+def _status(slot: Slot, seen: NativeRun) -> RunStatus:
     has_ended = seen.stage in _CONCLUSIONS
-    return Run(
-        id=0,
-        run_attempt=awaited_attempt(slot),
-        status="completed" if has_ended else "in_progress" if seen.started_at else "queued",
+    return RunStatus(
+        attempt=awaited_attempt(slot),
+        stage="ended" if has_ended else "running" if seen.started_at else "queued",
         conclusion=seen.stage if has_ended else None,
-        created_at=seen.created_at,
-        run_started_at=seen.started_at,
+        url=f"/runs/{seen.run_id}",
+        asked_at=seen.started_at,
         started_at=seen.started_at,
-        updated_at=seen.ended_at,
-        html_url=f"/runs/{seen.run_id}",
+        ended_at=seen.ended_at,
     )
 
 
@@ -100,11 +97,12 @@ def _without_a_run(db: Connection, slot: Slot, now: datetime) -> Order | None:
     if slot.state is State.RETRYING:
         return Order.LAUNCH if wants_command(slot, now) and claim_retry(db, slot, now) else None
     if slot.run_url:
-        slots.change(db, slot, state=State.LOST, reason="Its Dagster run was deleted.")
-    elif slot.cancelled_by:
-        observe(db, slot, Run(id=0, created_at=now, status="completed", conclusion="cancelled"), now)
+        transitions.close(db, slot, State.LOST, Reason.RUN_GONE, "Its Dagster run was deleted.", now)
+    elif slot.is_cancel_requested:
+        record_status(db, slot, RunStatus(attempt=slot.attempt, stage="ended", conclusion="cancelled"), now)
     elif state := _overtaken(db, slot, now):
-        slots.change(db, slot, state=state, reason="The dbt code location was down, so it was never started.")
+        reason = "The dbt code location was down, so it was never started."
+        transitions.close(db, slot, state, Reason.DBT_LOCATION_WAS_DOWN, reason, now)
     else:
         return Order.LAUNCH
     return None
@@ -117,5 +115,6 @@ def _overtaken(db: Connection, slot: Slot, now: datetime) -> State | None:
     entry = stored_schedules.entry(db, slot.key)
     if entry and lapsed(slot, entry.schedule.policy, now):
         return State.TOO_LATE
-    newer = any(other.due_at > slot.due_at for other in slots.newest_in(db, slot.key, UNDER_WAY))
+    newest = slots.newest_of_work(db, slot.key, slot.work, 1, UNDER_WAY)
+    newer = any(other.due_at > slot.due_at for other in newest)
     return State.SUPERSEDED if newer and slot.cause is not Cause.MANUAL else None

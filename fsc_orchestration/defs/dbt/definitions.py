@@ -40,10 +40,10 @@ def current_version(config: Config, ledger: Ledger | None) -> Version:
 def report(config: Config, ledger: Ledger, findings: Findings) -> None:
     problems = findings.with_staleness(config)
     with ledger.read() as db:
-        should_alert = system_state.MANIFEST_PROBLEMS.get(db) != problems
+        should_alert = system_state.manifest_problems(db) != problems
     if should_alert:
         with ledger.write() as db:
-            system_state.MANIFEST_PROBLEMS.set(db, problems)
+            system_state.save_manifest_problems(db, problems)
 
 
 @dg.definitions

@@ -66,7 +66,7 @@ def fsc_dbt_native_runs(context: dg.SensorEvaluationContext) -> Iterator[dg.RunR
             except Exception:  # A worker that is gone must not hold up the other slots.
                 context.log.exception(f"Run {seen.run_id} could not be stopped.")
         elif seen and order is Order.GIVE_UP:
-            runs.give_up(instance, seen.run_id, was_cancelled=bool(slot.cancelled_by))
+            runs.give_up(instance, seen.run_id, was_cancelled=slot.is_cancel_requested)
 
 
 def _request(slot: Slot) -> dg.RunRequest:

@@ -25,7 +25,7 @@ from dagster._core.scheduler.instigation import TickStatus
 from dagster._core.snap import snapshot_from_execution_plan
 from dagster_shared.error import SerializableErrorInfo
 
-from fsc_orchestration.dbt.runner.slots import RunStatus, Stage
+from fsc_orchestration.dbt.runner.slots import NativeRun, Stage
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.ledger.model import Diagnosis
 from fsc_orchestration.times import utc_now
@@ -145,7 +145,7 @@ _STAGES: dict[DagsterRunStatus, Stage] = {
 }
 
 
-def sight(instance: DagsterInstance, launch_key: str) -> RunStatus | None:
+def sight(instance: DagsterInstance, launch_key: str) -> NativeRun | None:
     # The oldest: a re-execution from the UI copies the tags.
     found = instance.get_run_records(
         RunsFilter(tags={"dagster/run_key": launch_key}), limit=1, ascending=True
@@ -153,7 +153,7 @@ def sight(instance: DagsterInstance, launch_key: str) -> RunStatus | None:
     if not found:
         return None
     record, run = found[0], found[0].dagster_run
-    return RunStatus(
+    return NativeRun(
         run_id=run.run_id,
         stage=_STAGES.get(run.status, "starting"),
         created_at=record.create_timestamp,

@@ -54,14 +54,14 @@ def fsc_reload(context: SensorEvaluationContext) -> SkipReason:
 
 def _version() -> object:
     with resources.ledger().read() as db:
-        return system_state.CATALOG_VERSION.get(db), system_state.PROBLEMS.get(db)
+        return system_state.schedules_version(db), system_state.csv_problems(db)
 
 
 def _build() -> Definitions:
     global _built_from
     config, version = resources.config(), _version()
     with resources.ledger().read() as db:
-        entries, problems = stored_schedules.entries(db), system_state.PROBLEMS.get(db)
+        entries, problems = stored_schedules.entries(db), system_state.csv_problems(db)
     by_repo = {repo: list(keys) for repo, keys in groupby(entries, key=lambda key: key.repo)}
     assets = {key: workflow_asset(entry.schedule) for key, entry in entries.items()}
     built = Definitions(

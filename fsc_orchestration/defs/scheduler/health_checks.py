@@ -64,7 +64,7 @@ def repo_checks(repo: str, workflows: Sequence[Key]) -> AssetsDefinition:
     )
     def evaluate(context: OpExecutionContext) -> Iterator[AssetCheckResult]:
         with resources.ledger().read() as db:
-            results = _results(report(db, utc_now()).schedules, system_state.PROBLEMS.get(db))
+            results = _results(report(db, utc_now()).schedules, system_state.csv_problems(db))
         for key in context.selected_asset_check_keys & results.keys():
             yield AssetCheckResult(asset_key=key.asset_key, check_name=key.name, **results[key]._asdict())
 
@@ -83,7 +83,7 @@ class CheckPublisher:
 
     def publish(self, instance: DagsterInstance, verdicts: Mapping[Key, ScheduleHealth]) -> None:
         with resources.ledger().read() as db:
-            problems = system_state.PROBLEMS.get(db)
+            problems = system_state.csv_problems(db)
         if self._seen == (verdicts, problems):
             return
         results = _results(list(verdicts.values()), problems)
@@ -140,9 +140,9 @@ class FailedJobs:
             errors = {name: _error(instance, run) for name, run in latest.items() if run.is_failure}
             with self._ledger.write() as db:
                 others = {
-                    name: why for name, why in system_state.FAILED_JOBS.get(db).items() if name not in latest
+                    name: why for name, why in system_state.failed_jobs(db).items() if name not in latest
                 }
-                system_state.FAILED_JOBS.set(db, others | errors)
+                system_state.save_failed_jobs(db, others | errors)
         self._since = now
 
 

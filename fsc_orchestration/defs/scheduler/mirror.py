@@ -22,7 +22,7 @@ from fsc_orchestration.runs.manual import ask_to_cancel
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import parse_instant, utc_now
 
-CURSOR = system_state.cursor("mirror")
+CURSOR = "mirror"
 _BATCH = 100
 _BUDGET_SECONDS = 4
 _WORKER_ENDS_WITHIN = timedelta(minutes=2)
@@ -46,21 +46,23 @@ class Mirror:
         with self._ledger.turn("mirror") as is_ours:
             while is_ours and time.monotonic() < deadline:
                 with self._ledger.read() as db:
-                    changed = slots.changed_since(db, CURSOR.get(db), _BATCH)
+                    changed = slots.changed_since(db, system_state.cursor(db, CURSOR), _BATCH)
                 if not changed:
                     break
                 for slot in changed:
                     give_way()
                     self._show(slot)
                 with self._ledger.write() as db:
-                    CURSOR.set(db, changed[-1].revision)
+                    system_state.save_cursor(db, CURSOR, changed[-1].revision)
                 shown += len(changed)
         return shown
 
     def take_terminations(self) -> None:
         """Cancel the runs that people terminated in the UI."""
         with self._ledger.read() as db:
-            live = {mirror_id(s, s.attempt): s for s in slots.in_states(db, _LIVE) if not s.cancelled_by}
+            live = {
+                mirror_id(s, s.attempt): s for s in slots.in_states(db, _LIVE) if not s.is_cancel_requested
+            }
         if live and (ids := self._instance.get_run_ids(RunsFilter(run_ids=[*live], statuses=TERMINATED))):
             ask_to_cancel(self._ledger, [live[run_id].id for run_id in ids], by=UI)
 
@@ -101,7 +103,7 @@ class Mirror:
         record = self._instance.get_run_record_by_id(launched_by) if launched_by else None
         if record is None:
             return False
-        if record.end_time is None or (slot.cancelled_by and slot.attempt == 1):
+        if record.end_time is None or (slot.is_cancel_requested and slot.attempt == 1):
             return True
         return not slot.is_open and (slot.ended_at or slot.due_at).timestamp() <= record.end_time
 

@@ -21,7 +21,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.remote_csv import RemoteReader
 from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.database import LedgerError
-from fsc_orchestration.ledger.system_state import Beat
+from fsc_orchestration.ledger.system_state import Heartbeat
 from fsc_orchestration.runs.poller import RunPoller
 from fsc_orchestration.times import utc_now
 
@@ -52,7 +52,6 @@ _turns = {name: Lock() for name in ("dispatch", "follow", "health", "reload")}
 @contextmanager
 def stage(name: str) -> Iterator[Stages]:
     """Run one tick of a stage, and record for health whether it worked."""
-    beat = system_state.beat(name)
     # A tick goes on after its daemon has died or given up, so the next one may arrive early.
     with _turns[name]:
         try:
@@ -62,10 +61,12 @@ def stage(name: str) -> Iterator[Stages]:
         except Exception as error:
             why = str(error) if isinstance(error, UserError) else f"{type(error).__name__}. See its ticks."
             with suppress(LedgerError), resources.ledger().write() as db:
-                beat.set(db, Beat(beat.get(db).worked_at, why))
+                system_state.save_heartbeat(
+                    db, name, Heartbeat(system_state.heartbeats(db)[name].worked_at, why)
+                )
             raise
         with resources.ledger().write() as db:
-            beat.set(db, Beat(utc_now()))
+            system_state.save_heartbeat(db, name, Heartbeat(utc_now()))
 
 
 # Dagster's loop comes round every 5 s. Asking for exactly that would miss some rounds.

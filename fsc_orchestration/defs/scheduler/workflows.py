@@ -151,7 +151,7 @@ def _record(context: OpExecutionContext, schedule: Schedule) -> Slot:
             by=UI,
             now=utc_now(),
             launched_by=context.run_id,
-            starts_followers=not holds_downstream,
+            starts_downstream=not holds_downstream,
         )
 
 

@@ -12,7 +12,7 @@ from fsc_orchestration.dbt.results.diagnosis import diagnose
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.results import fsc_dbt_github_runs
 from fsc_orchestration.github.rate_limit import DEFAULT_CREDENTIAL, ApiStatus
-from fsc_orchestration.ledger import node_results, slots
+from fsc_orchestration.ledger import node_results, slots, transitions
 from fsc_orchestration.ledger.model import Diagnosis, Request, Slot, State
 from fsc_orchestration.testing.github import FakeGitHub, Fault, Outcome, serve
 from fsc_orchestration.times import utc_now
@@ -65,7 +65,7 @@ def test_a_run_materializes_its_models_once_for_two_requests(github, instance):
 
     tick(instance)
     with resources.ledger().write() as db:
-        slots.change(db, slot, rival_url="https://example.com/other")
+        transitions.mark_duplicated(db, slot, "https://example.com/other")
     tick(instance)
 
     [event] = materializations(instance, "shop.silver.orders")

@@ -3,19 +3,20 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
+from sqlalchemy import update
 
 from fsc_orchestration.dbt.runner.slots import (
     GRACE,
     SILENT_AFTER,
     START_WITHIN,
+    NativeRun,
     Order,
-    RunStatus,
     launch_key,
     update_slot,
 )
 from fsc_orchestration.defs.dbt.native_runs import dbt_command
 from fsc_orchestration.defs.internals import runs
-from fsc_orchestration.ledger import slots, stored_schedules
+from fsc_orchestration.ledger import schema, slots, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Cause, Diagnosis, State
 from fsc_orchestration.runs.manual import ask_to_cancel
@@ -38,7 +39,7 @@ def new_slot(ledger, **policy):
 
 def look(ledger, slot, stage, after=timedelta(0), **details):
     started_at = None if stage in {"queued", "starting"} else NOON
-    seen = stage and RunStatus(
+    seen = stage and NativeRun(
         **{"run_id": "r", "created_at": NOON, "heard_at": NOON, "started_at": started_at} | details,
         stage=stage,
     )
@@ -134,7 +135,8 @@ def test_after_an_outage_only_the_newest_slot_is_launched(ledger):
     )
     piled = [claimed_slot(ledger, schedule, NOON + n * hour) for n in range(3)]
     with ledger.write() as db:
-        piled = [slots.change(db, slot, cause=Cause.SCHEDULE) for slot in piled]
+        db.execute(update(schema.slots).values(cause=Cause.SCHEDULE))
+    piled = [reread(ledger, slot) for slot in piled]
 
     assert [look(ledger, slot, None, 2.5 * hour) for slot in piled] == [
         (None, State.TOO_LATE),

@@ -10,7 +10,7 @@ from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
 from fsc_orchestration.defs.scheduler.display import run_tags
 from fsc_orchestration.defs.scheduler.mirror import CURSOR
 from fsc_orchestration.dispatch.planner import record_manual
-from fsc_orchestration.ledger import stored_schedules
+from fsc_orchestration.ledger import stored_schedules, system_state
 from fsc_orchestration.testing.github import Outcome
 
 
@@ -55,7 +55,7 @@ def test_each_attempt_is_a_run_and_a_replay_adds_none(rig, load, stock_instance)
 
     rig.run_until("10:03")
     with rig.ledger.write() as db:
-        CURSOR.set(db, 0)
+        system_state.save_cursor(db, CURSOR, 0)
     catch_up(mirror)
 
     assert statuses(stock_instance) == [Status.FAILURE, Status.SUCCESS]

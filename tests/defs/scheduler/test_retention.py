@@ -99,7 +99,7 @@ def test_health_hears_of_our_failed_jobs_until_they_pass(rig, stock_instance):
             each.execute_in_process(instance=stock_instance, raise_on_error=False)
         failed_jobs.note(stock_instance)
         with rig.ledger.read() as db:
-            return list(system_state.FAILED_JOBS.get(db))
+            return list(system_state.failed_jobs(db))
 
     ours = {OURS: "true"}
     assert failing_after(a_job("export", fails=True, tags=ours), a_job("theirs", fails=True)) == ["export"]

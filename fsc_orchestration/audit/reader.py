@@ -94,6 +94,7 @@ class Reader:
         return sorted(name for name in names if name.lower().startswith(f"{owner.lower()}/"))
 
     def _repo_pages(self, owner: str, path: str) -> Iterator[_Listed]:
+        # The session picks its credential by repo, so name one of the owner's.
         for page in count(1):
             listed = self._get(
                 "repos", f"{owner}/.github", f"{path}&per_page={_PAGE}&page={page}", list[_Listed]
@@ -111,7 +112,12 @@ class Reader:
     def commits(self, repo: str, path: str, since: datetime) -> list[Commit]:
         """Return the newest commits that changed a file, newest first."""
         query = f"path={quote(path)}&since={since:%Y-%m-%dT%H:%M:%SZ}&per_page={_PAGE}"
-        return self._get("commits", repo, f"/repos/{repo}/commits?{query}", list[Commit])
+        try:
+            return self._get("commits", repo, f"/repos/{repo}/commits?{query}", list[Commit])
+        except GitHubError as error:
+            if error.is_gone:  # The runs' own commits still show most edits.
+                return []
+            raise
 
     def runs(self, repo: str, file: str, since: datetime) -> list[PastRun]:
         """Return a workflow's runs, oldest first, from a little before `since`."""

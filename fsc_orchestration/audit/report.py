@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import TypeVar
 
@@ -197,11 +197,11 @@ def _under_todays_crons(
     """Return the runs since the crons last changed, and whether that was within the period."""
 
     @cache
-    def has_todays_crons(commit: str | None) -> bool:
+    def has_todays_crons(commit: str | None, *, if_absent: bool = False) -> bool:
         try:
             then = read_workflow(reader.files(own.repo, commit), own.file.path)
         except Mistake:  # It was not there, or was broken.
-            return False
+            return if_absent
         return {(e.cron, e.timezone) for e in then.crons} == {(e.cron, e.timezone) for e in own.file.crons}
 
     commits = reader.commits(own.repo, own.file.path, since)
@@ -213,8 +213,10 @@ def _under_todays_crons(
     edited_at = next(edits, None)
     later = [run for run in runs if not edited_at or run.created_at > edited_at]
     # A commit may be merged long after its date, but each run names the commit that it was started from.
-    if later and not has_todays_crons(later[0].head_sha):
-        return later[bisect_left(later, True, key=lambda run: has_todays_crons(run.head_sha)) :], True
+    # Its file was there then, so if it cannot be read now, the commit was dropped from the history.
+    is_current = partial(has_todays_crons, if_absent=True)
+    if later and not is_current(later[0].head_sha):
+        return later[bisect_left(later, True, key=lambda run: is_current(run.head_sha)) :], True
     return later, bool(edited_at)
 
 

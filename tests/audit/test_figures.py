@@ -121,6 +121,15 @@ def test_a_cron_that_was_taken_out_and_put_back_has_no_drops_between(past):
     assert figures(past) == (10, 0, 60, [Note.EDITED])
 
 
+def test_a_rewritten_history_is_not_taken_for_an_edit(past):
+    past.cron(LOAD, DAILY)
+    past.settle()
+    repo = past.github.repos_by_name["acme/models"]
+    repo.head_at = lambda _: "f" * 40
+
+    assert figures(past) == (30, 0, 60, [])
+
+
 def test_an_edit_that_leaves_the_cron_alone_changes_nothing(past):
     past.cron(LOAD, DAILY)
     past.commit(LOAD, on_cron(DAILY) + "      - run: dbt test\n", days=5)

@@ -60,6 +60,7 @@ def migrate_repo(
                 checkout.report(own, mistake, Urgency.ACT)
         if (new := checkout.csv.text()) != old:
             _read_back(checkout, read_csv(repo, path, new, workflows.names))
+            # What the CSV needs is written first, then the CSV, and only then is a cron removed.
             workflow_files, checkout.edited = checkout.edited, dict(_unignored(root, path))
             if old and checkout.csv.new_columns():
                 rebuild_seed_each_time(checkout, path)
@@ -155,9 +156,8 @@ def _migrate_workflow(
         if workflow.crons and stem(name) == RETIRED:
             checkout.edited[path] = without_schedule(workflow)
         elif workflow.crons:
-            _move_crons(
-                checkout, name, workflow, plan_move(workflow, checkout.workflows, scripts, now), tasks
-            )
+            move = plan_move(workflow, checkout.workflows, scripts, now)
+            _move_crons(checkout, name, workflow, move, tasks)
     except Mistake as why:
         if b"schedule" in (FolderFiles(checkout.root).read(path) or b""):
             checkout.tally.left_on_cron += 1
@@ -198,10 +198,8 @@ def _move_crons(
     if obstacles:
         checkout.tally.left_on_cron += 1
         return
-    for path, mistake in (
-        *clock_reads(workflow, checkout.workflows),
-        *_unseen_calls(workflow, checkout.workflows),
-    ):
+    repo = checkout.workflows
+    for path, mistake in (*clock_reads(workflow, repo), *_unseen_calls(workflow, repo)):
         checkout.report(path, mistake, Urgency.NOTE)
     for trigger in move.triggers:
         same = [row for row in rows if row.trigger == trigger]
@@ -220,7 +218,5 @@ def _unseen_calls(workflow: WorkflowFile, workflows: Workflows) -> Iterator[tupl
         for uses in (job["uses"] for _, job in file.root["jobs"].pairs):
             if uses.text and not uses.text.startswith("./"):
                 what = f"{uses.text} is in another repo, and was not searched for tests of the event."
-                yield (
-                    file.path,
-                    Mistake(what, "Look there for github.event_name before you merge.", uses.line),
-                )
+                fix = "Look there for github.event_name before you merge."
+                yield file.path, Mistake(what, fix, uses.line)

@@ -12,6 +12,7 @@ from fsc_orchestration.migrate.yaml_edit import line_end
 from fsc_orchestration.schedules.cron import parse_cron
 from fsc_orchestration.schedules.csv_columns import read_timezone
 from fsc_orchestration.schedules.csv_table import Row, Table, read_table
+from fsc_orchestration.schedules.event_expressions import MARKER
 from fsc_orchestration.schedules.model import Mistake, Trigger, nearest, quoted
 from fsc_orchestration.schedules.repo_files import MAX_FILE_BYTES, FolderFiles, as_text
 
@@ -150,7 +151,8 @@ def _move(checkout: Checkout, task: Task, built_from_seed: bool) -> Mistake | No
         raise Mistake(task.obstacle, "")
     if task.file not in checkout.workflows.names:
         return _orphan(checkout, task)
-    rows = checkout.rows(task.file)
+    # A row with the marker stands for a GitHub cron, whatever the task does.
+    rows = [row for row in checkout.rows(task.file) if MARKER not in row.trigger.inputs]
     old = [row for row in rows if row.source]
     same = [row for row in rows if row.fires_at(task.trigger)]
     if not task.started:

@@ -58,8 +58,9 @@ def test_a_suspended_task_switches_its_row_off_and_says_so(repo):
     assert crons(read(repo)) == {}
 
 
-def test_a_live_github_cron_outranks_a_suspended_task(repo):
-    make_repo(repo, None, {"load.yml": "on:\n  schedule:\n    - cron: 5 * * * *\n"})
+@pytest.mark.parametrize("rest", ["", "run-name: ${{ github.event_name }}"], ids=["plain", "edited"])
+def test_a_live_github_cron_outranks_a_suspended_task(repo, rest):
+    make_repo(repo, None, {"load.yml": f"on:\n  schedule:\n    - cron: 5 * * * *\n{rest}"})
 
     migrate(repo, export(repo, task(state="suspended")))
 

@@ -43,7 +43,7 @@ _LONGEST_NOTE = 500
 
 class Changes(Struct, frozen=True):
     opened: list[Finding] = []
-    told: list[Pair] = []
+    notified: list[Pair] = []
     reminded: list[Pair] = []
     reworded: list[Pair] = []
     """The stored text is out of date. It is replaced, and nobody is alerted."""
@@ -52,7 +52,9 @@ class Changes(Struct, frozen=True):
     """These cleared up before their first alert, and are deleted."""
 
     def __bool__(self) -> bool:
-        return bool(self.opened or self.told or self.reminded or self.reworded or self.closed or self.dropped)
+        return bool(
+            self.opened or self.notified or self.reminded or self.reworded or self.closed or self.dropped
+        )
 
 
 def reconcile(
@@ -65,14 +67,14 @@ def reconcile(
     found = {finding.subject: finding for finding in findings}
     found = _carried_over(found, known, verdicts)
     changes = Changes()
-    untold, worsened, ongoing = [], [], []
+    unnotified, worsened, ongoing = [], [], []
     for incident in known:
         finding = found.pop(incident.subject, None)
         if incident.notified_at is None:
             if finding is None or not finding.should_alert:
                 changes.dropped.append(incident)
             elif now - incident.opened_at >= finding.patience:
-                untold.append((incident, finding))
+                unnotified.append((incident, finding))
         elif finding is None:
             if not _awaits_success(incident, verdicts):
                 changes.closed.append(incident)
@@ -84,8 +86,8 @@ def reconcile(
             if incident.kind != Event.NOTICE:
                 ongoing.append((incident, finding))
     changes.opened.extend(finding for _, finding in sorted(found.items()) if finding.should_alert)
-    changes.told.extend(_gathered(untold, now, more_are_coming=bool(changes.opened)))
-    changes.told.extend(
+    changes.notified.extend(_gathered(unnotified, now, more_are_coming=bool(changes.opened)))
+    changes.notified.extend(
         (incident, finding)
         for incident, finding in worsened
         if not finding.undiagnosed_since or now - finding.undiagnosed_since >= 2 * GATHER_FOR
@@ -143,15 +145,15 @@ def _awaits_success(incident: Incident, verdicts: Mapping[Key, ScheduleHealth]) 
     return not lost_its_row(incident, verdict) and success_since(incident, verdict) is None
 
 
-def _gathered(untold: Sequence[Pair], now: datetime, *, more_are_coming: bool) -> Sequence[Pair]:
+def _gathered(unnotified: Sequence[Pair], now: datetime, *, more_are_coming: bool) -> Sequence[Pair]:
     """Hold new incidents for a moment, so that those which arrive together, diagnosed, make one digest."""
-    if not more_are_coming and not any(finding.undiagnosed_since for _, finding in untold):
-        return untold
-    if all(now - incident.opened_at < GATHER_FOR for incident, _ in untold):
+    if not more_are_coming and not any(finding.undiagnosed_since for _, finding in unnotified):
+        return unnotified
+    if all(now - incident.opened_at < GATHER_FOR for incident, _ in unnotified):
         return []
     return [
         (i, finding)
-        for i, finding in untold
+        for i, finding in unnotified
         if not finding.undiagnosed_since or now - i.opened_at >= GATHER_FOR
     ]
 
@@ -167,7 +169,7 @@ def _due_a_reminder(ongoing: Sequence[Pair], every: timedelta, now: datetime) ->
 def record(
     db: Connection, changes: Changes, verdicts: Mapping[Key, ScheduleHealth], config: Config, now: datetime
 ) -> None:
-    def tell(incident: Incident, event: Event, title: str, body: str) -> None:
+    def notify(incident: Incident, event: Event, title: str, body: str) -> None:
         incidents.save(db, replace(incident, notified_at=now))
         if sinks_of(config, incident.route):
             title, body = without_secrets(title, config), without_secrets(body, config)
@@ -190,20 +192,20 @@ def record(
     for incident in changes.closed:
         event = Event.LAPSED if incident.kind == Event.NOTICE else Event.RECOVERED
         ending = _ending(db, incident, verdict_of(incident, verdicts), now)
-        tell(replace(incident, closed_at=now), event, *ending)
+        notify(replace(incident, closed_at=now), event, *ending)
     for finding in changes.opened:
         incident = _incident(finding, config, now)
         if finding.kind == Event.NOTICE:
-            tell(incident, Event.NOTICE, incident.title, incident.detail)
+            notify(incident, Event.NOTICE, incident.title, incident.detail)
         else:
             incidents.save(db, incident)
-    for incident, finding in changes.told:
+    for incident, finding in changes.notified:
         incident = _updated(incident, finding)
-        tell(incident, Event.OPENED, incident.title, incident.detail + _last_success(db, finding, now))
+        notify(incident, Event.OPENED, incident.title, incident.detail + _last_success(db, finding, now))
     for incident, finding in changes.reminded:
         incident = _updated(incident, finding)
         title = f"Still open after {format_duration(now - incident.began_at)}: {incident.title}"
-        tell(incident, Event.REMINDER, title, incident.detail + _last_success(db, finding, now))
+        notify(incident, Event.REMINDER, title, incident.detail + _last_success(db, finding, now))
 
 
 def _incident(finding: Finding, config: Config, now: datetime) -> Incident:
@@ -260,7 +262,7 @@ def _ending(
         return f"Closed: {incident.title}", f"Its row was edited or removed.\n{lasted}"
     success, work = success_since(incident, verdict), work_of_incident(incident, verdict)
     link = f"\n{run_line(success)}" if success and success.run_url else ""
-    if work is None and verdict.troubles:  # One of its rows has not recovered.
+    if work is None and verdict.findings:  # One of its rows has not recovered.
         return f"Resolved: {incident.title}", f"{lasted}{link}"
     return f"{name_of(verdict, work)} has recovered", f"Before: {incident.kind}. {lasted}{link}"
 

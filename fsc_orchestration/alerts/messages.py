@@ -4,26 +4,23 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import datetime, timedelta
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from fsc_orchestration.config import Config, Policy
-from fsc_orchestration.health.model import SYMPTOMS, Condition, Finding, Trouble
+from fsc_orchestration.health.model import SYMPTOMS, Condition, Finding
 from fsc_orchestration.health.recent_slots import STRIP, settled_at
 from fsc_orchestration.health.schedule_checks import ScheduleHealth
 from fsc_orchestration.ledger.model import Diagnosis, Slot
 from fsc_orchestration.ledger.outbox import Alert, Event
-from fsc_orchestration.ledger.pauses import Switch
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.text import listed, shorten
 from fsc_orchestration.times import format_instant
 
-FORGOTTEN_AFTER = timedelta(days=1)
 _LONGEST_ERROR, _LONGEST_NAME = 500, 100
 
-_HEADLINES = {
+_HEADLINES: dict[str, str] = {
     Condition.DISABLED_ON_GITHUB: "is disabled on GitHub",
     Condition.FAILED: "failed",
     Condition.CANCELLED: "was cancelled",
@@ -57,27 +54,26 @@ def schedule_findings(
     muted = {repo.name for repo in config.repos if repo.mute_failures}
     for verdict in verdicts:
         by_subject = defaultdict(list)
-        for trouble in verdict.troubles:
-            work = trouble.work if verdict.row_name(trouble.work) else None
-            by_subject[subject_of(verdict.key, work)].append(trouble)
+        for finding in verdict.findings:
+            work = finding.work if verdict.row_name(finding.work) else None
+            by_subject[subject_of(verdict.key, work)].append(finding)
         key, policy = verdict.key, verdict.entry.schedule.policy
-        for subject, troubles in by_subject.items():
+        for subject, findings in by_subject.items():
             news = [
                 t
-                for t in troubles
+                for t in findings
                 if _should_alert(t, policy, muted=key.repo in muted, blind=is_blind(key.repo))
             ]
-            trouble = (news or troubles)[0]
-            failed = trouble.slot if trouble.condition in {Condition.FAILED, Condition.FLAPPING} else None
-            yield Finding(
+            finding = (news or findings)[0]
+            failed = finding.slot if finding.kind in {Condition.FAILED, Condition.FLAPPING} else None
+            yield replace(
+                finding,
                 subject=subject,
-                kind=trouble.condition,
-                since=trouble.since,
-                title=f"{name_of(verdict, trouble.work)} {_HEADLINES[trouble.condition]}",
-                detail=_describe(verdict, trouble) if news else "",
+                slot=None,  # It is in the text now, and the monitor hashes findings.
+                title=f"{name_of(verdict, finding.work)} {_HEADLINES[finding.kind]}",
+                detail=_describe(verdict, finding) if news else "",
                 repo=key.repo,
                 workflow=key.workflow,
-                work=trouble.work,
                 owner=policy.owner,
                 should_alert=bool(news),
                 undiagnosed_since=settled_at(failed) if failed and failed.diagnosis is None else None,
@@ -94,70 +90,30 @@ def name_of(verdict: ScheduleHealth, work: str | None) -> str:
     return f"{verdict.key} ({row})" if row else str(verdict.key)
 
 
-def duplicate_findings(verdicts: Iterable[ScheduleHealth]) -> Iterator[Finding]:
-    doubled = [slot for verdict in verdicts for slot in verdict.doubled]
-    if doubled:
-        runs = listed([f"{slot.key}: {slot.duplicate_run_url}" for slot in doubled], "\n")
-        yield Finding(
-            subject="rival",
-            kind="rival",
-            since=min(slot.due_at for slot in doubled),
-            title="Another scheduler is starting the same workflows",
-            detail="They run twice. Suspend the Snowflake task that a deploy may have re-armed, or take the"
-            f" cron out of the workflow file. Runs that were not ours:\n{runs}",
-            should_alert=len(doubled) > 1,  # One may be a person who happened to start it on the minute.
-        )
-
-
-def pause_findings(verdicts: Iterable[ScheduleHealth], now: datetime) -> Iterator[Finding]:
-    forgotten: dict[Switch, list[ScheduleHealth]] = defaultdict(list)
-    for verdict in verdicts:
-        if verdict.condition is Condition.PAUSED:
-            pause = verdict.switch
-            if not pause.until and now - pause.made_at >= FORGOTTEN_AFTER:
-                forgotten[pause].append(verdict)
-    for pause, paused in forgotten.items():
-        keys = sorted(verdict.key for verdict in paused)
-        repos = {key.repo for key in keys}
-        owners = {verdict.entry.schedule.policy.owner for verdict in paused}
-        yield Finding(
-            subject=f"pause {pause.scope} {pause.made_at.isoformat()}",
-            kind=Event.NOTICE,
-            since=pause.made_at,
-            title=f"{keys[0]} is still paused"
-            if len(keys) == 1
-            else f"{len(keys)} schedules are still paused",
-            detail=f"{shorten(str(pause), _LONGEST_ERROR)}\nIt has no end, and this is its only reminder."
-            f" `fsc resume` ends it.\nPaused: {listed([str(key) for key in keys])}",
-            repo=repos.pop() if len(repos) == 1 else None,
-            owner=owners.pop() if len(owners) == 1 else None,
-        )
-
-
 def run_line(slot: Slot) -> str:
     return f"{'Dagster run' if slot.is_native else 'Run'}: {slot.run_url}"
 
 
-def _should_alert(trouble: Trouble, policy: Policy, *, muted: bool, blind: bool) -> bool:
-    if trouble.is_shared or (blind and trouble.condition in SYMPTOMS):
+def _should_alert(finding: Finding, policy: Policy, *, muted: bool, blind: bool) -> bool:
+    if not finding.should_alert or (blind and finding.kind in SYMPTOMS):
         return False
-    if trouble.slot and trouble.condition in {Condition.FAILED, Condition.CANCELLED, Condition.FLAPPING}:
+    if finding.slot and finding.kind in {Condition.FAILED, Condition.CANCELLED, Condition.FLAPPING}:
         # A workflow cannot report a run that never started, was cut short, or that Dagster made.
-        started = not (trouble.slot.diagnosis and trouble.slot.diagnosis.never_started)
-        reports_itself = trouble.slot.conclusion == "failure" and started and not trouble.slot.is_native
-        return trouble.failures >= policy.alert_after and not (muted and reports_itself)
+        started = not (finding.slot.diagnosis and finding.slot.diagnosis.never_started)
+        reports_itself = finding.slot.conclusion == "failure" and started and not finding.slot.is_native
+        return finding.failures >= policy.alert_after and not (muted and reports_itself)
     return True
 
 
-def _describe(verdict: ScheduleHealth, trouble: Trouble) -> str:
-    lines = [shorten(trouble.why, _LONGEST_ERROR)]
-    if trouble.failures > 1 and trouble.condition is not Condition.FLAPPING:
-        at_least = "at least " if trouble.failures >= STRIP - 1 else ""
-        lines.append(f"That is {at_least}{trouble.failures} in a row.")
-    if row := verdict.row_name(trouble.work):
-        same = (each for each in verdict.entry.schedule.triggers if each.work == trouble.work)
+def _describe(verdict: ScheduleHealth, finding: Finding) -> str:
+    lines = [shorten(finding.detail, _LONGEST_ERROR)]
+    if finding.failures > 1 and finding.kind != Condition.FLAPPING:
+        at_least = "at least " if finding.failures >= STRIP - 1 else ""
+        lines.append(f"That is {at_least}{finding.failures} in a row.")
+    if row := verdict.row_name(finding.work):
+        same = (each for each in verdict.entry.schedule.triggers if each.work == finding.work)
         lines.append(f"Row: {listed([each.cron or f'after {each.after}' for each in same], ' and ')}, {row}")
-    if slot := trouble.slot:
+    if slot := finding.slot:
         lines += [run_line(slot)] if slot.run_url else []
         lines.append(f"Due: {format_instant(slot.due_at)}")
         lines += _diagnosis_lines(slot.diagnosis) if slot.diagnosis else []

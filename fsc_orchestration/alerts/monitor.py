@@ -8,11 +8,11 @@ from sqlalchemy import Connection
 
 from fsc_orchestration.alerts.delivery import AlertSender, Heartbeat
 from fsc_orchestration.alerts.incidents import reconcile, record, redacted
-from fsc_orchestration.alerts.messages import duplicate_findings, pause_findings, schedule_findings
+from fsc_orchestration.alerts.messages import schedule_findings
 from fsc_orchestration.alerts.sinks import all_sinks
 from fsc_orchestration.config import Config
 from fsc_orchestration.github.rate_limit import read_api_statuses, read_denials
-from fsc_orchestration.health import system_checks
+from fsc_orchestration.health import silent_changes, system_checks
 from fsc_orchestration.health.cache import HealthCache
 from fsc_orchestration.health.github_checks import GitHubChecks
 from fsc_orchestration.health.model import ACCESS, CATCHING_UP, GITHUB, Finding
@@ -100,12 +100,14 @@ class Monitor:
             *system_checks.csv_findings(problems, now, github_is_out=github.is_out),
             *system_checks.manifest_findings(system_state.manifest_problems(db), now),
             *system_checks.job_findings(system_state.failed_jobs(db), now),
-            *duplicate_findings(verdicts),
+            *silent_changes.duplicate_findings(verdicts),
             *schedule_findings(verdicts, self._config, is_blind=is_blind),
-            *pause_findings(verdicts, now),
-            *system_checks.vanished_findings(stored_schedules.removed(db, now), known_pauses, now),
-            *system_checks.switched_off_findings(verdicts, known_pauses, now),
-            *system_checks.overridden_findings(known_pauses, [repo.name for repo in self._config.repos], now),
+            *silent_changes.pause_findings(verdicts, now),
+            *silent_changes.vanished_findings(stored_schedules.removed(db, now), known_pauses, now),
+            *silent_changes.switched_off_findings(verdicts, known_pauses, now),
+            *silent_changes.overridden_findings(
+                known_pauses, [repo.name for repo in self._config.repos], now
+            ),
         ]
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fsc_orchestration.cli.output import JsonFlag, plain, print_annotations, print_json, print_problems
-from fsc_orchestration.cli.sources import NO_OWNER, CsvArguments, Selection, Source, connect, select
+from fsc_orchestration.cli.sources import NO_OWNER, CsvArguments, Source, Sources, connect, find_sources
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.model import GitHubError
@@ -36,7 +36,7 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Find mistakes in the schedules. Exits with 1 on an error, and with 0 on warnings alone."""
-    selection, now = select(csvs), utc_now()
+    selection, now = find_sources(csvs), utc_now()
     read = selection.each(lambda source: _check_repo(source, now))
     sources = {source.repo.name: source for source in selection.sources}
     by_repo = {name: own.loaded for name, own in zip(sources, read, strict=True)}
@@ -101,7 +101,7 @@ def _check_place(source: Source, loaded: LoadedCsv) -> Iterator[Problem]:
             yield Mistake(what, "Move the rows there, and delete this file.").at(path, repo.name)
 
 
-def _check_dbt(selection: Selection, by_repo: dict[str, LoadedCsv]) -> list[Problem]:
+def _check_dbt(selection: Sources, by_repo: dict[str, LoadedCsv]) -> list[Problem]:
     from fsc_orchestration.dbt.lint import check_dbt
 
     # Named files have only their commands checked: the manifests are about the whole fleet.
@@ -124,7 +124,7 @@ def _send_test_alert(config: Config, *, to_stderr: bool) -> bool:
     return not gaps and all(delivered for _, delivered in outcomes)
 
 
-def _ask_github(selection: Selection, by_repo: dict[str, LoadedCsv], now: datetime) -> Iterator[Problem]:
+def _ask_github(selection: Sources, by_repo: dict[str, LoadedCsv], now: datetime) -> Iterator[Problem]:
     from fsc_orchestration.github.lint import check_on_github
 
     if any(name.startswith(f"{NO_OWNER}/") and not selection.config.repo(name) for name in by_repo):

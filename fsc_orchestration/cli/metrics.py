@@ -10,11 +10,9 @@ import typer
 from fsc_orchestration.cli.output import JsonFlag, print_json
 from fsc_orchestration.cli.status import ledger_to_report_on
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.health.metrics import Gauge, open_metrics, read_gauges
+from fsc_orchestration.health.metrics import Gauge, healthy_gauge, read_gauges, registry_of
 from fsc_orchestration.ledger.database import LedgerError
 from fsc_orchestration.times import utc_now
-
-_OPEN_METRICS = "application/openmetrics-text; version=1.0.0; charset=utf-8"
 
 
 def metrics(
@@ -36,35 +34,27 @@ def metrics(
     elif as_json:
         print_json(read())
     else:
-        sys.stdout.buffer.write(open_metrics(read()))
+        from prometheus_client.openmetrics.exposition import generate_latest
+
+        sys.stdout.buffer.write(generate_latest(registry_of(read)))  # type: ignore[no-untyped-call]
 
 
 def _serve(host: str, port: int, read: Callable[[], list[Gauge]]) -> None:
-    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+    from prometheus_client import start_http_server
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            try:
-                body = open_metrics(read())
-            except LedgerError as error:
-                print(error, file=sys.stderr)
-                self.send_error(503, "The ledger cannot be read")
-                return
-            self.send_response(200)
-            self.send_header("Content-Type", _OPEN_METRICS)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: object) -> None:
-            """A line for every scrape would bury the errors."""
+    def read_or_complain() -> list[Gauge]:
+        try:
+            return read()
+        except LedgerError as error:
+            print(error, file=sys.stderr)
+            return [healthy_gauge(False)]
 
     try:
-        server = ThreadingHTTPServer((host, port), Handler)
+        server, thread = start_http_server(port, host, registry_of(read_or_complain))
     except OSError as error:
         raise UserError(
             f"Cannot listen on {host}:{port}: {error.strerror}. Check --host and --port."
         ) from None
     print(f"Serving metrics at http://{host}:{server.server_port}/metrics", flush=True)
-    with server, suppress(KeyboardInterrupt):
-        server.serve_forever()
+    with suppress(KeyboardInterrupt):
+        thread.join()

@@ -8,7 +8,7 @@ import typer
 from msgspec import Struct
 
 from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
-from fsc_orchestration.cli.sources import CsvArguments, Source, select
+from fsc_orchestration.cli.sources import CsvArguments, Source, find_sources
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.schedules.model import Schedule
@@ -37,7 +37,7 @@ def plan(
 ) -> None:
     """List the slots that the schedules give. Pauses are not taken into account."""
     window = _window(start, end)
-    selection = select(csvs)
+    selection = find_sources(csvs)
     readings = selection.each(Source.read)
     problems = [
         source.located(problem)

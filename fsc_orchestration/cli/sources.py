@@ -70,7 +70,7 @@ class _Alone(FolderFiles):
 
 
 @dataclass(frozen=True)
-class Selection:
+class Sources:
     config: Config
     sources: list[Source]
     whole_fleet: bool
@@ -82,7 +82,7 @@ class Selection:
             return list(pool.map(work, self.sources))
 
 
-def select(paths: Sequence[Path] | None) -> Selection:
+def find_sources(paths: Sequence[Path] | None) -> Sources:
     if (
         not paths
         and not find_config()
@@ -91,13 +91,13 @@ def select(paths: Sequence[Path] | None) -> Selection:
         paths = [Path()]
     if paths:
         config = optional_config()
-        return Selection(config, _named(paths, config), whole_fleet=False)
+        return Sources(config, _named(paths, config), whole_fleet=False)
     config = current_config()
     if not config.repos:
         raise UserError(f"{config.file}: it lists no repos. Add a [[repo]] with its name and path.")
     github = None if all(repo.path for repo in config.repos) else connect(config)
     sources = [Source(repo, _files(repo, github), lone=config.is_demo) for repo in config.repos]
-    return Selection(config, sources, whole_fleet=True)
+    return Sources(config, sources, whole_fleet=True)
 
 
 def optional_config() -> Config:

@@ -79,7 +79,7 @@ def _row(verdict: ScheduleHealth) -> tuple[str, ...]:
 
 
 def _link(verdict: ScheduleHealth) -> str | None:
-    return verdict.trouble.slot.run_url if verdict.trouble and verdict.trouble.slot else None
+    return verdict.worst.slot.run_url if verdict.worst and verdict.worst.slot else None
 
 
 def _as_json(verdict: ScheduleHealth) -> dict[str, object]:
@@ -89,14 +89,14 @@ def _as_json(verdict: ScheduleHealth) -> dict[str, object]:
         "condition": verdict.condition,
         "detail": verdict.detail,
         "run_url": _link(verdict),
-        "troubles": [
+        "findings": [
             {
-                "row": verdict.row_name(trouble.work),
-                "condition": trouble.condition,
-                "detail": trouble.why,
-                "run_url": trouble.slot and trouble.slot.run_url,
+                "row": verdict.row_name(finding.work),
+                "condition": finding.kind,
+                "detail": finding.detail,
+                "run_url": finding.slot and finding.slot.run_url,
             }
-            for trouble in verdict.troubles
+            for finding in verdict.findings
         ],
         "is_on": verdict.is_on,
         "pause": verdict.switch if verdict.condition is Condition.PAUSED else None,

@@ -1,4 +1,4 @@
-"""Trouble with GitHub that many schedules feel at once: outages, limits, the pace, access and billing.
+"""Problems with GitHub that many schedules feel at once: outages, limits, the pace, access and billing.
 
 Each cause is one finding. Where it strikes one owner's repos, its subject says so, and it then excuses
 nothing in another owner's.
@@ -122,11 +122,11 @@ class GitHubChecks:
     def _failing_dispatches(self, explained: Collection[str]) -> Finding | None:
         """An outage of dispatches alone does not show in the API status, since reads keep succeeding."""
         held = [
-            (trouble.since, trouble.slot)
+            (finding.since, finding.slot)
             for owner, verdicts in self._by_owner.items()
             if scoped(GITHUB, owner) not in explained
-            for trouble in (trouble for verdict in verdicts for trouble in verdict.troubles)
-            if trouble.condition is Condition.HELD_UP and trouble.slot and github_resisted(trouble.slot)
+            for finding in (finding for verdict in verdicts for finding in verdict.findings)
+            if finding.kind == Condition.HELD_UP and finding.slot and github_resisted(finding.slot)
         ]
         if len(held) < _HELD_TOGETHER:
             return None
@@ -295,8 +295,8 @@ def _billing_finding(verdicts: Sequence[ScheduleHealth], outages: Outages) -> Fi
 
 def _standing_refusals(verdicts: Collection[ScheduleHealth], status: int, *, by_repo: bool) -> list[Slot]:
     """Refusals with no accepted dispatch after them, in their repo or anywhere. Newest first."""
-    troubled = (slot for verdict in verdicts if verdict.troubles for slot in verdict.recent)
-    refused = [slot for slot in troubled if slot.state is State.REFUSED and slot.http_status == status]
+    unhealthy = (slot for verdict in verdicts if verdict.findings for slot in verdict.recent)
+    refused = [slot for slot in unhealthy if slot.state is State.REFUSED and slot.http_status == status]
     if not refused:
         return []
     accepted: dict[str, datetime] = {}

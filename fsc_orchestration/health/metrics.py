@@ -1,9 +1,10 @@
 """Health as OpenMetrics. Every value is read from the ledger, so it needs no running scheduler."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from math import ceil
+from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import Connection
@@ -33,24 +34,28 @@ def read_gauges(db: Connection, now: datetime) -> list[Gauge]:
     return [*_health(report(db, now)), *_traffic(db, now), *_budget(db, now)]
 
 
-def open_metrics(gauges: Sequence[Gauge]) -> bytes:
+def registry_of(read: Callable[[], Sequence[Gauge]]) -> Any:
+    """Give a prometheus_client registry that reads the gauges anew for each scrape."""
     from prometheus_client import CollectorRegistry
     from prometheus_client.metrics_core import Metric
-    from prometheus_client.openmetrics.exposition import generate_latest
 
-    class Snapshot(CollectorRegistry):
+    class Live(CollectorRegistry):
         def collect(self) -> Iterator[Metric]:
-            for gauge in gauges:
+            for gauge in read():
                 metric = Metric(gauge.name, gauge.help, "gauge")
                 for sample in gauge.samples:
                     metric.add_sample(gauge.name, sample.labels, sample.value)
                 yield metric
 
-    return bytes(generate_latest(Snapshot()))  # type: ignore[no-untyped-call]
+    return Live()
+
+
+def healthy_gauge(is_healthy: bool) -> Gauge:
+    return _single("fsc_healthy", "1 when `fsc status` exits 0.", is_healthy)
 
 
 def _health(state: Report) -> Iterator[Gauge]:
-    yield _single("fsc_healthy", "1 when `fsc status` exits 0.", state.healthy)
+    yield healthy_gauge(state.healthy)
     up = ((sensor.name, not sensor.is_quiet) for sensor in state.sensors)
     yield _by("fsc_sensor_up", "1 while the sensor keeps doing its work.", "sensor", up)
     conditions = Counter(verdict.condition for verdict in state.schedules)

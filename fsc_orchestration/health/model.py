@@ -19,7 +19,7 @@ DISPATCH_SENSOR, FOLLOW_SENSOR = "sensor dispatch", "sensor follow"
 _TOTAL = (GITHUB, ACCESS, DOWNTIME, DISPATCH_SENSOR, FOLLOW_SENSOR)
 _BY_OWNER = (GITHUB, ACCESS, PERMISSION, BILLING)
 
-# A blackout begins a little before its first sign, and its effects outlast it.
+# An outage begins a little before its first sign, and its effects outlast it.
 SEEN_WITHIN, CATCHING_UP = timedelta(seconds=30), timedelta(minutes=2)
 _REMEMBERED_FOR = timedelta(days=400)
 
@@ -46,7 +46,7 @@ class Condition(StrEnum):
     OK = "ok"
 
 
-RANK = {condition: rank for rank, condition in enumerate(Condition)}
+RANK: dict[str, int] = {condition: rank for rank, condition in enumerate(Condition)}
 
 RESULTS = frozenset(
     {Condition.FAILED, Condition.CANCELLED, Condition.REFUSED, Condition.MISSED, Condition.LOST}
@@ -57,26 +57,13 @@ SYMPTOMS = frozenset({Condition.OVERDUE, Condition.STUCK, Condition.HELD_UP, Con
 """The conditions that stale data can fake, so they send no alert while GitHub is unreachable."""
 
 
-class Trouble(Struct, frozen=True, kw_only=True):
-    """One thing that is wrong with a schedule."""
-
-    condition: Condition
-    why: str
-    since: datetime
-    slot: Slot | None = None
-    failures: int = 1
-    """What `alert_after` is compared with: how many came in a row or, when flapping, how many lately."""
-    work: str | None = None
-    """Which row is affected. None: the whole workflow, or a run that matches no row."""
-    is_shared: bool = False
-    """It comes from a wider problem, such as an outage, which has its own incident."""
-
-
 class Finding(Struct, frozen=True, kw_only=True):
     """Something that is wrong now. If it lasts it becomes an incident, which its subject identifies."""
 
-    subject: str
+    subject: str = ""
+    """A schedule's checks leave this and the title to be filled in when alerts are worded."""
     kind: str
+    """A Condition, for a schedule."""
     since: datetime
     title: str = ""
     detail: str = ""
@@ -84,9 +71,15 @@ class Finding(Struct, frozen=True, kw_only=True):
     workflow: str | None = None
     work: str | None = None
     """Which row is affected, if it is about one."""
+    slot: Slot | None = None
+    failures: int = 1
+    """What `alert_after` is compared with: how many came in a row or, when flapping, how many lately."""
     owner: str | None = None
     should_alert: bool = True
-    """False: it opens no incident and sends no reminder, but keeps an open one from recovering."""
+    """False: it opens no incident and sends no reminder, but keeps an open one from recovering.
+
+    That is so when it comes from a wider problem, such as an outage, which has its own incident.
+    """
     patience: timedelta = timedelta(0)
     """How long it must last before an alert is sent."""
     undiagnosed_since: datetime | None = None

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fsc_orchestration.config import Overlap
-from fsc_orchestration.health.model import ACCESS, GITHUB, PERMISSION, RANK, Condition, Outages, Trouble
+from fsc_orchestration.health.model import ACCESS, GITHUB, PERMISSION, RANK, Condition, Finding, Outages
 from fsc_orchestration.health.recent_slots import (
     FLAPPING_WINDOW,
     STEADY,
@@ -50,30 +50,30 @@ DUPLICATE_GONE_AFTER = timedelta(hours=2)
 _LONGEST_ROW_NAME = 100
 
 
-def disabled(entry: StoredSchedule, disabled_in_repo: Container[str], now: datetime) -> Trouble | None:
+def disabled(entry: StoredSchedule, disabled_in_repo: Container[str], now: datetime) -> Finding | None:
     if entry.schedule.workflow not in disabled_in_repo or not entry.schedule.uses_github:
         return None
     why = "Enable the workflow on GitHub, or set enabled to false in its row."
-    return Trouble(condition=Condition.DISABLED_ON_GITHUB, why=why, since=now)
+    return Finding(kind=Condition.DISABLED_ON_GITHUB, detail=why, since=now)
 
 
-def bad_result(slots: Sequence[Slot], outages: Outages) -> Trouble | None:
+def bad_result(slots: Sequence[Slot], outages: Outages) -> Finding | None:
     bad = list(takewhile(lambda slot: slot.state is not State.SUCCEEDED, _results(slots)))
     if not bad:
         return None
     own = [slot for slot in bad if not _has_shared_cause(slot, outages)]
     latest = (own or bad)[0]
-    return Trouble(
-        condition=_ENDINGS[latest.state],
-        why=latest.reason,
+    return Finding(
+        kind=_ENDINGS[latest.state],
+        detail=latest.reason,
         since=settled_at((own or bad)[-1]),
         slot=latest,
         failures=len(own or bad),
-        is_shared=not own,
+        should_alert=bool(own),
     )
 
 
-def flapping(slots: Sequence[Slot]) -> Trouble | None:
+def flapping(slots: Sequence[Slot]) -> Finding | None:
     """Find runs that have gone from success to failure three times, with no steady stretch since."""
     if all(slot.state is State.SUCCEEDED for slot in slots):
         return None
@@ -89,18 +89,18 @@ def flapping(slots: Sequence[Slot]) -> Trouble | None:
         f" It recovers when {STEADY} in a row succeed."
     )
     since = settled_at(failed[-1])
-    return Trouble(condition=Condition.FLAPPING, why=why, since=since, slot=failed[0], failures=len(failed))
+    return Finding(kind=Condition.FLAPPING, detail=why, since=since, slot=failed[0], failures=len(failed))
 
 
-def unplanned(entry: StoredSchedule, now: datetime) -> Trouble | None:
+def unplanned(entry: StoredSchedule, now: datetime) -> Finding | None:
     due_at = entry.next_due_at
     if due_at is None or now - due_at <= UNPLANNED_AFTER:
         return None
     why = f"It was due at {format_instant(due_at)}, and the scheduler has not taken it up."
-    return Trouble(condition=Condition.MISSED, why=why, since=due_at, is_shared=True)
+    return Finding(kind=Condition.MISSED, detail=why, since=due_at, should_alert=False)
 
 
-def overdue(entry: StoredSchedule, slots: Sequence[Slot], now: datetime) -> Trouble | None:
+def overdue(entry: StoredSchedule, slots: Sequence[Slot], now: datetime) -> Finding | None:
     for slot in reversed(slots):
         if slot.state in {State.RUNNING, State.RETRYING}:
             # Between attempts, the clock runs from when the retry should have been sent.
@@ -111,13 +111,13 @@ def overdue(entry: StoredSchedule, slots: Sequence[Slot], now: datetime) -> Trou
                     f"The run that began at {format_instant(slot.active_since)} has not ended,"
                     f" and {source} is {format_duration(timeout)}."
                 )
-                return Trouble(condition=Condition.OVERDUE, why=why, since=start + timeout, slot=slot)
+                return Finding(kind=Condition.OVERDUE, detail=why, since=start + timeout, slot=slot)
     return None
 
 
 def stuck(
     entry: StoredSchedule, slots: Sequence[Slot], of_all_rows: Sequence[Slot], now: datetime
-) -> Trouble | None:
+) -> Finding | None:
     for slot in reversed(slots):
         if slot.state is not State.QUEUED:
             continue
@@ -127,13 +127,13 @@ def stuck(
         limit = min(STUCK_AFTER, entry.timeout_of(slot))
         if now - start > limit and not any(other.state is State.RUNNING for other in earlier):
             why = f"The run has been queued since {format_instant(slot.active_since)}, and has not started."
-            return Trouble(condition=Condition.STUCK, why=why, since=start + limit, slot=slot)
+            return Finding(kind=Condition.STUCK, detail=why, since=start + limit, slot=slot)
     return None
 
 
 def held_up(
     entry: StoredSchedule, slots: Sequence[Slot], of_all_rows: Sequence[Slot], outages: Outages, now: datetime
-) -> Trouble | None:
+) -> Finding | None:
     """Find slots that we keep failing to send. One that supersedes another inherits its wait."""
     if not slots or slots[0].state not in _UNSENT:
         return None
@@ -152,8 +152,8 @@ def held_up(
         return None
     slot = resisted or unsent[0]
     why = f"No run could be started since {format_instant(min(late))}. {slot.reason}".strip()
-    is_shared = all(map(outages.cover, late))
-    return Trouble(condition=Condition.HELD_UP, why=why, since=min(late), slot=slot, is_shared=is_shared)
+    is_its_own = not all(map(outages.cover, late))
+    return Finding(kind=Condition.HELD_UP, detail=why, since=min(late), slot=slot, should_alert=is_its_own)
 
 
 def github_resisted(slot: Slot) -> bool:
@@ -161,13 +161,13 @@ def github_resisted(slot: Slot) -> bool:
     return bool(slot.unclear_replies or slot.resend_at)
 
 
-def skipped_again(slots: Sequence[Slot]) -> Trouble | None:
+def skipped_again(slots: Sequence[Slot]) -> Finding | None:
     ran = (slot for slot in slots if slot.state is State.SKIPPED or is_result(slot))
     skipped = list(takewhile(lambda slot: slot.state is State.SKIPPED, ran))
     return _passed_over(skipped) if len(skipped) >= SKIPPED_IN_A_ROW else None
 
 
-def crowded_out(slots: Sequence[Slot], outages: Outages) -> Trouble | None:
+def crowded_out(slots: Sequence[Slot], outages: Outages) -> Finding | None:
     decided = (slot for slot in slots if slot.state is not State.WAITING and not slot.missed)
     for is_crowded, group in groupby(decided, key=lambda slot: slot.state in _CROWDED_OUT):
         streak = list(group)
@@ -186,9 +186,9 @@ def _results(slots: Sequence[Slot]) -> list[Slot]:
     return sorted(filter(is_result, slots), key=settled_at, reverse=True)
 
 
-def _passed_over(streak: Sequence[Slot]) -> Trouble:
+def _passed_over(streak: Sequence[Slot]) -> Finding:
     why = f"{len(streak)} slots in a row did no work. {streak[0].reason}"
-    return Trouble(condition=Condition.SKIPPED, why=why, since=streak[-1].due_at, slot=streak[0])
+    return Finding(kind=Condition.SKIPPED, detail=why, since=streak[-1].due_at, slot=streak[0])
 
 
 def _has_shared_cause(slot: Slot, outages: Outages) -> bool:
@@ -209,7 +209,7 @@ class ScheduleHealth(Struct, frozen=True, kw_only=True):
     entry: StoredSchedule
     switch: Switch
     condition: Condition
-    troubles: Sequence[Trouble] = ()
+    findings: Sequence[Finding] = ()
     """Worst first."""
     recent: Sequence[Slot] = ()
     """The slots that it was judged by, newest first."""
@@ -217,12 +217,12 @@ class ScheduleHealth(Struct, frozen=True, kw_only=True):
     """The recent slots that another scheduler fired too."""
 
     @property
-    def trouble(self) -> Trouble | None:
-        return self.troubles[0] if self.troubles else None
+    def worst(self) -> Finding | None:
+        return self.findings[0] if self.findings else None
 
     @property
     def healthy(self) -> bool:
-        return not self.troubles
+        return not self.findings
 
     @property
     def is_on(self) -> bool:
@@ -230,11 +230,11 @@ class ScheduleHealth(Struct, frozen=True, kw_only=True):
 
     @property
     def detail(self) -> str:
-        if self.trouble:
-            row = self.row_name(self.trouble.work)
-            rows = list(dict.fromkeys(filter(None, (self.row_name(each.work) for each in self.troubles))))
+        if self.worst:
+            row = self.row_name(self.worst.work)
+            rows = list(dict.fromkeys(filter(None, (self.row_name(each.work) for each in self.findings))))
             several = f"{len(rows)} rows are unhealthy: {listed(rows, '; ')}. " if len(rows) > 1 else ""
-            return several + (f"Row {row}: " if row else "") + self.trouble.why
+            return several + (f"Row {row}: " if row else "") + self.worst.detail
         if self.condition is Condition.DISABLED:
             return "Its row has enabled set to false."
         return "" if self.is_on else str(self.switch)
@@ -281,15 +281,15 @@ def judge(
         since_pause = partial(_since_last_pause, key, switch=switch, known_pauses=around.known_pauses)
         counted = since_pause(recent)
         rows = {work: counted if own is recent else since_pause(own) for work, own in _rows(entry, recent)}
-        found = _troubles(entry, rows, recent, around, now)
+        found = _findings(entry, rows, recent, around, now)
         condition = Condition.OK if any(map(is_result, counted)) else Condition.NEW
         doubled = _doubled(counted, now)
     return ScheduleHealth(
         key=key,
         entry=entry,
         switch=switch,
-        condition=found[0].condition if found else condition,
-        troubles=found,
+        condition=Condition(found[0].kind) if found else condition,
+        findings=found,
         recent=recent,
         doubled=doubled,
     )
@@ -323,13 +323,13 @@ def _rows(entry: StoredSchedule, recent: Sequence[Slot]) -> list[tuple[str | Non
     return rows
 
 
-def _troubles(
+def _findings(
     entry: StoredSchedule,
     rows: Mapping[str | None, Sequence[Slot]],
     recent: Sequence[Slot],
     around: Surroundings,
     now: datetime,
-) -> list[Trouble]:
+) -> list[Finding]:
     outages = around.outages.of(entry.schedule.repo)
     disabled_here = around.disabled_on_github.get(entry.schedule.repo, ())
     found = list(filter(None, (disabled(entry, disabled_here, now), unplanned(entry, now))))
@@ -345,8 +345,8 @@ def _troubles(
             skipped_again(slots),
             crowded_out(slots, outages),
         )
-        found += [replace(trouble, work=work) for trouble in of_row if trouble]
-    return sorted(found, key=lambda trouble: RANK[trouble.condition])
+        found += [replace(finding, work=work) for finding in of_row if finding]
+    return sorted(found, key=lambda finding: RANK[finding.kind])
 
 
 def _doubled(slots: Sequence[Slot], now: datetime) -> list[Slot]:

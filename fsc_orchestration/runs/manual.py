@@ -21,7 +21,7 @@ _FIRST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.5, 5.0
 
 
 def ask_to_cancel(ledger: Ledger, ids: Collection[int], *, by: str) -> list[Slot]:
-    """Mark open slots. A waiting one closes at once; a run is cancelled at the next look."""
+    """Mark open slots. A waiting one closes at once; a run is cancelled at the next poll."""
     with ledger.write() as db:
         open_slots = (slot for slot in slots.by_ids(db, ids) if slot.is_open)
         return [
@@ -29,7 +29,7 @@ def ask_to_cancel(ledger: Ledger, ids: Collection[int], *, by: str) -> list[Slot
         ]
 
 
-def look_once(ledger: Ledger, repo_poller: RepoPoller, watched: Collection[Slot]) -> None:
+def poll_once(ledger: Ledger, repo_poller: RepoPoller, watched: Collection[Slot]) -> None:
     by_repo = defaultdict(list)
     keys = {slot.key for slot in watched if slot.is_open}
     with ledger.write() as db:
@@ -38,8 +38,8 @@ def look_once(ledger: Ledger, repo_poller: RepoPoller, watched: Collection[Slot]
             if slot.key in keys and not slot.is_native:
                 by_repo[slot.repo].append(slot)
     for repo, open_slots in by_repo.items():
-        with suppress(GitHubError):  # The next look tries again.
-            repo_poller.look(repo, open_slots)
+        with suppress(GitHubError):  # The next poll tries again.
+            repo_poller.poll(repo, open_slots)
 
 
 def run_and_wait(
@@ -72,4 +72,4 @@ def run_and_wait(
         with suppress(LedgerError):
             dispatcher.run()
             now, status = repo_poller.clock(), github.session.status
-            look_once(ledger, repo_poller, [s for s in current if status(s.repo).share_left(now) >= RESERVE])
+            poll_once(ledger, repo_poller, [s for s in current if status(s.repo).share_left(now) >= RESERVE])

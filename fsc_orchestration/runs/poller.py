@@ -28,7 +28,7 @@ from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import UNDER_WAY, Reason, Slot, State
 from fsc_orchestration.runs.results import DUPLICATES_SHOW_WITHIN, note_duplicates, record_github_run
 from fsc_orchestration.runs.retry_and_cancel import has_come, send_command, wants_command
-from fsc_orchestration.runs.unconfirmed import is_worth_a_look, mark_abandoned, settle
+from fsc_orchestration.runs.unconfirmed import is_due_a_search, mark_abandoned, settle
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import LONG_AGO
 
@@ -54,8 +54,8 @@ class RepoPoller:
         self._ledger, self._github = ledger, github
         self.clock = github.session.clock
         self._settled_at: dict[Key, datetime] = {}
-        self._dealt_with: dict[str, dict[int, Run]] = {}
-        """Each repo's listed runs that need no more thought until they change."""
+        self._unchanged_runs: dict[str, dict[int, Run]] = {}
+        """Each repo's listed runs that have been recorded, so that they are passed over until they change."""
 
     def settle(self, open_slots: Sequence[Slot]) -> None:
         unclear: dict[Key, list[Slot]] = defaultdict(list)
@@ -64,12 +64,12 @@ class RepoPoller:
                 unclear[slot.key].append(slot)
         for key, doubts in unclear.items():
             now, last = self.clock(), self._settled_at.get(key, LONG_AGO)
-            if any(is_worth_a_look(slot, last, now) for slot in doubts):
+            if any(is_due_a_search(slot, last, now) for slot in doubts):
                 self._settled_at[key] = now
                 settle(self._ledger, self._github, doubts)
 
-    def look(self, repo: str, open_slots: Sequence[Slot], *, thorough: bool = False) -> None:
-        """Raises GitHubError when GitHub cannot be read. A thorough look also covers what seldom changes."""
+    def poll(self, repo: str, open_slots: Sequence[Slot], *, thorough: bool = False) -> None:
+        """Raises GitHubError when GitHub cannot be read. A thorough poll also covers what seldom changes."""
         began = self.clock()
         self.settle(open_slots)
         listed = self._newest_runs(repo)
@@ -79,11 +79,11 @@ class RepoPoller:
         wanted = [
             slot
             for slot in (*watched.values(), *(self._last_failures(repo) if thorough else ()))
-            if self._needs_own_look(slot, slot.run_id in by_id, slot.key in awaited, thorough=thorough)
+            if self._needs_reading_by_id(slot, slot.run_id in by_id, slot.key in awaited, thorough=thorough)
         ]
         fresh = self._read_runs(wanted)
-        dealt_with = self._dealt_with.get(repo, {})
-        runs = {run.id: run for run in listed if run.id in watched or dealt_with.get(run.id) != run}
+        unchanged = self._unchanged_runs.get(repo, {})
+        runs = {run.id: run for run in listed if run.id in watched or unchanged.get(run.id) != run}
         runs |= {run_id: run for run_id, run in fresh.items() if run}
         runs |= self._with_start_times(repo, runs)
         unread = {slot.key for slot in wanted if slot.run_id not in fresh}
@@ -96,13 +96,13 @@ class RepoPoller:
             ]
             for slot in wanted:
                 if slot.run_id in fresh and slot.run_id not in runs:
-                    _note_unseen(db, slot, now)
+                    _note_missing_run(db, slot, now)
             external_runs = [run for run in runs.values() if run.id not in ours]
             note_duplicates(db, repo, external_runs, skew, now)
             checked = (awaited & {slot.key for slot in watched.values()}) - unread
             stored_schedules.set_columns(db, {key: {"runs_checked_at": began} for key in checked})
         suspects = {run.id for run in external_runs if now - run.created_at < DUPLICATES_SHOW_WITHIN}
-        self._dealt_with[repo] = {run.id: run for run in listed if run.id not in suspects}
+        self._unchanged_runs[repo] = {run.id: run for run in listed if run.id not in suspects}
         for slot in seen:
             # Lists can be stale, so a run is never retried on their word.
             is_sure = slot.run_id in fresh or slot.state is not State.RETRYING or slot.is_cancel_requested
@@ -157,7 +157,7 @@ class RepoPoller:
                     runs[run_id] = None
         return runs
 
-    def _needs_own_look(self, slot: Slot, is_listed: bool, is_awaited: bool, *, thorough: bool) -> bool:
+    def _needs_reading_by_id(self, slot: Slot, is_listed: bool, is_awaited: bool, *, thorough: bool) -> bool:
         now = self.clock()
         if not is_listed:  # Too new for the list, or behind many newer runs.
             return has_come(slot.recheck_at, now)
@@ -203,7 +203,7 @@ def _with_start_time(run: Run, jobs: Sequence[Job] | None) -> Run:
     return replace(run, started_at=min(starts, default=None))
 
 
-def _note_unseen(db: Connection, slot: Slot, now: datetime) -> None:
+def _note_missing_run(db: Connection, slot: Slot, now: datetime) -> None:
     unseen_for = now - (slot.unseen_since or now)
     if slot.is_open and unseen_for > LOST_AFTER:
         reason = "Its run can no longer be seen: it was deleted, or the token lost access."
@@ -213,15 +213,17 @@ def _note_unseen(db: Connection, slot: Slot, now: datetime) -> None:
         transitions.mark_unseen(db, slot, now, now + _LOOK_FOR_UNSEEN_EVERY if is_overdue else None)
 
 
-class _Visits(Struct):
+class _PollTimes(Struct):
     last: datetime = LONG_AGO
     last_thorough: datetime = LONG_AGO
     last_busy: datetime = LONG_AGO
     was_slow: bool = False
 
 
-def spacing(open_slots: Sequence[Slot], *, share_left: float, lately_busy: bool, now: datetime) -> timedelta:
-    """How long to leave a repo between looks. Polling slows as the hourly budget runs down."""
+def poll_interval(
+    open_slots: Sequence[Slot], *, share_left: float, lately_busy: bool, now: datetime
+) -> timedelta:
+    """How long to leave a repo between polls. Polling slows as the hourly budget runs down."""
     if any(s.state in {State.WAITING, State.UNCLEAR} or wants_command(s, now) for s in open_slots):
         usual = _WHEN_AWAITED if any(s.state is not State.WAITING for s in open_slots) else _THOROUGH_EVERY
     elif open_slots:
@@ -239,13 +241,13 @@ class RunPoller:
         self._repo_poller = RepoPoller(ledger, github)
         # Most connections stay free for dispatches.
         self._pool = pool or ThreadPoolExecutor(max(1, settings.max_in_flight * 2 // 5), "follow")
-        self._visits: dict[str, _Visits] = defaultdict(_Visits)
-        self._looking: dict[str, Future[None]] = {}
+        self._poll_times: dict[str, _PollTimes] = defaultdict(_PollTimes)
+        self._polling: dict[str, Future[None]] = {}
         self._open: dict[str, list[Slot]] = {}
         self._active: tuple[datetime, set[str]] = LONG_AGO, set()
 
     def run(self) -> int:
-        """Look at the repos whose turn it is, and return how many. A slow look carries on meanwhile."""
+        """Poll the repos that are due for it, and return how many. A slow poll carries on meanwhile."""
         with self._ledger.write() as db:
             now = self._session.clock()
             mark_abandoned(db, now)
@@ -255,13 +257,13 @@ class RunPoller:
             gives_way = (next_due and abs(next_due - now) < _BURST) or any(
                 now - slot.due_at < _BURST for slot in slots.in_states(db, [State.SENDING])
             )
-        repos = [] if gives_way else self._whose_turn(now)
+        repos = [] if gives_way else self._repos_to_poll(now)
         started = []
         for batch in self._batches(repos, now):
-            started.append(self._pool.submit(self._look_at, batch))
-            self._looking |= dict.fromkeys(batch, started[-1])
+            started.append(self._pool.submit(self._poll, batch))
+            self._polling |= dict.fromkeys(batch, started[-1])
         wait(started, _WAIT_SECONDS)
-        done = [self._looking.pop(repo) for repo, future in list(self._looking.items()) if future.done()]
+        done = [self._polling.pop(repo) for repo, future in list(self._polling.items()) if future.done()]
         for future in done:
             future.result()
         return len(repos)
@@ -275,10 +277,10 @@ class RunPoller:
                 serial[self._session.credential(repo)].append(repo)
             else:
                 parallel.append([repo])
-        in_use = set(map(self._session.credential, self._looking))
+        in_use = set(map(self._session.credential, self._polling))
         return parallel + [batch for credential, batch in serial.items() if credential not in in_use]
 
-    def _whose_turn(self, now: datetime) -> list[str]:
+    def _repos_to_poll(self, now: datetime) -> list[str]:
         by_repo: dict[str, list[Slot]] = defaultdict(list)
         with self._ledger.read() as db:
             for slot in slots.in_states(db):
@@ -287,18 +289,20 @@ class RunPoller:
             denied = read_denials(db)
         self._open = by_repo
         repos = []
-        for repo in sorted((self._open.keys() | self._active_repos(now)) - self._looking.keys()):
-            visits, open_slots = self._visits[repo], self._open.get(repo, [])
+        for repo in sorted((self._open.keys() | self._active_repos(now)) - self._polling.keys()):
+            times, open_slots = self._poll_times[repo], self._open.get(repo, [])
             if open_slots:
-                visits.last_busy = now
-            status, lately_busy = self._session.status(repo), now - visits.last_busy < _LATELY
-            gap = spacing(open_slots, share_left=status.share_left(now), lately_busy=lately_busy, now=now)
+                times.last_busy = now
+            status, lately_busy = self._session.status(repo), now - times.last_busy < _LATELY
+            gap = poll_interval(
+                open_slots, share_left=status.share_left(now), lately_busy=lately_busy, now=now
+            )
             if repo in denied:  # A 403 has no ETag, so each one is counted against the budget.
                 gap = max(gap, _WHEN_LATELY_BUSY if open_slots else _THOROUGH_EVERY)
             # Either way, since the clock may have been set back.
-            if now >= status.blocked_until and abs(now - visits.last) >= gap:
+            if now >= status.blocked_until and abs(now - times.last) >= gap:
                 repos.append(repo)
-        return sorted(repos, key=lambda repo: (self._visits[repo].was_slow, repo not in self._open))
+        return sorted(repos, key=lambda repo: (self._poll_times[repo].was_slow, repo not in self._open))
 
     def _active_repos(self, now: datetime) -> set[str]:
         """Repos with a schedule that is on. GitHub hears nothing about the others."""
@@ -316,19 +320,19 @@ class RunPoller:
                 )
         return self._active[1]
 
-    def _look_at(self, repos: Sequence[str]) -> None:
+    def _poll(self, repos: Sequence[str]) -> None:
         for repo in repos:
-            visits, began = self._visits[repo], self._session.clock()
+            times, began = self._poll_times[repo], self._session.clock()
             open_slots = self._open.get(repo, [])
-            visits.last = began
+            times.last = began
             # The last of the budget goes to dispatches, and to what they wait for.
             if is_short := self._session.status(repo).share_left(began) < RESERVE:
                 awaited = {slot.key for slot in open_slots if slot.state is State.WAITING}
                 if not any(slot.key in awaited and slot.run_id for slot in open_slots):
                     self._repo_poller.settle(open_slots)
                     continue
-            if thorough := not is_short and abs(began - visits.last_thorough) >= _THOROUGH_EVERY:
-                visits.last_thorough = began
+            if thorough := not is_short and abs(began - times.last_thorough) >= _THOROUGH_EVERY:
+                times.last_thorough = began
             with suppress(GitHubError):  # Not seeing a run is not its failure. The API status tells health.
-                self._repo_poller.look(repo, open_slots, thorough=thorough)
-            visits.was_slow = self._session.clock() - began > _SLOW
+                self._repo_poller.poll(repo, open_slots, thorough=thorough)
+            times.was_slow = self._session.clock() - began > _SLOW

@@ -73,10 +73,10 @@ def mark_abandoned(db: Connection, now: datetime) -> None:
             transitions.mark_unclear(db, slot, None, "The scheduler stopped while sending it.", now)
 
 
-def is_worth_a_look(slot: Slot, last_look: datetime, now: datetime) -> bool:
+def is_due_a_search(slot: Slot, last_search: datetime, now: datetime) -> bool:
     """Poll often just after the dispatch and when its wait ends, and at most every 20 s in between."""
-    has_ripened = last_look < _trusted_from(slot) <= now
-    return has_ripened or abs(now - last_look) >= min((now - slot.active_since) / 2, _LONGEST_GAP)
+    has_ripened = last_search < _trusted_from(slot) <= now
+    return has_ripened or abs(now - last_search) >= min((now - slot.active_since) / 2, _LONGEST_GAP)
 
 
 def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
@@ -84,7 +84,7 @@ def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
     asked_at = github.session.clock()
     try:
         runs, without_a_run = _adopt(ledger, github, unclear)
-    except GitHubError:  # They stay unclear, and the next look tries again.
+    except GitHubError:  # They stay unclear, and the next poll tries again.
         for slot in unclear:
             _give_up_if_old(ledger, slot, asked_at)
         return
@@ -108,7 +108,7 @@ def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
         trusted_from = _trusted_from(slot)
         try:
             soonest = soonest_listed(github, slot, runs, known)
-        except NotSentError:  # The next look tries again.
+        except NotSentError:  # The next poll tries again.
             continue
         if soonest:
             if not _give_up_if_old(ledger, slot, asked_at) and soonest + _LAG_MARGIN > trusted_from:

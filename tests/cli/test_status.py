@@ -61,7 +61,7 @@ def test_status_of_one_workflow_goes_by_that_one_alone(failing, name, code):
 
     [schedule] = json.loads(result.stdout)["schedules"]
     assert schedule["workflow"] == name
-    assert [trouble["condition"] for trouble in schedule["troubles"]] == ["failed"] * code
+    assert [trouble["condition"] for trouble in schedule["findings"]] == ["failed"] * code
     assert result.returncode == code
 
 
@@ -113,7 +113,11 @@ def test_metrics_can_be_scraped(failing):
     ]
     with subprocess.Popen(command, cwd=failing, stdout=subprocess.PIPE, text=True) as server:
         try:
-            response = requests.get(server.stdout.readline().split()[-1], timeout=60)
+            response = requests.get(
+                server.stdout.readline().split()[-1],
+                headers={"Accept": "application/openmetrics-text"},
+                timeout=60,
+            )
         finally:
             server.terminate()
 

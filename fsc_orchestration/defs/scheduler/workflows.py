@@ -34,7 +34,7 @@ from fsc_orchestration.ledger.database import time_out_silent_connections
 from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.ledger.pauses import UI
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
-from fsc_orchestration.runs.manual import ask_to_cancel, look_once, run_and_wait
+from fsc_orchestration.runs.manual import ask_to_cancel, poll_once, run_and_wait
 from fsc_orchestration.runs.poller import RepoPoller
 from fsc_orchestration.schedules.due_times import dagster_cron
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
@@ -130,7 +130,7 @@ def launch(context: OpExecutionContext, schedule: Schedule) -> Output[None]:
         # A shutdown interrupts us too. That must leave the GitHub run alone, and the mirror takes over.
         run = context.instance.get_run_by_id(context.run_id)
         if run and run.status in TERMINATED:
-            look_once(ledger, RepoPoller(ledger, github), ask_to_cancel(ledger, [slot.id], by=UI))
+            poll_once(ledger, RepoPoller(ledger, github), ask_to_cancel(ledger, [slot.id], by=UI))
         raise
     if slot.state is not State.SUCCEEDED:
         raise Failure(display.failure(slot), display.metadata(slot), allow_retries=False)

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from difflib import get_close_matches
 from enum import StrEnum
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import fields, force_setattr
 
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.repo_env import VARIABLE_NAME, check_env, marked_as_secret
 from fsc_orchestration.times import parse_duration
 
 MAX_CONFIG_BYTES = 5_000_000
@@ -22,11 +24,11 @@ DEMO_API_URL_FILE = "api_url"
 # Kept from the demo, so that it can never reach a real GitHub or write to a real ledger.
 _PRODUCTION_VARIABLES = ("GITHUB_", "FSC_DATABASE_URL", "FSC_HEARTBEAT_URL")
 _REPO_NAME = re.compile(r"[\w-][\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
-_VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _HOST = re.compile(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", re.ASCII)
 _UNKNOWN_KEY = re.compile(r"Object contains unknown field `(.*?)`(?: - at `(.*)`)?", re.DOTALL)
 _DURATION_KEYS = {"max_late", "timeout", "remind_every", "dagster", "ledger"}
 _PATH_KEYS = {"path", "ca_bundle", "profiles_dir", "home"}
+_WHICH_DBT = {"dbt_executable", "dbt_requirements"}
 
 
 class Overlap(StrEnum):
@@ -53,20 +55,63 @@ class Policy(_Table, frozen=True):
     owner: str | None = None
 
 
-class Repo(_Table, frozen=True, kw_only=True):
-    name: str
-    path: Path | None = None
+class PublishedManifest(_Table, frozen=True):
+    """A manifest on GitHub: a `file` on a branch, or one in the latest `artifact` of a branch's runs."""
+
+    file: str | None = None
+    branch: str | None = None
+    artifact: str | None = None
+    workflow: str | None = None
+    """Only this workflow's artifacts count. It is the file's name without its ending."""
+    project: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.artifact and (not self.file or self.workflow):
+            raise ValueError(
+                'write manifest = { branch = "docs", file = "docs/manifest.json" } for a file on GitHub,'
+                ' or manifest = { artifact = "NAME" } for an upload'
+            )
+        for key in ("file", "project"):
+            if (path := getattr(self, key)) is not None:
+                force_setattr(self, key, _within_repo(key, path))
+        if self.workflow:
+            force_setattr(self, "workflow", re.sub(r"^.*/|\.ya?ml$", "", self.workflow))
+
+
+class RepoSettings(_Table, frozen=True, kw_only=True):
+    """What a [[repo]] may set for itself, and [defaults] for all of them."""
+
     ref: str | None = None
     """The branch or tag to read and dispatch. None: the repo's default branch."""
     schedules: str | None = None
     """The CSV, from the repo's root. None: the one under data/, seeds/ or .github/."""
-    manifest: str = "target/manifest.json"
-    """From `path`, or from fsc.toml's folder for a repo without one."""
+    dbt_projects: tuple[str, ...] | None = None
+    """Folders, from the repo's root, which is "". None: they are searched for."""
+    manifests: tuple[str | PublishedManifest, ...] = msgspec.field(default=(), name="manifest")
+    """A path starts at `path`, or at fsc.toml's folder for a repo without one."""
     dbt_executable: str | None = None
+    dbt_requirements: str | None = None
+    """The file from which `fsc prepare` installs the repo's own dbt."""
+    dbt_python: str | None = None
     dbt_target: str | None = None
     profiles_dir: Path | None = None
+    env: dict[str, str] = {}
+    """Variables for the repo's dbt, as written: "${NAME}" stands for that variable of ours."""
     mute_failures: bool = False
     policy: Policy = Policy()
+
+    def __post_init__(self) -> None:
+        if self.dbt_executable and self.dbt_requirements:
+            raise ValueError("dbt_executable and dbt_requirements both say which dbt to run. Keep one")
+        if self.dbt_projects:
+            folders = (_within_repo("dbt_projects", folder) for folder in self.dbt_projects)
+            force_setattr(self, "dbt_projects", tuple(dict.fromkeys(folders)))
+        check_env(self.env)
+
+
+class Repo(RepoSettings, frozen=True, kw_only=True):
+    name: str
+    path: Path | None = None
 
     @property
     def short_name(self) -> str:
@@ -87,7 +132,7 @@ class AlertSettings(_Table, frozen=True):
 
     def __post_init__(self) -> None:
         for name, variable in self.routes.items():
-            if not _VARIABLE_NAME.fullmatch(variable):
+            if not VARIABLE_NAME.fullmatch(variable):
                 # The value is not quoted: it is probably a URL, with its password.
                 raise ValueError(
                     f'the route "{name}" must be the name of a variable, such as "TEAM_ALERT_URLS",'
@@ -128,7 +173,7 @@ class UiSettings(_Table, frozen=True):
 
 class _File(_Table, frozen=True):
     repo: tuple[Repo, ...] = ()
-    defaults: Policy = Policy()
+    defaults: RepoSettings = RepoSettings()
     github: GitHubSettings = GitHubSettings()
     alerts: AlertSettings = AlertSettings()
     ledger: LedgerSettings = LedgerSettings()
@@ -166,9 +211,6 @@ class Config:
 
     def repo(self, name: str) -> Repo | None:
         return next((repo for repo in self.repos if repo.name == name), None)
-
-    def manifest_path(self, repo: Repo) -> Path:
-        return (repo.path or self.file.parent) / repo.manifest
 
     def make_home(self) -> Path:
         return make_state_folder(self.home)
@@ -250,7 +292,7 @@ def load_config(file: Path, env: Mapping[str, str] = os.environ) -> Config:
         retention=settings.retention,
         warehouse=settings.warehouse,
         ui=settings.ui,
-        env=dict(env),
+        env={**env, **marked_as_secret((repo.env for repo in settings.repo), env)},
     )
 
 
@@ -264,19 +306,21 @@ def _explained(error: Exception) -> str:
 
 
 def _hint(key: str) -> str:
-    homes = {
-        "[[repo]] or [defaults]": Policy,
-        "[[repo]]": Repo,
-        "[github]": GitHubSettings,
-        "[alerts]": AlertSettings,
-        "[ledger]": LedgerSettings,
-        "[retention]": Retention,
-        "[warehouse]": WarehouseSettings,
-        "[ui]": UiSettings,
-    }
+    homes: list[tuple[str, type[_Table]]] = [
+        ("[[repo]] or [defaults]", Policy),
+        ("[[repo]] or [defaults]", RepoSettings),
+        ("[[repo]]", Repo),
+        ("a manifest's { }", PublishedManifest),
+        ("[github]", GitHubSettings),
+        ("[alerts]", AlertSettings),
+        ("[ledger]", LedgerSettings),
+        ("[retention]", Retention),
+        ("[warehouse]", WarehouseSettings),
+        ("[ui]", UiSettings),
+    ]
     hints = {name: "[[repo]]" if name == "repo" else f"[{name}]" for name in _File.__struct_fields__}
-    for heading, table in homes.items():
-        hints = {name: f"{name}, under {heading}" for name in table.__struct_fields__} | hints
+    for heading, table in homes:
+        hints = {each.encode_name: f"{each.encode_name}, under {heading}" for each in fields(table)} | hints
     del hints["policy"]
     close = get_close_matches(key[:100].lower(), hints, n=1, cutoff=0.75)
     return f"Did you mean {hints[close[0]]}?" if close else "docs/configuration.md lists the settings."
@@ -290,17 +334,28 @@ def _parse(raw: dict[str, Any], folder: Path) -> _File:
         if isinstance(table, dict):
             _read_typed_text(table, folder)
     defaults = raw.get("defaults", {})
-    msgspec.convert({"defaults": defaults}, _File)  # First, or its mistakes would be blamed on a repo.
-    for repo in repos:
-        own = {key: repo.pop(key) for key in Policy.__struct_fields__ if key in repo}
-        repo["policy"] = defaults | own
-    settings = msgspec.convert(raw, _File)
+    # First, or its mistakes would be blamed on a repo.
+    raw["defaults"] = _with_defaults(defaults, {}) if isinstance(defaults, dict) else defaults
+    msgspec.convert({"defaults": raw["defaults"]}, _File)
+    settings = msgspec.convert(raw | {"repo": [_with_defaults(repo, defaults) for repo in repos]}, _File)
     _check_repo_names(settings.repo)
     return settings
 
 
+def _with_defaults(own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Merge a repo's table over [defaults], and gather the keys of its policy."""
+    inherited = {
+        key: value for key, value in defaults.items() if key not in _WHICH_DBT or not own.keys() & _WHICH_DBT
+    }
+    table = inherited | own
+    if isinstance(own.get("env"), dict):
+        table["env"] = defaults.get("env", {}) | own["env"]
+    table["policy"] = {key: table.pop(key) for key in Policy.__struct_fields__ if key in table}
+    return table
+
+
 def _read_typed_text(table: dict[str, Any], folder: Path) -> None:
-    """Turn the strings that stand for durations and paths into those, in place."""
+    """Turn what people write into the settings' types, in place: durations, paths, and lists of one."""
     for key, value in table.items():
         if key in _DURATION_KEYS:
             try:
@@ -315,6 +370,17 @@ def _read_typed_text(table: dict[str, Any], folder: Path) -> None:
                 raise ValueError(f'overlap cannot be "{value}". Write one of: {", ".join(Overlap)}.')
         elif key == "name" and isinstance(value, str):
             table[key] = value.strip()
+        elif key in {"manifest", "dbt_projects"} and not isinstance(value, list):
+            table[key] = [value]
+        elif key == "env" and isinstance(value, dict):
+            table[key] = {name: str(v).lower() if isinstance(v, int) else v for name, v in value.items()}
+
+
+def _within_repo(key: str, text: str) -> str:
+    path = PurePosixPath(text.strip().replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts or "\0" in text:
+        raise ValueError(f'{key} has "{text}". Write a path from the repo\'s root, without .. or a leading /')
+    return "/".join(path.parts)
 
 
 def _check_repo_names(repos: tuple[Repo, ...]) -> None:

@@ -17,7 +17,8 @@ from fsc_orchestration.config import (
     demo_folder,
     make_state_folder,
 )
-from fsc_orchestration.dbt.runner.prepare import prepare_repo
+from fsc_orchestration.dbt.runner.prepare import prepare_project
+from fsc_orchestration.dbt.runner.project import Project
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import slots, transitions
 from fsc_orchestration.ledger.database import open_ledger
@@ -107,7 +108,7 @@ def play_github(config: Config) -> None:
                     db, asked, State.CANCELLED, Reason.CANCELLED_ON_REQUEST, "The demo stopped.", now
                 )
         try:
-            prepare_repo(config, config.repos[0])
+            prepare_project(Project(config, config.repos[0]))
         except UserError as error:
             print(f"The demo's dbt project could not be parsed. {error}", file=sys.stderr)
         Event().wait()

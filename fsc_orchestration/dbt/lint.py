@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from fsc_orchestration.config import Config, Repo
 from fsc_orchestration.dbt.manifest.lineage import load_fleet
-from fsc_orchestration.dbt.runner.commands import parse_commands
-from fsc_orchestration.dbt.runner.project import Project
+from fsc_orchestration.dbt.runner.commands import Command, parse_commands
+from fsc_orchestration.dbt.runner.project import NotReadyError, Project
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.schedules.model import LoadedCsv, Mistake, Problem
+from fsc_orchestration.schedules.model import LoadedCsv, Mistake, Problem, Severity
 
 
 def check_dbt(config: Config, csvs: Mapping[str, LoadedCsv]) -> list[Problem]:
@@ -24,21 +24,26 @@ def _check_rows(config: Config, name: str, csv: LoadedCsv) -> Iterator[Problem]:
         for row in schedule.triggers:
             if row.dbt is None:
                 continue
+            severity: Severity = "error"
             try:
-                parse_commands(row.dbt)
+                commands = parse_commands(row.dbt)
                 if repo:
-                    _check_repo(config, repo, row.ref)
-            except Mistake as mistake:
-                yield replace(mistake.at(csv.file, schedule.repo, schedule.workflow), line=schedule.line)
+                    _check_repo(config, repo, commands, row.ref)
+                continue
+            except UserError as error:
+                mistake = Mistake("This row's dbt command cannot run.", str(error))
+                severity = "warning" if isinstance(error, NotReadyError) else "error"
+            except Mistake as found:
+                mistake = found
+            yield replace(mistake.at(csv.file, name, schedule.workflow, severity), line=schedule.line)
 
 
-def _check_repo(config: Config, repo: Repo, ref: str | None) -> None:
-    try:
-        Project(config, repo)
-    except UserError as error:
-        raise Mistake("This row's dbt command cannot run.", str(error)) from None
+def _check_repo(config: Config, repo: Repo, commands: list[Command], ref: str | None) -> None:
+    projects = [Project.of_command(config, repo, command) for command in commands]
     if ref != repo.ref:
         raise Mistake(
             "A row with a dbt command runs the files at the repo's `path`, whatever its ref says.",
             "Leave its ref empty.",
         )
+    for project in projects:
+        project.check_ready()

@@ -140,19 +140,10 @@ class GitHub:
         return found
 
     def log(self, repo: str, job_id: int) -> Iterator[bytes]:
-        """Stream a job's log in chunks. Its link lives for a minute, and is fetched without the token."""
-        reply = self.session.request("GET", repo, f"/repos/{repo}/actions/jobs/{job_id}/logs")
-        if reply.status != 302:
-            raise GitHubError(reply.message, reply.status)
-        try:
-            link = reply.headers["location"]
-            with requests.get(link, stream=True, timeout=TIMEOUT_SECONDS, verify=self._verify) as response:
-                if not response.ok:
-                    status = response.status_code
-                    raise GitHubError(f"The log could not be fetched (status {status}).", status)
-                yield from response.iter_content(1 << 18)
-        except requests.RequestException as error:
-            raise GitHubError(f"The log could not be fetched ({type(error).__name__}).") from None
+        return self._download(repo, f"/repos/{repo}/actions/jobs/{job_id}/logs", "log")
+
+    def artifact(self, repo: str, artifact_id: int) -> Iterator[bytes]:
+        return self._download(repo, f"/repos/{repo}/actions/artifacts/{artifact_id}/zip", "artifact")
 
     def cancel(self, repo: str, run_id: int) -> None:
         """Ask for a run to be cancelled. That it has ended already is no error."""
@@ -166,6 +157,21 @@ class GitHub:
         reply = self.session.request("POST", repo, f"/repos/{repo}/actions/runs/{run_id}/rerun-failed-jobs")
         if reply.status != 201:
             raise GitHubError(reply.message, reply.status)
+
+    def _download(self, repo: str, path: str, what: str) -> Iterator[bytes]:
+        """Stream a file in chunks. Its link lives for a minute, and is fetched without the token."""
+        reply = self.session.request("GET", repo, path)
+        if reply.status != 302:
+            raise GitHubError(reply.message, reply.status)
+        try:
+            link = reply.headers["location"]
+            with requests.get(link, stream=True, timeout=TIMEOUT_SECONDS, verify=self._verify) as response:
+                if not response.ok:
+                    status = response.status_code
+                    raise GitHubError(f"The {what} could not be fetched (status {status}).", status)
+                yield from response.iter_content(1 << 18)
+        except requests.RequestException as error:
+            raise GitHubError(f"The {what} could not be fetched ({type(error).__name__}).") from None
 
     def _names(self, repo: str, workflow: str, file: str | None) -> list[str]:
         """The file's possible names, likeliest first."""

@@ -26,6 +26,7 @@ _WAIT_FOR_CONNECTION_SECONDS = 5
 
 T = TypeVar("T")
 
+_JSON = "application/vnd.github+json"
 _REMEMBERED_REPLIES = 4096
 _REDIRECTS = {301, 307, 308}
 _REPO = re.compile(r"/repos/[^/?]+/[^/?]+|/repositories/\d+")
@@ -151,11 +152,12 @@ class Session:
             reply = self._send(method, path, self._token(repo), body, headers, by, credential)
         return reply
 
-    def get(self, repo: str, path: str, shape: type[T]) -> T:
+    def get(self, repo: str, path: str, shape: type[T], accept: str = _JSON) -> T:
         """Read conditionally: an unchanged answer costs nothing from the hourly budget."""
         with self._lock:
             etag, value = self._remembered.get((path, shape), ("", None))
-        reply = self.request("GET", repo, path, headers={"If-None-Match": etag} if etag else None)
+        headers = {"Accept": accept} | ({"If-None-Match": etag} if etag else {})
+        reply = self.request("GET", repo, path, headers=headers)
         if reply.status != 304:
             if reply.status != 200:
                 raise GitHubError(reply.message, reply.status)
@@ -208,7 +210,7 @@ class Session:
     ) -> Reply:
         headers = {
             "Authorization": f"Bearer {token}",
-            "Accept": "application/vnd.github+json",
+            "Accept": _JSON,
             **(headers or {}),
         }
         reply = self._send_once(credential, method, path, headers, body, by)

@@ -5,20 +5,44 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from fsc_orchestration.config import Config, Repo
-from fsc_orchestration.dbt.manifest.parser import Index, ManifestError, index_manifest
+from fsc_orchestration.config import Config, PublishedManifest, Repo
+from fsc_orchestration.dbt.manifest.layout import (
+    PROJECT_FILE,
+    ManifestFile,
+    find_manifests,
+    is_project,
+    short_hash,
+    state_folder,
+)
+from fsc_orchestration.dbt.manifest.parser import Index, ManifestError, index_manifest, merge_indexes
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.schedules.model import Problem
 
-FORMAT = 1
+FORMAT = 2
 MAX_MANIFEST_BYTES = 500_000_000
 
 Stamp = tuple[int, ...]
+Checksums = Mapping[str, Mapping[str, str]]
+
+
+class Indexes(Struct, frozen=True):
+    by_repo: dict[str, Index]
+    """The projects of one repo share an index."""
+    problems: tuple[Problem, ...]
+
+
+class DownloadFailure(Struct, frozen=True):
+    what: str
+    """The end of a sentence about the manifest."""
+    fix: str
+    since: datetime
+    is_error: bool
 
 
 class _CachedIndex(Struct, frozen=True):
@@ -27,90 +51,145 @@ class _CachedIndex(Struct, frozen=True):
     index: Index
 
 
-class Indexes(Struct, frozen=True):
-    by_repo: dict[str, Index]
-    problems: tuple[Problem, ...]
-
-
-def manifest_stamp(config: Config, repo: Repo) -> Stamp:
-    """Return the file's size, times and inode, which change with its content. Empty: there is no file."""
-    # Repos without a folder would all share the default path.
-    if repo.path or _names_a_manifest(repo):
-        with suppress(OSError):
-            stat = config.manifest_path(repo).stat()
-            return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
-    return ()
-
-
 def load_indexes(config: Config) -> Indexes:
-    """Load every repo's index. A bad manifest becomes a problem, and the other repos still load."""
+    """Load every repo's index. A bad manifest becomes a problem, and the others still load."""
     by_repo, problems = {}, []
     for repo in config.repos:
-        try:
-            if index := load_index(config, repo):
-                by_repo[repo.name] = index
-            elif _names_a_manifest(repo) or is_dbt_project(repo):
-                problems.append(manifest_problem(repo, "is missing", grave=False))
-        except ManifestError as error:
-            problems.append(manifest_problem(repo, f"{error}. Its assets are left out", grave=True))
+        indexes = []
+        for manifest in find_manifests(config, repo):
+            try:
+                if index := load_manifest(config, manifest):
+                    indexes.append(index)
+                else:
+                    problems.append(download_problem(manifest) or _missing(manifest))
+            except ManifestError as error:
+                problems.append(_problem(manifest, f"{error}. Its assets are left out", is_error=True))
+        if indexes:
+            by_repo[repo.name] = merge_indexes(indexes)
     return Indexes(by_repo, tuple(problems))
 
 
 def load_index(config: Config, repo: Repo) -> Index | None:
-    """None: there is no manifest. Raises ManifestError."""
-    if not (stamp := manifest_stamp(config, repo)):
+    """None: the repo has no manifest. Raises ManifestError if any of its manifests is bad."""
+    indexes = [index for each in find_manifests(config, repo) if (index := load_manifest(config, each))]
+    return merge_indexes(indexes) if indexes else None
+
+
+def load_manifest(config: Config, manifest: ManifestFile) -> Index | None:
+    """None: there is no such file. Raises ManifestError."""
+    if not (stamp := _stamp(manifest.path)):
         return None
     cached = None
-    with suppress(OSError, UserError, msgspec.DecodeError):
-        cached = msgspec.msgpack.decode(_index_file(config, repo).read_bytes(), type=_CachedIndex)
+    with suppress(OSError, msgspec.DecodeError):
+        cached = msgspec.msgpack.decode(_index_file(config, manifest).read_bytes(), type=_CachedIndex)
     if cached and cached.stamp == stamp:
         return cached.index
     if stamp[0] > MAX_MANIFEST_BYTES:
         raise ManifestError(f"is larger than {MAX_MANIFEST_BYTES:,} bytes")
     try:
-        content = config.manifest_path(repo).read_bytes()
+        content = manifest.path.read_bytes()
     except OSError as error:
         raise ManifestError(f"cannot be read ({error.strerror})") from None
     digest = hashlib.sha256(content).hexdigest()
-    index = cached.index if cached and cached.digest == digest else index_manifest(content)
-    with suppress(OSError, UserError):  # Without it, the next load is only slower.
-        write_whole(_index_file(config, repo), msgspec.msgpack.encode(_CachedIndex(stamp, digest, index)))
+    index = cached.index if cached and cached.digest == digest else index_manifest(content, manifest.project)
+    _cache(config, manifest, _CachedIndex(stamp, digest, index))
     return index
 
 
-def is_dbt_project(repo: Repo) -> bool:
-    return repo.path is not None and (repo.path / "dbt_project.yml").is_file()
+def save_manifest(config: Config, manifest: ManifestFile, content: bytes) -> Index:
+    """Replace a manifest, unless the new one raises ManifestError. Its index is cached for the next load."""
+    index = index_manifest(content, manifest.project)
+    write_whole(manifest.path, content)
+    # With no stamp, the next load compares the digest: another process may have replaced the file again.
+    _cache(config, manifest, _CachedIndex((), hashlib.sha256(content).hexdigest(), index))
+    return load_manifest(config, manifest) or index
 
 
-def manifest_problem(repo: Repo, what: str, *, grave: bool) -> Problem:
+def manifest_stamp(config: Config, repo: Repo) -> Stamp:
+    """Return numbers that are cheap to get, and that change whenever a load would give something else."""
+    stamp: list[int] = []
+    for manifest in find_manifests(config, repo):
+        stamp += _stamp(manifest.path) or (manifest.published and _stamp(manifest.failure_path)) or [0]
+    return tuple(stamp)
+
+
+def _stamp(file: Path) -> Stamp:
+    with suppress(OSError):
+        stat = file.stat()
+        return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
+    return ()
+
+
+def _index_file(config: Config, manifest: ManifestFile) -> Path:
+    name = f"index-{FORMAT}-{short_hash(manifest.project, manifest.name, manifest.published)}.msgpack"
+    return state_folder(config, manifest.repo) / name
+
+
+def _cache(config: Config, manifest: ManifestFile, cached: _CachedIndex) -> None:
+    with suppress(OSError, UserError):  # Without it, the next load is only slower.
+        config.make_home()
+        write_whole(_index_file(config, manifest), msgspec.msgpack.encode(cached))
+
+
+def _missing(manifest: ManifestFile) -> Problem:
+    repo = manifest.repo
+    if manifest.published:
+        fix = f"The scheduler downloads it, and so does `fsc prepare {repo.name}`."
+        return _problem(manifest, "has not been downloaded yet", fix)
+    if repo.path and repo.dbt_projects and not is_project(repo.path / manifest.project):
+        fix = "Correct `dbt_projects` in fsc.toml."
+        return _problem(manifest, f"is missing, and so is its {PROJECT_FILE}", fix, is_error=True)
+    return _problem(manifest, "is missing")
+
+
+def _problem(manifest: ManifestFile, what: str, fix: str = "", *, is_error: bool = False) -> Problem:
+    repo, source = manifest.repo, manifest.published
+    if not fix:
+        fix = (
+            f"Run `fsc prepare {repo.name}`." if repo.path or source else "Copy a fresh one from `dbt parse`."
+        )
     return Problem(
-        file=repo.manifest,
+        file=manifest.name,
         line=1,
-        what=f"The manifest of {repo.name} {what}.",
-        fix=f"Run `fsc prepare {repo.name}`." if repo.path else "Copy a fresh one from `dbt parse`.",
-        severity="error" if grave else "warning",
+        what=f"The manifest of {manifest.label}{_where(source)} {what}.",
+        fix=fix,
+        severity="error" if is_error else "warning",
         repo=repo.name,
     )
 
 
-def _names_a_manifest(repo: Repo) -> bool:
-    return repo.manifest != Repo(name=repo.name).manifest
+def _where(source: PublishedManifest | None) -> str:
+    if source and source.artifact:
+        return f' in the artifact "{source.artifact}"{f" of {source.workflow}" if source.workflow else ""}'
+    return f' on the branch "{source.branch}"' if source and source.branch else ""
 
 
-def _index_file(config: Config, repo: Repo) -> Path:
-    return repo_folder(config, repo) / f"index-{FORMAT}.msgpack"
+def read_failure(manifest: ManifestFile) -> DownloadFailure | None:
+    if manifest.published:
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(manifest.failure_path.read_bytes(), type=DownloadFailure)
+    return None
 
 
-def stale_manifests(config: Config, checksums: Mapping[str, Mapping[str, str]]) -> list[Problem]:
-    """`checksums` is each repo's `Index.checksums`."""
-    problems = []
+def download_problem(manifest: ManifestFile) -> Problem | None:
+    if (failure := read_failure(manifest)) is None:
+        return None
+    kept = " The graph shows the last good one." if manifest.path.exists() else ""
+    return _problem(manifest, failure.what, failure.fix + kept, is_error=failure.is_error)
+
+
+def stale_manifests(config: Config, checksums: Mapping[str, Checksums]) -> Iterator[Problem]:
+    """Find the manifests that are behind their model files or behind GitHub. `checksums` is by repo."""
     for repo in config.repos:
-        if repo.path and repo.name in checksums:
-            with suppress(OSError):  # A checkout is under way. The next look will tell.
-                written_at = config.manifest_path(repo).stat().st_mtime_ns
-                if change := next(_changes(repo.path, checksums[repo.name], written_at), None):
-                    problems.append(manifest_problem(repo, f"is stale: {change}", grave=False))
-    return problems
+        for manifest in find_manifests(config, repo) if repo.name in checksums else ():
+            if manifest.published:
+                if manifest.path.exists() and (problem := download_problem(manifest)):
+                    yield problem
+            elif repo.path and (files := checksums[repo.name].get(manifest.project)):
+                with suppress(OSError):  # A checkout is under way. The next look will tell.
+                    written_at = manifest.path.stat().st_mtime_ns
+                    if change := next(_changes(repo.path / manifest.project, files, written_at), None):
+                        yield _problem(manifest, f"is stale: {change}")
 
 
 def _changes(project: Path, checksums: Mapping[str, str], written_at: int) -> Iterator[str]:
@@ -144,12 +223,6 @@ def _possible_checksums(file: Path) -> set[str]:
     content = file.read_bytes()
     # Some versions of dbt strip the file before they hash it.
     return {hashlib.sha256(text).hexdigest() for text in (content, content.strip())}
-
-
-def repo_folder(config: Config, repo: Repo) -> Path:
-    folder = config.make_home() / "dbt" / repo.name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -8,7 +8,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.dbt.manifest.cache import load_indexes, stale_manifests
+from fsc_orchestration.dbt.manifest.cache import Checksums, load_indexes, stale_manifests
+from fsc_orchestration.dbt.manifest.layout import project_label
 from fsc_orchestration.dbt.manifest.parser import Index, Node, RelationKey, dotted
 from fsc_orchestration.schedules.model import Problem
 
@@ -22,6 +23,19 @@ class Built(NamedTuple):
     repo: str
     node: Node
 
+    @property
+    def project(self) -> tuple[str, str]:
+        return self.repo, self.node.project
+
+    @property
+    def label(self) -> str:
+        return project_label(self.repo, self.node.project)
+
+
+def _imports(node: Node, original: Node) -> bool:
+    """Whether `node` is only `original`, in a project that installs the original's project as a package."""
+    return node.id == original.id and node.is_from_package and not original.is_from_package
+
 
 class Lineage:
     """Repos are taken in order of name, so nothing here depends on their order in fsc.toml."""
@@ -32,10 +46,11 @@ class Lineage:
         self._duplicates: list[Built] = []
         for repo, index in self.indexes.items():
             for node in index.nodes:
-                if node.key in self.built:
-                    self._duplicates.append(Built(repo, node))
-                else:
-                    self.built[node.key] = Built(repo, node)
+                claim = Built(repo, node)
+                if (first := self.built.setdefault(node.key, claim)) is not claim:
+                    if _imports(first.node, node):
+                        self.built[node.key], claim = claim, first
+                    self._duplicates.append(claim)
 
     @cached_property
     def outside(self) -> dict[RelationKey, Node]:
@@ -50,8 +65,10 @@ class Lineage:
         across: list[Edge] = []
         for key, (repo, node) in self.built.items():
             for parent in node.parents:
-                if parent in self.built:
-                    is_own_ref = parent in node.refs and self.built[parent].repo == repo
+                if other := self.built.get(parent):
+                    is_own_ref = (
+                        other.repo == repo and other.node.project == node.project and parent in node.refs
+                    )
                     (within if is_own_ref else across).append(Edge(key, parent))
         return cut_cycles(sorted(across), firm=within)
 
@@ -72,21 +89,23 @@ class Lineage:
         return repos
 
     def double_claims(self) -> list[Problem]:
-        """Report relations that two repos build, once for each pair: a shared database gives hundreds."""
-        by_pair: dict[tuple[str, str], list[Node]] = defaultdict(list)
-        for repo, node in self._duplicates:
-            by_pair[self.built[node.key].repo, repo].append(node)
+        """Report relations that two projects build, once for each pair: a shared database gives hundreds."""
+        by_pair: dict[tuple[str, str], list[Built]] = defaultdict(list)
+        for claim in self._duplicates:
+            if not _imports(claim.node, (owner := self.built[claim.node.key]).node):
+                by_pair[owner.label, claim.label].append(claim)
         return [
             Problem(
-                file=nodes[0].file,
+                file=node.file,
                 line=1,
-                what=f"{dotted(nodes[0].key)}{f' and {len(nodes) - 1} more' if nodes[1:] else ''}: built by"
-                f" both {first} ({self.built[nodes[0].key].node.file}) and {second}."
+                what=f"{dotted(node.key)}{f' and {len(more)} more' if more else ''}: built by"
+                f" both {first} ({self.built[node.key].node.file}) and {second}."
                 " The graph shows the former's.",
-                fix="Give one of them another database, schema or alias, or check each repo's dbt_target.",
-                repo=second,
+                fix="Give one of them another database, schema or alias,"
+                " or check each repo's `env`, `dbt_target` and `dbt_projects` in fsc.toml.",
+                repo=repo,
             )
-            for (first, second), nodes in by_pair.items()
+            for (first, second), ((repo, node), *more) in by_pair.items()
         ]
 
     def cut_warnings(self) -> list[Problem]:
@@ -108,7 +127,7 @@ class Findings(NamedTuple):
     """The problems found while loading, and the checksums that later tell whether a manifest is stale."""
 
     problems: tuple[Problem, ...]
-    checksums: Mapping[str, Mapping[str, str]]
+    checksums: Mapping[str, Checksums]
 
     def with_staleness(self, config: Config) -> tuple[Problem, ...]:
         return (*self.problems, *stale_manifests(config, self.checksums))

@@ -2,11 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from posixpath import join
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct, field
+from msgspec.structs import replace
 
 RelationKey = tuple[str, ...]
 
@@ -43,6 +45,7 @@ class Test(Struct, frozen=True, array_like=True, gc=False):
     """Its name in Dagster: only word characters, and shared with no other test of its subject."""
     on: RelationKey | None
     """None: it tests nothing that is in the warehouse."""
+    project: str = ""
 
 
 class Node(Struct, frozen=True, array_like=True, gc=False):
@@ -59,6 +62,9 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
     refs: tuple[RelationKey, ...] = ()
     sources: tuple[RelationKey, ...] = ()
     packed_columns: Raw = _NO_ITEMS
+    project: str = ""
+    """The folder of its dbt project. It and `file` start at the repo's root."""
+    is_from_package: bool = False
 
     @property
     def columns(self) -> list[Column]:
@@ -78,8 +84,8 @@ class Index(Struct, frozen=True):
 
     nodes: tuple[Node, ...] = ()
     sources: tuple[Node, ...] = ()
-    checksums: dict[str, str] = {}
-    """The project's own model files. A disabled model's is empty."""
+    checksums: dict[str, dict[str, str]] = {}
+    """For each project, those of its own model files. A disabled model's is empty."""
     packed_tests: Raw = _NO_ITEMS
 
     @property
@@ -89,6 +95,18 @@ class Index(Struct, frozen=True):
 
 def pack(items: list[Column] | list[Test]) -> Raw:
     return Raw(msgspec.msgpack.encode(items))
+
+
+def merge_indexes(indexes: Sequence[Index]) -> Index:
+    """Join the indexes of a repo's projects."""
+    if len(indexes) == 1:
+        return indexes[0]
+    return Index(
+        nodes=tuple(node for index in indexes for node in index.nodes),
+        sources=tuple(source for index in indexes for source in index.sources),
+        checksums={project: files for index in indexes for project, files in index.checksums.items()},
+        packed_tests=pack(_with_distinct_checks(test for index in indexes for test in index.tests)),
+    )
 
 
 class ManifestError(Exception):
@@ -101,6 +119,7 @@ class ManifestError(Exception):
 class Metadata(Struct):
     dbt_schema_version: str
     project_id: str | None = None
+    project_name: str | None = None
 
 
 class NodeConfig(Struct):
@@ -127,7 +146,7 @@ class Resource(Struct):
     name: str
     resource_type: str
     package_name: str = ""
-    original_file_path: str = ""
+    original_file_path: str | None = None
     database: str | None = None
     schema: str | None = None
     alias: str | None = None
@@ -144,7 +163,12 @@ class Resource(Struct):
 
     @property
     def file(self) -> str:
-        return self.original_file_path.replace("\\", "/")
+        return (self.original_file_path or "").replace("\\", "/")
+
+    @property
+    def is_built_elsewhere(self) -> bool:
+        """dbt mesh injects another project's models without a file. To this project they are sources."""
+        return self.resource_type == "source" or self.original_file_path == ""
 
 
 class Group(Struct):
@@ -167,16 +191,18 @@ class Manifest(Struct):
     disabled: Raw = Raw(b"{}")
 
 
-def index_manifest(content: bytes) -> Index:
+def index_manifest(content: bytes, project: str = "") -> Index:
+    if content.startswith(b"version https://git-lfs"):
+        raise ManifestError("is a pointer to Git LFS, which is not followed")
     try:
-        return _index(msgspec.json.decode(content, type=Manifest))
+        return _index(msgspec.json.decode(content, type=Manifest), project)
     except msgspec.ValidationError as error:
         raise ManifestError(f"is not a dbt manifest ({error})") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise ManifestError("is cut short, or is not JSON") from None
 
 
-def _index(manifest: Manifest) -> Index:
+def _index(manifest: Manifest, project: str) -> Index:
     version = re.search(r"/manifest/v(\d{1,4})\.json$", manifest.metadata.dbt_schema_version)
     if not version:
         raise ManifestError("is not a dbt manifest")
@@ -193,13 +219,20 @@ def _index(manifest: Manifest) -> Index:
         for id, each in sorted(resources.items())
         if each.resource_type == "source" or (each.resource_type in _BUILT and not _is_ephemeral(each))
     }
-    nodes = [_node(id, resources, keys, group_owners) for id in keys]
+    own = _own_package(manifest.metadata, {each.package_name for each in resources.values()})
+    nodes = [_node(id, resources, keys, group_owners, project, own) for id in keys]
     return Index(
         nodes=tuple(node for node in nodes if node.kind != "source"),
         sources=tuple(node for node in nodes if node.kind == "source"),
-        checksums=_checksums(manifest, resources.values()),
-        packed_tests=pack(_tests(resources, keys)),
+        checksums={project: _checksums(manifest, resources.values(), own)},
+        packed_tests=pack(_tests(resources, keys, project)),
     )
+
+
+def _own_package(metadata: Metadata, packages: Collection[str]) -> str | None:
+    # Before dbt 1.6, a manifest has only a hash of the project's name.
+    by_id = {hashlib.md5(name.encode(), usedforsecurity=False).hexdigest(): name for name in packages}
+    return metadata.project_name or by_id.get(metadata.project_id or "")
 
 
 def _is_ephemeral(resource: Resource) -> bool:
@@ -211,6 +244,8 @@ def _node(
     resources: Mapping[str, Resource],
     keys: Mapping[str, RelationKey],
     group_owners: Mapping[str, object],
+    project: str,
+    own_package: str | None,
 ) -> Node:
     resource = resources[id]
     parents = sorted(_parents(resource, resources) & keys.keys())
@@ -223,13 +258,15 @@ def _node(
         name=resource.name,
         key=keys[id],
         kind=_kind(resource),
-        file=resource.file,
+        file=resource.file and join(project, resource.file),
         description=(resource.description or "")[:_LONGEST_DESCRIPTION],
         tags=resource.tags,
         owners=_owners(resource, group_owners),
-        refs=tuple(keys[parent] for parent in parents if not parent.startswith("source.")),
-        sources=tuple(keys[parent] for parent in parents if parent.startswith("source.")),
+        refs=tuple(keys[parent] for parent in parents if not resources[parent].is_built_elsewhere),
+        sources=tuple(keys[parent] for parent in parents if resources[parent].is_built_elsewhere),
         packed_columns=pack(columns),
+        project=project,
+        is_from_package=resource.package_name != own_package,
     )
 
 
@@ -246,6 +283,8 @@ def _parents(resource: Resource, resources: Mapping[str, Resource]) -> set[str]:
 
 
 def _kind(resource: Resource) -> str:
+    if resource.is_built_elsewhere:
+        return "source"
     if resource.resource_type == "function":
         return _FUNCTION_KINDS.get(str(resource.config.type), "udf")
     if resource.resource_type == "model":
@@ -265,16 +304,21 @@ def _owners(resource: Resource, group_owners: Mapping[str, object]) -> tuple[str
     return tuple(name for name in (named if isinstance(named, list) else [named]) if isinstance(name, str))
 
 
-def _tests(resources: Mapping[str, Resource], keys: Mapping[str, RelationKey]) -> list[Test]:
-    tests, taken = [], set()
-    for id, each in sorted(resources.items()):
-        if each.resource_type == "test":
-            on, check = _subject(each, keys), re.sub(r"\W", "_", each.name, flags=re.ASCII)
-            while (on, check) in taken:
-                check += "_"
-            taken.add((on, check))
-            tests.append(Test(id, each.name, check, on))
-    return tests
+def _tests(resources: Mapping[str, Resource], keys: Mapping[str, RelationKey], project: str) -> list[Test]:
+    return _with_distinct_checks(
+        Test(id, each.name, re.sub(r"\W", "_", each.name, flags=re.ASCII), _subject(each, keys), project)
+        for id, each in sorted(resources.items())
+        if each.resource_type == "test"
+    )
+
+
+def _with_distinct_checks(tests: Iterable[Test]) -> list[Test]:
+    by_check: dict[tuple[RelationKey | None, str], Test] = {}
+    for test in tests:
+        while (test.on, test.check) in by_check:
+            test = replace(test, check=f"{test.check}_")
+        by_check[test.on, test.check] = test
+    return list(by_check.values())
 
 
 def _subject(test: Resource, keys: Mapping[str, RelationKey]) -> RelationKey | None:
@@ -283,15 +327,9 @@ def _subject(test: Resource, keys: Mapping[str, RelationKey]) -> RelationKey | N
     return next((keys[id] for id in candidates if id in keys), None)
 
 
-def _checksums(manifest: Manifest, resources: Iterable[Resource]) -> dict[str, str]:
+def _checksums(manifest: Manifest, resources: Iterable[Resource], own_package: str | None) -> dict[str, str]:
     models = [each for each in resources if each.resource_type == "model"]
-    # Only this hash of the project's name is in every version.
-    own = {
-        name
-        for name in {model.package_name for model in models}
-        if hashlib.md5(name.encode(), usedforsecurity=False).hexdigest() == manifest.metadata.project_id
-    }
     disabled = msgspec.json.decode(manifest.disabled, type=dict[str, list[Disabled]] | None) or {}
     return {each.original_file_path.replace("\\", "/"): "" for same in disabled.values() for each in same} | {
-        model.file: model.checksum.checksum for model in models if model.package_name in own
+        model.file: model.checksum.checksum for model in models if model.package_name == own_package
     }

@@ -17,18 +17,11 @@ MAX_CELL_CHARACTERS = 20_000
 VERBS = ("build", "run", "test", "seed", "snapshot", "run-operation", "source", "clone", "compile")
 _ADVICE_BY_VERB = {
     "deps": "Leave it out: `fsc prepare` installs the packages.",
+    "cd": "To choose a project, add --project-dir FOLDER to each dbt command.",
     "retry": "Use the retries column: each run starts with an empty target folder.",
 }
 # They would hide dbt's events from us, or make runs share a folder.
-_RESERVED = {
-    "--log-format",
-    "--log-level",
-    "--quiet",
-    "-q",
-    "--no-write-json",
-    "--target-path",
-    "--project-dir",
-}
+_RESERVED = {"--log-format", "--log-level", "--quiet", "-q", "--no-write-json", "--target-path"}
 _PIECE = re.compile(
     r"""(?P<single>'[^']*')|(?P<double>"(?:\\.|[^"\\])*")|(?P<joined>\\\r?\n)|\\.
     |(?P<end>&&|[;\r\n])|(?P<shell>[|&<>`]|\$[\w({])|(?P<curly>[\u2018\u2019\u201c\u201d\u2013\u2014])|.""",
@@ -53,6 +46,11 @@ class Command(NamedTuple):
             if name in names:
                 found = value if equals else following
         return found
+
+    def without(self, name: str) -> "Command":
+        """Remove an option and its value."""
+        pairs = pairwise(("", *self.words))
+        return Command(tuple(word for before, word in pairs if name not in (before, word.partition("=")[0])))
 
     def mapping(self, name: str) -> dict[str, Any]:
         """Give the value of an option that holds YAML."""
@@ -118,6 +116,8 @@ def _command(text: str) -> Command:
     selection = command.option("-s", "--select", "-m", "--models", "--model", "--selector")
     if selection is not None and (not selection.strip() or selection.startswith("-")):
         raise Mistake(f"{quoted(text.strip())} has an empty selection.", "Say what to select.")
+    if (folder := command.option("--project-dir")) is not None and (not folder or folder.startswith("-")):
+        raise Mistake(f"{quoted(text.strip())} has an empty --project-dir.", "Name the project's folder.")
     command.mapping("--vars")
     command.mapping("--args")
     return command
@@ -132,39 +132,45 @@ def plan_builds(
     }
     rounds: dict[RelationKey, int] = {}
     for key in TopologicalSorter(parents).static_order():
-        repo, node = lineage.built[key]
+        built = lineage.built[key]
         # dbt keeps the order of refs by itself, but knows nothing of what lies behind a source.
         rounds[key] = max(
             (
-                rounds[each] + (each not in node.refs or lineage.built[each].repo != repo)
+                rounds[each] + (each not in built.node.refs or lineage.built[each].project != built.project)
                 for each in parents[key]
             ),
             default=0,
         )
-    builds: dict[tuple[int, str], tuple[list[RelationKey], list[Test]]] = defaultdict(lambda: ([], []))
+    builds: dict[tuple[int, str, str], tuple[list[RelationKey], list[Test]]] = defaultdict(lambda: ([], []))
     for key, number in rounds.items():
-        builds[number, lineage.built[key].repo][0].append(key)
+        builds[number, *lineage.built[key].project][0].append(key)
     for test in tests:
         if test.on:
-            builds[rounds.get(test.on, 0), lineage.built[test.on].repo][1].append(test)
+            repo, node = lineage.built[test.on]
+            # Another project's test of this model must wait until it is built.
+            number = rounds.get(test.on, 0) + (test.project != node.project)
+            builds[number, repo, test.project][1].append(test)
     return [
-        (repo, _build_command(lineage.indexes[repo], *builds[number, repo]))
-        for number, repo in sorted(builds)
+        (repo, _build_command(lineage.indexes[repo], project, *builds[number, repo, project]))
+        for number, repo, project in sorted(builds)
     ]
 
 
-def _build_command(index: Index, keys: Collection[RelationKey], tests: Iterable[Test]) -> Command:
+def _build_command(
+    index: Index, project: str, keys: Collection[RelationKey], tests: Iterable[Test]
+) -> Command:
     # A name alone would also pick a folder of that name, and every version of a model.
     nodes = [
         f"fqn:{_pattern(node.name)},file:{_pattern(PurePosixPath(node.file).name)}"
-        for node in _with_routines(index, keys)
+        for node in _with_routines((node for node in index.nodes if node.project == project), keys)
     ]
     checks = [f"fqn:{_pattern(test.name)},resource_type:test" for test in tests]
-    return Command(("build", "--indirect-selection", "empty", "--select", *nodes, *checks))
+    where = ["--project-dir", project] if project else []
+    return Command(("build", "--indirect-selection", "empty", "--select", *nodes, *checks, *where))
 
 
-def _with_routines(index: Index, keys: Collection[RelationKey]) -> list[Node]:
-    by_key = {node.key: node for node in index.nodes}
+def _with_routines(nodes: Iterable[Node], keys: Collection[RelationKey]) -> list[Node]:
+    by_key = {node.key: node for node in nodes}
     chosen: dict[RelationKey, Node] = {}
     waiting = sorted(keys)
     while waiting:

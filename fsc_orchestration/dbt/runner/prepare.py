@@ -9,29 +9,30 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fsc_orchestration.config import Config, Repo
-from fsc_orchestration.dbt.manifest.cache import load_index, write_whole
-from fsc_orchestration.dbt.manifest.parser import ManifestError, index_manifest
-from fsc_orchestration.dbt.results.log_parser import without_colours
+from fsc_orchestration.dbt.manifest.cache import save_manifest
+from fsc_orchestration.dbt.manifest.layout import PROJECT_FILE, ManifestFile, default_manifest, find_manifests
+from fsc_orchestration.dbt.manifest.parser import ManifestError
 from fsc_orchestration.dbt.runner.commands import Command
+from fsc_orchestration.dbt.runner.environment import failure_of, install_environment
 from fsc_orchestration.dbt.runner.project import PARTIAL_PARSE, Project, profiles_file, read_settings, render
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.text import hide_secrets
+from fsc_orchestration.text import count_of
 
 PACKAGE_LISTS = ("packages.yml", "dependencies.yml")
-_LAST_LINES = 20
 _PARSED_ENDINGS = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja", ".j2")
 _OUTPUT_FOLDERS = {"target", "logs", "node_modules", "__pycache__"}
 _VARIABLE = re.compile(rb"""env_var\(\s*\\?['"](\w+)""")
 
 
-def prepare_repo(
-    config: Config, repo: Repo, force: bool = False, report: Callable[[str], object] = lambda step: None
+def prepare_project(
+    project: Project, force: bool = False, report: Callable[[str], object] = lambda step: None
 ) -> None:
     """Skips what is unchanged. After a UserError, the last good packages and manifest are still in place."""
-    project = Project(config, repo)
+    manifest = _local_manifest(project)
     try:
         with FileLock(project.state / "prepare.lock"), project.scratch() as scratch:
+            if project.repo.dbt_requirements:
+                install_environment(project, scratch, force, report)
             installed, parsed = project.state / "installed", project.state / "parsed"
             has_packages = any((project.folder / name).is_file() for name in PACKAGE_LISTS)
             if has_packages and (force or _differs(installed, _packages_digest(project))):
@@ -40,14 +41,20 @@ def prepare_repo(
                 installed.write_text(_packages_digest(project))
             # Taken first, so that an edit during the parse is not mistaken for parsed.
             inputs = _inputs_digest(project)
-            if not force and not _differs(parsed, inputs + _manifest_digest(project)):
+            if not force and not _differs(parsed, inputs + _digest(project, [manifest.path], ())):
                 report("unchanged")
                 return
             report("parsing")
-            report(f"ready, with {_parse(project, scratch):,} assets")
-            parsed.write_text(inputs + _manifest_digest(project))
+            report(f"ready, with {count_of(_parse(project, manifest, scratch), 'asset')}")
+            parsed.write_text(inputs + _digest(project, [manifest.path], ()))
     except OSError as error:
-        raise UserError(f"{repo.name} could not be prepared: {error}.") from None
+        raise UserError(f"{project.label} could not be prepared: {error}.") from None
+
+
+def _local_manifest(project: Project) -> ManifestFile:
+    manifests = find_manifests(project.config, project.repo)
+    local = (each for each in manifests if each.project == project.subfolder and not each.published)
+    return next(local, default_manifest(project.repo, project.subfolder))
 
 
 def _differs(record: Path, fingerprint: str) -> bool:
@@ -73,21 +80,16 @@ def _install(project: Project, scratch: Path) -> None:
                     shutil.rmtree(clone, ignore_errors=True)
 
 
-def _parse(project: Project, scratch: Path) -> int:
+def _parse(project: Project, manifest: ManifestFile, scratch: Path) -> int:
     _run(project, "parse", scratch)
     if not (scratch / "manifest.json").exists():
-        raise UserError(
-            f"`dbt parse` wrote no manifest in {project.repo.name}. Before dbt 1.5, run `dbt ls`."
-        )
-    content = (scratch / "manifest.json").read_bytes()
+        raise UserError(f"`dbt parse` wrote no manifest in {project.label}. Before dbt 1.5, run `dbt ls`.")
     try:
-        index = index_manifest(content)
+        index = save_manifest(project.config, manifest, (scratch / "manifest.json").read_bytes())
     except ManifestError as error:
-        raise UserError(f"The new manifest of {project.repo.name} {error}. Check its dbt version.") from None
-    write_whole(project.config.manifest_path(project.repo), content)
+        raise UserError(f"The new manifest of {project.label} {error}. Check its dbt version.") from None
     if (scratch / PARTIAL_PARSE).exists():
         (scratch / PARTIAL_PARSE).replace(project.state / PARTIAL_PARSE)
-    load_index(project.config, project.repo)  # Fills the cache, so that Dagster loads quickly.
     return len(index.nodes)
 
 
@@ -95,13 +97,11 @@ def _run(project: Project, verb: str, scratch: Path) -> None:
     with project.start(Command((verb,)), scratch, "text") as process:
         output = process.communicate()[0].decode(errors="replace")
     if process.returncode:
-        text = hide_secrets(output, project.env, package_variables(project))
-        lines = without_colours(text).strip().splitlines()[-_LAST_LINES:]
-        raise UserError("\n  ".join([f"`dbt {verb}` failed in {project.repo.name}:", *lines]))
+        raise failure_of(f"dbt {verb}", project, output, package_variables(project))
 
 
 def _packages_folder(project: Project) -> Path:
-    setting = read_settings(project.folder / "dbt_project.yml").get("packages-install-path", "dbt_packages")
+    setting = read_settings(project.folder / PROJECT_FILE).get("packages-install-path", "dbt_packages")
     return project.folder / render(setting, project.env, {})
 
 
@@ -121,16 +121,16 @@ def _packages_digest(project: Project) -> str:
 
 
 def _inputs_digest(project: Project) -> str:
-    dbt = Path(project.executable)  # An upgrade rewrites it.
+    dbt = Path(project.find_executable())  # An upgrade rewrites it.
     files = (*_project_files(project.folder), profiles_file(project, Command(())))
-    flags = sorted(f"{name}={value}" for name, value in project.env.items() if name.startswith("DBT_"))
+    flags = sorted(
+        f"{name}={value}"
+        for name, value in project.env.items()
+        if name.startswith("DBT_") or name in project.repo.env
+    )
     return _digest(
         project, files, [str(dbt), str(dbt.stat().st_mtime_ns), str(project.repo.dbt_target), *flags]
     )
-
-
-def _manifest_digest(project: Project) -> str:
-    return _digest(project, [project.config.manifest_path(project.repo)], ())
 
 
 def _digest(project: Project, files: Iterable[Path], settings: Iterable[str]) -> str:
@@ -153,7 +153,7 @@ def _project_files(project: Path) -> Iterator[Path]:
             folders.clear()
             continue
         visited.add(folder.resolve())
-        skipped = _OUTPUT_FOLDERS if "dbt_project.yml" in files else set()
+        skipped = _OUTPUT_FOLDERS if PROJECT_FILE in files else set()
         folders[:] = sorted(each for each in folders if not each.startswith(".") and each not in skipped)
         yield from (
             folder / file for file in sorted(files) if file.endswith(_PARSED_ENDINGS) and file != ".user.yml"

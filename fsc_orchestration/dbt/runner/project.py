@@ -7,7 +7,8 @@ import sysconfig
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from functools import cached_property
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
@@ -16,27 +17,101 @@ from jinja2 import TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 
 from fsc_orchestration.config import Config, Repo
-from fsc_orchestration.dbt.manifest.cache import is_dbt_project, repo_folder
+from fsc_orchestration.dbt.manifest.layout import (
+    PROJECT_FILE,
+    find_projects,
+    is_project,
+    project_label,
+    state_folder,
+)
 from fsc_orchestration.dbt.runner import kill_on_exit
 from fsc_orchestration.dbt.runner.commands import Command
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.repo_env import resolve_env, unset_variables
+from fsc_orchestration.schedules.model import quoted
+from fsc_orchestration.text import listed
 
 PARTIAL_PARSE = "partial_parse.msgpack"
+ENVIRONMENT_LINK = "environment"
+
+
+class NotReadyError(UserError):
+    """The settings are right, but this machine lacks something. So may any that only runs `fsc check`."""
 
 
 class Project:
-    def __init__(self, config: Config, repo: Repo) -> None:
-        if repo.path is None or not is_dbt_project(repo):
-            raise UserError(f"Give {repo.name} a `path` in fsc.toml, to the folder with its dbt_project.yml.")
-        self.config, self.repo, self.folder = config, repo, repo.path
-        self.executable = _find_executable(config, repo)
-        self.env = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", **config.env}
-        if repo.profiles_dir:
-            self.env["DBT_PROFILES_DIR"] = str(repo.profiles_dir)
+    def __init__(self, config: Config, repo: Repo, subfolder: str | None = None) -> None:
+        """`subfolder` starts at the repo's root. None: the project at the root, or else the only one."""
+        if repo.path is None:
+            raise UserError(f"Give {repo.name} a `path` in fsc.toml, to a checkout with its {PROJECT_FILE}.")
+        self.config, self.repo, self.root = config, repo, repo.path
+        self.subfolder = _choose_project(repo, subfolder)
+        self.folder = self.root / self.subfolder
+        self.label = project_label(repo.name, self.subfolder)
+        if not is_project(self.folder):
+            raise UserError(f"{self.folder} has no {PROJECT_FILE}. Correct `dbt_projects` in fsc.toml.")
 
-    @property
+    @classmethod
+    def of_command(cls, config: Config, repo: Repo, command: Command) -> "Project":
+        return cls(config, repo, command.option("--project-dir"))
+
+    def check_ready(self) -> None:
+        self.find_executable()
+        self._check_variables()
+
+    def _check_variables(self) -> None:
+        if unset := listed(unset_variables(self.repo.env, self.config.env)):
+            raise NotReadyError(f"The `env` of {self.repo.name} needs {unset} set in the environment.")
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        self._check_variables()
+        repo, ours = self.repo, self.config.env
+        env = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", **ours, **resolve_env(repo.env, ours)}
+        if repo.profiles_dir:
+            env["DBT_PROFILES_DIR"] = str(repo.profiles_dir)
+        elif (profiles := self.find_file("profiles.yml")) and profiles.parent != self.folder:
+            env.setdefault("DBT_PROFILES_DIR", str(profiles.parent))
+        return env
+
+    def find_file(self, name: str) -> Path | None:
+        """Look in the project's folder, and then in each above it, up to the repo's root."""
+        start = PurePosixPath(self.subfolder)
+        files = (self.root / folder / name for folder in (start, *start.parents))
+        return next((file for file in files if file.is_file()), None)
+
+    def find_executable(self) -> str:
+        repo = self.repo
+        if repo.dbt_requirements:
+            environment = state_folder(self.config, repo, self.subfolder) / ENVIRONMENT_LINK
+            if found := shutil.which(environment.resolve() / "bin" / "dbt"):
+                return str(found)
+            raise NotReadyError(f"The dbt of {self.label} is not installed. Run `fsc prepare {repo.name}`.")
+        name = repo.dbt_executable or "dbt"
+        if Path(name).name != name:
+            found = shutil.which(self.config.file.parent / Path(name).expanduser())
+        else:
+            # Our own environment comes first: it need not be on PATH.
+            found = shutil.which(name, path=sysconfig.get_path("scripts"))
+            found = found or shutil.which(name, path=self.config.env.get("PATH"))
+        if not found:
+            raise UserError(
+                f'"{name}" is not a program. Check the `dbt_executable` of {repo.name} in fsc.toml.'
+            )
+        return str(found)
+
+    @cached_property
     def state(self) -> Path:
-        return repo_folder(self.config, self.repo)
+        self.config.make_home()
+        folder = state_folder(self.config, self.repo, self.subfolder)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def profiles_dir(self, command: Command) -> Path | None:
+        """Return the command's --profiles-dir. Beside --project-dir, it too starts at the repo's root."""
+        named = command.option("--profiles-dir")
+        start = self.root if command.option("--project-dir") else self.folder
+        return start / Path(named).expanduser() if named else None
 
     def target(self, command: Command) -> str | None:
         return command.option("--target", "-t") or self.repo.dbt_target
@@ -79,7 +154,10 @@ class Project:
     @contextmanager
     def start(self, command: Command, scratch: Path, log_format: str) -> Iterator[subprocess.Popen[bytes]]:
         """Run dbt with its output on a pipe. It never outlives this block."""
-        words = list(command.words)
+        # dbt always starts in the project's folder, so that a relative DuckDB path names one file.
+        words = list(command.without("--project-dir").without("--profiles-dir").words)
+        if profiles_dir := self.profiles_dir(command):
+            words += ["--profiles-dir", str(profiles_dir)]
         if self.repo.dbt_target and command.option("--target", "-t") is None:
             words += ["--target", self.repo.dbt_target]
         env = self.env | {
@@ -96,7 +174,7 @@ class Project:
             "PYTHONUNBUFFERED": "1",
         }
         process = subprocess.Popen(
-            [self.executable, *words],
+            [self.find_executable(), *words],
             cwd=self.folder,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -107,17 +185,22 @@ class Project:
             yield process
 
 
-def _find_executable(config: Config, repo: Repo) -> str:
-    name = repo.dbt_executable or "dbt"
-    if Path(name).name != name:
-        found = shutil.which(config.file.parent / Path(name).expanduser())
-    else:
-        # Our own environment comes first: it need not be on PATH.
-        found = shutil.which(name, path=sysconfig.get_path("scripts"))
-        found = found or shutil.which(name, path=config.env.get("PATH"))
-    if not found:
-        raise UserError(f'"{name}" is not a program. Check the `dbt_executable` of {repo.name} in fsc.toml.')
-    return str(found)
+def _choose_project(repo: Repo, named: str | None) -> str:
+    projects = find_projects(repo)
+    if not projects:
+        raise UserError(
+            f"{repo.name} has no {PROJECT_FILE}. Check its `path` and `dbt_projects` in fsc.toml."
+        )
+    wanted = "/".join(PurePosixPath(named or "").parts)
+    if wanted in projects or (named is None and len(projects) == 1):
+        return wanted if wanted in projects else projects[0]
+    choices = listed([project or "." for project in projects])
+    if named is None:
+        raise UserError(f"{repo.name} has several dbt projects. Add --project-dir, with one of: {choices}.")
+    raise UserError(
+        f"{quoted(named)} is not a dbt project of {repo.name}. Name one of these: {choices}."
+        " Or list it under `dbt_projects` in fsc.toml."
+    )
 
 
 @contextmanager
@@ -145,7 +228,7 @@ def read_settings(file: Path) -> dict[str, Any]:
 
 
 def profiles_file(project: Project, command: Command) -> Path:
-    if named := command.option("--profiles-dir") or project.env.get("DBT_PROFILES_DIR"):
+    if named := project.profiles_dir(command) or project.env.get("DBT_PROFILES_DIR"):
         return project.folder / Path(named).expanduser() / "profiles.yml"
     own = project.folder / "profiles.yml"
     return own if own.exists() else Path.home() / ".dbt" / "profiles.yml"
@@ -155,7 +238,7 @@ def duckdb_files(project: Project, command: Command) -> list[Path]:
     """Return the DuckDB files that a command opens, sorted so that locking them cannot deadlock."""
     env, variables = project.env, command.mapping("--vars")
     try:
-        named = read_settings(project.folder / "dbt_project.yml")["profile"]
+        named = read_settings(project.folder / PROJECT_FILE)["profile"]
         name = command.option("--profile") or env.get("DBT_PROFILE") or render(named, env, variables)
         profile = read_settings(profiles_file(project, command))[name]
         target = project.target(command) or env.get("DBT_TARGET")

@@ -101,9 +101,11 @@ def run_dbt(run: dg.DagsterRun, repo_name: str, commands: str | Command) -> Iter
         if (repo := config.repo(repo_name)) is None:
             raise UserError(f"{repo_name} is not in {config.file}.")
         parsed = parse_commands(commands) if isinstance(commands, str) else [commands]
-        for result in run_commands(Project(config, repo), parsed, read_events):
-            _save(run, repo.name, result)
-            yield result
+        # Every project is found first, so that a mistake in the last command costs no half a run.
+        for project, command in [(Project.of_command(config, repo, each), each) for each in parsed]:
+            for result in run_commands(project, [command], read_events):
+                _save(run, repo.name, result)
+                yield result
     except DbtFailed as failed:
         raise _failure(failed.diagnosis) from None
     except (UserError, Mistake) as error:

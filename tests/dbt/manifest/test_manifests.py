@@ -64,7 +64,7 @@ def test_repos_that_are_not_dbt_projects_have_nothing_to_report(tmp_path):
 
 def test_a_manifest_is_parsed_once_for_each_content(tmp_path, monkeypatch):
     parsed, parse = [], index_module.index_manifest
-    monkeypatch.setattr(index_module, "index_manifest", lambda content: parsed.append(1) or parse(content))
+    monkeypatch.setattr(index_module, "index_manifest", lambda *given: parsed.append(1) or parse(*given))
     config = fleet(tmp_path, repo=GOOD)
 
     def names_after(content):

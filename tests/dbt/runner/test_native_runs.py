@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from fsc_orchestration.dbt.runner.commands import parse_commands
-from fsc_orchestration.dbt.runner.prepare import prepare_repo
+from fsc_orchestration.dbt.runner.prepare import prepare_project
 from fsc_orchestration.dbt.runner.project import Project
 from fsc_orchestration.dbt.runner.run import run_commands
 from fsc_orchestration.defs import resources
@@ -137,7 +137,7 @@ def test_a_command_that_builds_nothing_fails_and_says_why(shop, command, expecte
 
 
 def test_picked_assets_are_built_with_their_functions_and_nothing_else(shop):
-    prepare_repo(shop, shop.repos[0])
+    prepare_project(Project(shop, shop.repos[0]))
     add_native_row(resources.ledger(), "acme/shop", "run")
     picked = [dg.AssetKey(["shop", "main", name]) for name in ("orders", "totals", "a_mirror")]
 

@@ -7,7 +7,8 @@ import pytest
 
 from fsc_orchestration.dbt.lint import check_dbt
 from fsc_orchestration.dbt.manifest.cache import load_index
-from fsc_orchestration.dbt.runner.prepare import prepare_repo
+from fsc_orchestration.dbt.runner.prepare import prepare_project
+from fsc_orchestration.dbt.runner.project import Project
 from fsc_orchestration.errors import UserError
 from tests.dbt.manifests import configure, write_files
 from tests.dbt.package_host import TOKEN, git_repo, package, serve_packages
@@ -16,7 +17,7 @@ from tests.dbt.projects import write_project
 
 def prepare(config, force=False):
     steps = []
-    prepare_repo(config, config.repos[0], force, steps.append)
+    prepare_project(Project(config, config.repos[0]), force, steps.append)
     return steps
 
 
@@ -65,7 +66,7 @@ def test_a_manifest_goes_stale_with_its_models_and_outlives_a_failed_parse(tmp_p
     write_files(models, files)
     config = configure(tmp_path, ["repo"], 'dbt_target = "dev"')
     prepare(config)
-    manifest = config.manifest_path(config.repos[0])
+    manifest = tmp_path / "repo/target/manifest.json"
     prepared = manifest.read_bytes()
     os.utime(manifest, (1, 1))
 

@@ -9,16 +9,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fsc_orchestration.config import Config, Policy
-from fsc_orchestration.health.model import SYMPTOMS, Condition, Finding
+from fsc_orchestration.health.model import SYMPTOMS, Condition, Finding, diagnosis_lines
 from fsc_orchestration.health.recent_slots import STRIP, settled_at
 from fsc_orchestration.health.schedule_checks import ScheduleHealth
-from fsc_orchestration.ledger.model import Diagnosis, Slot
+from fsc_orchestration.ledger.model import Slot
 from fsc_orchestration.ledger.outbox import Alert, Event
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.text import listed, shorten
 from fsc_orchestration.times import format_instant
 
-_LONGEST_ERROR, _LONGEST_NAME = 500, 100
+_LONGEST_ERROR = 500
 
 _HEADLINES: dict[str, str] = {
     Condition.DISABLED_ON_GITHUB: "is disabled on GitHub",
@@ -116,21 +116,8 @@ def _describe(verdict: ScheduleHealth, finding: Finding) -> str:
     if slot := finding.slot:
         lines += [run_line(slot)] if slot.run_url else []
         lines.append(f"Due: {format_instant(slot.due_at)}")
-        lines += _diagnosis_lines(slot.diagnosis) if slot.diagnosis else []
+        lines += diagnosis_lines(slot.diagnosis) if slot.diagnosis else []
     return "\n".join(lines)
-
-
-def _diagnosis_lines(diagnosis: Diagnosis) -> Sequence[str]:
-    parts = {
-        "Job": shorten(diagnosis.job or "", _LONGEST_NAME),
-        "Step": shorten(diagnosis.step or "", _LONGEST_NAME),
-        "Failed in dbt": listed(diagnosis.failed),
-        # For a job that never started, the slot's reason has said it.
-        "Error": "" if diagnosis.never_started else shorten(diagnosis.error or "", _LONGEST_ERROR),
-        "Not built": listed(diagnosis.stale),
-        "Read by": listed(diagnosis.readers),
-    }
-    return [f"{label}: {text}" for label, text in parts.items() if text]
 
 
 class Message(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns people's mistakes into plain messages."""
 
+import os
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -17,6 +18,7 @@ _MODULES = {
     "plan": "plan",
     "status": "status",
     "history": "history",
+    "logs": "logs",
     "pause": "pause",
     "resume": "pause",
     "run": "run",
@@ -45,9 +47,12 @@ def _root(
 
 
 def main() -> None:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
-    for name in [word for word in sys.argv[1:2] if word in _MODULES] or _MODULES:
+    # A shell that asks for completions passes the command line in one of these.
+    typed = os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS")
+    words = typed.split() if typed and "_FSC_COMPLETE" in os.environ else sys.argv
+    for name in [word for word in words[1:2] if word in _MODULES] or _MODULES:
         module = import_module(f"fsc_orchestration.cli.{_MODULES[name]}")
         app.command(name)(getattr(module, name.replace("-", "_")))
     try:

@@ -14,11 +14,33 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.schedules.model import Key
 
 _HELP = "A workflow, repo/workflow, a repo, or a quoted glob such as '*'."
-Names = Annotated[list[str], typer.Argument(metavar="NAME...", help=_HELP)]
-OptionalNames = Annotated[list[str] | None, typer.Argument(metavar="[NAME...]", help=_HELP)]
-
 # What a name with no, one or two slashes may stand for, as a pattern over owner/repo/workflow.
 _MEANINGS = (("*/*/{}", "*/{}/*"), ("*/{}", "{}/*"), ("{}",))
+# The same, as the parts of owner/repo/workflow that it spells.
+_SPANS = (((2, 3), (1, 2)), ((1, 3), (0, 2)), ((0, 3),))
+
+
+def complete(incomplete: str) -> list[str]:
+    """Give the shell the repos and workflows that begin so. It is no place for an error."""
+    from fsc_orchestration.cli.service import open_service
+    from fsc_orchestration.dispatch.csv_sync import known_schedules
+
+    try:
+        config, ledger = open_service()
+        keys = known_schedules(ledger, config)
+    except UserError:
+        return []
+    whole = [str(key).split("/") for key in keys]
+    names = {
+        "/".join(parts[start:end]) for parts in whole for start, end in _SPANS[min(incomplete.count("/"), 2)]
+    }
+    return sorted(name for name in names if name.startswith(incomplete))
+
+
+Names = Annotated[list[str], typer.Argument(metavar="NAME...", help=_HELP, autocompletion=complete)]
+OptionalNames = Annotated[
+    list[str] | None, typer.Argument(metavar="[NAME...]", help=_HELP, autocompletion=complete)
+]
 
 
 class Selection(NamedTuple):

@@ -11,7 +11,8 @@ from sqlalchemy import Connection
 from fsc_orchestration.github.rate_limit import owner_scope
 from fsc_orchestration.ledger import incidents
 from fsc_orchestration.ledger.incidents import Span
-from fsc_orchestration.ledger.model import Slot
+from fsc_orchestration.ledger.model import Diagnosis, Slot
+from fsc_orchestration.text import listed, shorten
 
 GITHUB, PERMISSION, DOWNTIME = "github", "permission", "downtime"
 ACCESS, BILLING = "access", "billing"
@@ -22,6 +23,7 @@ _BY_OWNER = (GITHUB, ACCESS, PERMISSION, BILLING)
 # An outage begins a little before its first sign, and its effects outlast it.
 SEEN_WITHIN, CATCHING_UP = timedelta(seconds=30), timedelta(minutes=2)
 _REMEMBERED_FOR = timedelta(days=400)
+_LONGEST_ERROR, _LONGEST_NAME = 500, 100
 
 
 class Condition(StrEnum):
@@ -117,3 +119,16 @@ def read_outages(db: Connection, repos: Collection[str], now: datetime) -> Outag
     owners = set(map(owner_scope, repos))
     subjects = {*_TOTAL, *_BY_OWNER, *(scoped(subject, owner) for subject in _BY_OWNER for owner in owners)}
     return Outages(tuple(incidents.spans(db, subjects, now - _REMEMBERED_FOR)))
+
+
+def diagnosis_lines(diagnosis: Diagnosis) -> list[str]:
+    parts = {
+        "Job": shorten(diagnosis.job or "", _LONGEST_NAME),
+        "Step": shorten(diagnosis.step or "", _LONGEST_NAME),
+        "Failed in dbt": listed(diagnosis.failed),
+        # For a job that never started, the slot's reason has said it.
+        "Error": "" if diagnosis.never_started else shorten(diagnosis.error or "", _LONGEST_ERROR),
+        "Not built": listed(diagnosis.stale),
+        "Read by": listed(diagnosis.readers),
+    }
+    return [f"{label}: {text}" for label, text in parts.items() if text]

@@ -8,7 +8,7 @@ from itertools import groupby
 from sqlalchemy import Connection
 
 from fsc_orchestration.ledger import slots
-from fsc_orchestration.ledger.model import Slot, State
+from fsc_orchestration.ledger.model import Reason, Slot, State
 from fsc_orchestration.schedules.model import Schedule
 
 STRIP = 10
@@ -16,6 +16,7 @@ STEADY = 4
 """After this many successes in a row, or failures, what came before says nothing about flapping."""
 FLAPPING_WINDOW = 18
 """This many results hold three separate failures, however slowly a row flaps without being steady."""
+_GROUP_WINDOW = 30
 _DEPTHS = (STRIP, 30, 300)
 _RESULTS = frozenset({State.SUCCEEDED, State.FAILED, State.REFUSED, State.TOO_LATE, State.LOST})
 
@@ -29,6 +30,17 @@ def is_result(slot: Slot) -> bool:
 
 def settled_at(slot: Slot) -> datetime:
     return slot.ended_at or slot.sent_at or slot.due_at
+
+
+def since_clean_stretch(ordered: Sequence[Slot]) -> Sequence[Slot]:
+    """Give the newest slots, back to a stretch in which no concurrency group cancelled any."""
+    end = 0
+    for count, slot in enumerate(ordered[:_GROUP_WINDOW], 1):
+        if slot.reason_code is Reason.CONCURRENCY_GROUP:
+            end = count
+        elif count - end >= STRIP - 2:
+            break
+    return ordered[:end]
 
 
 def works_of(schedule: Schedule) -> list[str]:
@@ -83,6 +95,7 @@ def _slots_needed(ordered: Sequence[Slot], schedule: Schedule) -> int | None:
     """Count how many of a row's slots settle `alert_after` and flapping. None: these are too few."""
     outcomes: list[bool] = []
     is_steady = False
+    fewest = _GROUP_WINDOW if since_clean_stretch(ordered) else STRIP
     for count, slot in enumerate(ordered, 1):
         if is_result(slot):
             outcomes.append(slot.state is State.SUCCEEDED)
@@ -90,6 +103,6 @@ def _slots_needed(ordered: Sequence[Slot], schedule: Schedule) -> int | None:
         is_enough = len(outcomes) > schedule.policy.alert_after and (
             is_steady or len(outcomes) >= FLAPPING_WINDOW
         )
-        if is_enough or slot.state is State.PAUSED:
+        if (is_enough and (fewest == STRIP or count >= fewest)) or slot.state is State.PAUSED:
             return max(count, STRIP)
     return None

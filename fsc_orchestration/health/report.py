@@ -9,8 +9,9 @@ from fsc_orchestration.health.cache import HealthCache
 from fsc_orchestration.health.model import RANK
 from fsc_orchestration.health.schedule_checks import ScheduleHealth
 from fsc_orchestration.health.system_checks import Sensor, describe_csv_errors, is_unfetched, read_sensors
-from fsc_orchestration.ledger import incidents, outbox, system_state
+from fsc_orchestration.ledger import incidents, outbox, slots, system_state
 from fsc_orchestration.ledger.incidents import Incident
+from fsc_orchestration.ledger.model import Slot
 from fsc_orchestration.ledger.outbox import Backlog, Event
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.times import format_instant
@@ -27,6 +28,8 @@ class Report(Struct, frozen=True, kw_only=True):
     sensors: list[Sensor]
     incidents: list[Incident]
     backlog: Backlog
+    open_slots: list[Slot]
+    """Oldest first."""
     csv_problems: dict[str, tuple[Problem, ...]]
     """By repo, as last read."""
 
@@ -76,6 +79,7 @@ def report(db: Connection, now: datetime) -> Report:
         incidents=[
             each for each in incidents.still_open(db) if each.notified_at and each.kind != Event.NOTICE
         ],
+        open_slots=slots.in_states(db),
         backlog=outbox.backlog(db),
         csv_problems=system_state.csv_problems(db),
     )

@@ -17,9 +17,10 @@ from fsc_orchestration.health.recent_slots import (
     by_work,
     is_result,
     settled_at,
+    since_clean_stretch,
     works_of,
 )
-from fsc_orchestration.ledger.model import IN_DOUBT, UNDER_WAY, Cause, Slot, State
+from fsc_orchestration.ledger.model import IN_DOUBT, UNDER_WAY, Cause, Reason, Slot, State
 from fsc_orchestration.ledger.pauses import Pauses, Switch
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.schedules.model import Key
@@ -179,6 +180,19 @@ def crowded_out(slots: Sequence[Slot], outages: Outages) -> Finding | None:
             if len(streak) >= CROWDED_IN_A_ROW:
                 return _passed_over(streak)
     return None
+
+
+def lost_to_its_group(slots: Sequence[Slot]) -> Finding | None:
+    """Find a row whose concurrency group cancels a third of its runs, with no long clean stretch since."""
+    ended = since_clean_stretch([slot for slot in slots if slot.run_id and not slot.is_open])
+    lost = [slot for slot in ended if slot.reason_code is Reason.CONCURRENCY_GROUP]
+    if len(lost) < max(CROWDED_IN_A_ROW, len(ended) / 3):
+        return None
+    why = (
+        f"Its concurrency group cancelled {len(lost)} of the last {len(ended)} runs."
+        " Run it less often, or set overlap to skip or wait."
+    )
+    return Finding(kind=Condition.SKIPPED, detail=why, since=lost[-1].due_at, slot=lost[0])
 
 
 def _results(slots: Sequence[Slot]) -> list[Slot]:
@@ -343,7 +357,7 @@ def _findings(
             stuck(entry, slots, recent, now),
             held_up(entry, slots, recent, outages, now),
             skipped_again(slots),
-            crowded_out(slots, outages),
+            crowded_out(slots, outages) or lost_to_its_group(slots),
         )
         found += [replace(finding, work=work) for finding in of_row if finding]
     return sorted(found, key=lambda finding: RANK[finding.kind])

@@ -110,11 +110,12 @@ class _ByScope(Generic[T]):
 
 class Pauses:
     def __init__(self, log: Iterable[PauseChange]) -> None:
+        self.log = list(log)
         self.by_id: dict[int, Pause] = {}
         self.defaults: list[PauseChange] = []
         """Each change of START_GHA_TASKS, oldest first."""
         self._pauses, self._starts = _ByScope[Pause](), _ByScope[PauseChange]()
-        for change in log:
+        for change in self.log:
             if change.pause_id:
                 self.by_id[change.pause_id].lifts.append(change)
             elif change.action is Action.PAUSE:

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from sqlalchemy import (
     Connection,
     Executable,
+    Select,
     bindparam,
     delete,
     func,
@@ -23,6 +24,7 @@ from fsc_orchestration.ledger.model import OPEN, Cause, Slot, SlotEvent, State
 from fsc_orchestration.ledger.schema import dispatches, slot_events, slots
 from fsc_orchestration.schedules.model import Key
 
+_FIRST_LOOK = 30_000
 _FIELDS = Slot.__struct_fields__
 _ALL = select(*(slots.c[name] for name in _FIELDS))
 _LAST_REVISION = select(func.coalesce(func.max(slots.c.revision), 0))
@@ -200,6 +202,7 @@ def history(
     *,
     start: datetime | None = None,
     end: datetime | None = None,
+    states: Collection[State] = (),
     limit: int,
 ) -> list[Slot]:
     """The newest slots in [start, end), of `keys` or of every workflow."""
@@ -209,7 +212,9 @@ def history(
     if end:
         query = query.where(slots.c.due_at < end)
     if keys is None:
-        return _newest_first(_fetch(db, query))
+        return _newest_first(_in_states(db, query, states, limit) if states else _fetch(db, query))
+    if states:
+        query = query.where(slots.c.state.concat("").in_(list(map(str, states))))
     # One short index walk for each workflow; a single IN would sort all of their history.
     of_one = query.where(slots.c.repo == bindparam("repo"), slots.c.workflow == bindparam("workflow"))
     dates = of_one.with_only_columns(slots.c.due_at, slots.c.id)
@@ -219,6 +224,24 @@ def history(
     ids = [slot_id for _, slot_id in found[:limit]]
     chunks = (by_ids(db, ids[n : n + 10_000]) for n in range(0, len(ids), 10_000))
     return _newest_first(slot for chunk in chunks for slot in chunk)
+
+
+def _in_states(db: Connection, newest: Select[Any], states: Collection[State], limit: int) -> list[Slot]:
+    """A common state is soon found among the newest slots, and a rare one by the state's own index."""
+    lately = newest.with_only_columns(slots.c.id, slots.c.state).limit(_FIRST_LOOK).subquery()
+    if (db.scalar(select(func.count()).where(lately.c.state.in_(states))) or 0) >= limit:
+        return _fetch(db, newest.where(slots.c.state.concat("").in_(list(map(str, states)))))
+    by_state = newest.where(slots.c.state.in_(states)).order_by(None)
+    return _fetch(db, by_state.order_by(func.coalesce(slots.c.due_at, slots.c.due_at).desc()))
+
+
+def earlier_attempts(db: Connection, found: Iterable[Slot]) -> dict[int, list[SlotEvent]]:
+    """Give how each attempt before a slot's latest ended, by the slot's id."""
+    repeated = {slot.id: slot.attempt for slot in found if slot.attempt > 1}
+    ends: dict[int, list[SlotEvent]] = defaultdict(list)
+    for slot_id, moves in events(db, repeated).items():
+        ends[slot_id] += {move.attempt: move for move in moves if move.attempt < repeated[slot_id]}.values()
+    return ends
 
 
 def _newest_first(found: Iterable[Slot]) -> list[Slot]:

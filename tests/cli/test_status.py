@@ -45,7 +45,7 @@ def samples(text):
 
 
 def test_status_puts_the_worst_first_with_its_strip_link_and_the_pause_note(failing):
-    result = fsc(failing, "status")
+    result = fsc(failing, "status", "--all")
 
     worst, *rest = [line for line in result.stdout.splitlines() if line.startswith("acme/")]
     assert result.returncode == 1
@@ -83,7 +83,7 @@ def test_status_before_the_first_start_lists_the_schedules_and_says_so(tmp_path)
         "workflow_name,workflow_schedule\na,0 * * * *"
     )
 
-    result = fsc(tmp_path, "status")
+    result = fsc(tmp_path, "status", "--all")
 
     assert result.returncode == 1
     assert "The scheduler has never run." in result.stdout

@@ -282,3 +282,14 @@ def test_a_flapping_workflow_is_unhealthy_until_four_runs_in_a_row_succeed(rig, 
 
     rig.run_until("10:08:45", every=15)
     assert rig.condition("ingest") is Condition.OK
+
+
+def test_a_workflow_that_loses_half_its_runs_to_its_concurrency_group_is_unhealthy_once(rig, hook):
+    rig.schedule("ingest,* * * * *", script=Outcome(duration=130), concurrency="queue")
+    rig.run_until("10:40", every=10)
+    assert rig.condition("ingest") is Condition.SKIPPED
+    assert "concurrency group cancelled" in hook.bodies[0]
+
+    rig.workflow("ingest").script = Outcome(duration=10)
+    rig.run_until("10:55", every=10)
+    assert (rig.condition("ingest"), len(hook.titles)) == (Condition.OK, 2)

@@ -1,6 +1,5 @@
 """How long `fsc audit` takes on the fleet, with 30 days of runs on a GitHub that replies in 150 ms."""
 
-import argparse
 import json
 import os
 import subprocess
@@ -17,12 +16,12 @@ from fsc_orchestration.times import utc_now
 from tests.audit.planting import JOBS, Past, on_cron
 
 
-def plant(rows, *, all_on_cron=False):
+def plant(rows):
     """Runs are 1 to 40 minutes late, and one slot in fifty is dropped."""
     past, random = Past(FakeGitHub(), utc_now()), Random(0)
     for row in rows:
         name = f"{row.repo}/{row.workflow}"
-        if all_on_cron or row.scheduled_by == "gh":
+        if row.scheduled_by == "gh":
             past.commit(name, on_cron(row.cron))
             past.fire(
                 name,
@@ -37,9 +36,7 @@ def plant(rows, *, all_on_cron=False):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--all-on-cron", action="store_true", help="put all 527 workflows on cron, not 182")
-    github = plant(fleet.generate(), all_on_cron=parser.parse_args().all_on_cron)
+    github = plant(fleet.generate())
     github.latency = 0.15
     with serve(github) as url, TemporaryDirectory() as folder:
         env = os.environ | {"GITHUB_API_URL": url, "GITHUB_TOKEN": "ghp_benchmark"}

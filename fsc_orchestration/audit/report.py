@@ -38,6 +38,7 @@ _FIXES = {
     None: "Check the network and GITHUB_API_URL.",
     401: "Check GITHUB_TOKEN.",
     403: "Give the token read access to Actions and Contents.",
+    429: "Run it again then, with fewer --days or repos.",
     404: "Check the name, and that the token may read Actions and Contents there.",
 }
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Annotated
 
 import typer
+from msgspec import structs
 
 from fsc_orchestration.cli.output import JsonFlag, plain, print_annotations, print_json, print_problems
 from fsc_orchestration.cli.sources import NO_OWNER, CsvArguments, Source, Sources, connect, find_sources
@@ -37,7 +38,7 @@ def check(
 ) -> None:
     """Find mistakes in the schedules. Exits with 1 on an error, and with 0 on warnings alone."""
     selection, now = find_sources(csvs), utc_now()
-    read = selection.each(lambda source: _check_repo(source, now))
+    read = selection.each(lambda source: _check_repo(source, now, is_listed=selection.whole_fleet))
     sources = {source.repo.name: source for source in selection.sources}
     by_repo = {name: own.loaded for name, own in zip(sources, read, strict=True)}
     readings = list(by_repo.values())
@@ -73,9 +74,12 @@ class _Checked:
     """How many of the repo's workflows GitHub's cron starts."""
 
 
-def _check_repo(source: Source, now: datetime) -> _Checked:
+def _check_repo(source: Source, now: datetime, *, is_listed: bool) -> _Checked:
     loaded = source.read()
     checked = _Checked(loaded, list(loaded.problems))
+    if not loaded.exists and not is_listed:
+        fix = "Create it with `fsc migrate`. If you did, check that git has it."
+        checked.problems = [structs.replace(problem, fix=fix) for problem in loaded.problems]
     try:
         if not source.lone:
             checked.problems += _check_place(source, loaded) if loaded.complete else []

@@ -4,6 +4,7 @@ import pytest
 
 from fsc_orchestration.config import Overlap, load_config
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.text import hide_secrets
 
 CLEAN = """\
 [defaults]
@@ -73,6 +74,16 @@ def test_a_mistake_is_named(tmp_path, text, encoding, message):
         (CLEAN + '[alerts.routes]\nteam = "$TEAM_URLS"', 'route "team" must be the name of a'),
         (CLEAN + "[retention]\ndagster = 0", "at least a day"),
         (CLEAN + '[retention]\nledger = "6m"', "m is minutes"),
+        (CLEAN + 'env = { DB_PASSWORD = "s3cret" }', "DB_PASSWORD is a secret"),
+        (CLEAN + 'env = { DB = "${{ secrets.s3cret }}" }', 'write "${NAME}" as its whole value'),
+        (CLEAN + 'env = { DB = "$OTHER" }', 'write "${NAME}" as its whole value'),
+        (CLEAN + 'env = ["DB=s3cret"]', "Expected `object`, got `array` - at `repo[0].env`"),
+        (CLEAN + 'dbt_projects = ["../other"]', "without .. or a leading /"),
+        (CLEAN + 'manifest = { branch = "docs" }', 'file = "docs/manifest.json"'),
+        (CLEAN + 'manifest = { artefact = "dbt" }', "Did you mean artifact,"),
+        (CLEAN + 'dbt_executable = "dbt"\ndbt_requirements = "r.txt"', "Keep one"),
+        ('[defaults]\npath = "models"', "Did you mean path, under [[repo]]?"),
+        ('[defaults]\nmute_failures = "yes"\n[[repo]]\nname = "a/b"', "defaults.mute_failures"),
     ],
 )
 def test_a_setting_that_would_not_do_what_was_meant_is_refused_without_its_value(tmp_path, text, message):
@@ -85,3 +96,47 @@ def test_a_setting_that_would_not_do_what_was_meant_is_refused_without_its_value
 
 def test_history_may_be_kept_for_just_a_day(tmp_path):
     assert load(tmp_path, '[retention]\nledger = "1d"').retention.ledger == timedelta(days=1)
+
+
+FLEET = """\
+[defaults]
+dbt_target = "prod"
+mute_failures = true
+dbt_requirements = "requirements.txt"
+manifest = { branch = "docs", file = "docs/manifest.json" }
+env = { ROLE = "builder", DATABASE = "shared" }
+
+[[repo]]
+name = "acme/plain"
+
+[[repo]]
+name = "acme/own"
+mute_failures = false
+dbt_executable = "dbt-1.7"
+manifest = []
+env = { DATABASE = "own", THREADS = 4, FULL = true, TOKEN_SCHEMA = "tokens", LOGIN = "${OWN_LOGIN}" }
+"""
+
+
+def test_defaults_hold_any_repo_setting_and_env_is_merged(tmp_path):
+    plain, own = load(tmp_path, FLEET).repos
+
+    assert (plain.dbt_target, plain.mute_failures, plain.manifests[0].branch) == ("prod", True, "docs")
+    assert (own.dbt_target, own.mute_failures, own.manifests) == ("prod", False, ())
+    assert (plain.dbt_requirements, own.dbt_requirements) == ("requirements.txt", None)
+    assert plain.env == {"ROLE": "builder", "DATABASE": "shared"}
+    assert [own.env[name] for name in ("ROLE", "DATABASE", "THREADS", "FULL")] == [
+        "builder",
+        "own",
+        "4",
+        "true",
+    ]
+
+
+def test_what_a_repo_takes_from_the_environment_is_hidden_whatever_its_name(tmp_path):
+    (tmp_path / "fsc.toml").write_text(FLEET)
+
+    config = load_config(tmp_path / "fsc.toml", {"OWN_LOGIN": "open-sesame"})
+
+    assert hide_secrets("builder tried open-sesame", config.env) == "builder tried ***"
+    assert "open-sesame" not in repr(config)

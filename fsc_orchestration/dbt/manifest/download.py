@@ -91,20 +91,18 @@ class Downloader:
     def __init__(self, config: Config, connect: Callable[[], GitHub]) -> None:
         self._config, self._connect = config, connect
         self._thread: Thread | None = None
+        self.manifests = [each for repo in config.repos for each in published_manifests(config, repo)]
 
     def download_due(self, now: datetime, wait_seconds: float) -> None:
         if not (self._thread and self._thread.is_alive()):
-            published = (
-                each for repo in self._config.repos for each in published_manifests(self._config, repo)
-            )
-            due = [manifest for manifest in published if _is_due(manifest, now)]
-            self._thread = Thread(target=self._download_each, args=(due, now), name="manifests", daemon=True)
+            self._thread = Thread(target=self._download_due, args=(now,), name="manifests", daemon=True)
             self._thread.start()
             self._thread.join(wait_seconds)
 
-    def _download_each(self, manifests: list[ManifestFile], now: datetime) -> None:
-        for manifest in manifests:
-            _download(self._config, self._connect, manifest, now)
+    def _download_due(self, now: datetime) -> None:
+        for manifest in self.manifests:
+            if _is_due(manifest, now):
+                _download(self._config, self._connect, manifest, now)
 
 
 def _is_due(manifest: ManifestFile, now: datetime) -> bool:
@@ -155,12 +153,11 @@ def _save_failure(manifest: ManifestFile, error: Exception, now: datetime) -> No
         fix = "Publish a good one there, or correct `manifest` in fsc.toml."
         failure = DownloadFailure(str(error), fix, since, is_error=True)
     else:
-        # An outage says nothing new about a manifest that was bad, and must not close its incident.
-        if previous and previous.is_error:
-            return
         what = f"could not be downloaded. {str(error).rstrip('.')}"
         fix = advice(str(error), "The scheduler keeps trying.")
-        failure = DownloadFailure(what, fix, since, is_error=now - since >= ERROR_AFTER)
+        # An outage does not mend a manifest that was bad, so it must not close that incident.
+        is_error = now - since >= ERROR_AFTER or bool(previous and previous.is_error)
+        failure = DownloadFailure(what, fix, since, is_error)
     if failure != previous:
         write_whole(manifest.failure_path, msgspec.json.encode(failure))
 

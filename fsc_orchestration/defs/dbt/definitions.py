@@ -13,6 +13,7 @@ from fsc_orchestration.dbt.manifest.lineage import Findings, load_fleet
 from fsc_orchestration.dbt.runner.slots import native_repos
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.assets import fleet_assets
+from fsc_orchestration.defs.dbt.downloads import download_sensors
 from fsc_orchestration.defs.dbt.native_runs import dbt_command, fsc_dbt_native_runs
 from fsc_orchestration.defs.dbt.results import fsc_dbt_github_runs
 from fsc_orchestration.defs.dbt.warehouse import warehouse_definitions
@@ -68,6 +69,7 @@ def _definitions(version: Version) -> dg.Definitions:
         jobs=[dbt_command] if version.native_repos else [],
         sensors=[
             _manifest_sensor(version, findings),
+            *download_sensors(config),
             *([fsc_dbt_github_runs] if lineage.built else []),
             *([fsc_dbt_native_runs] if version.native_repos else []),
         ],

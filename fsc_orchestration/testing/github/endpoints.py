@@ -1,19 +1,18 @@
-"""The endpoints under `/repos/{owner}/{name}`, log downloads and a run's page."""
+"""The endpoints under `/repos/{owner}/{name}`, downloads and a run's page."""
 
 import json
 import re
-from base64 import encodebytes
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from hashlib import sha1
 from html import escape
 from itertools import islice
 from operator import attrgetter
 from typing import Any, TypeVar
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import unquote, urlencode
 
 from fsc_orchestration.testing.github import payloads
+from fsc_orchestration.testing.github.contents import get_blob, get_contents
 from fsc_orchestration.testing.github.model import (
     JSON,
     NEVER,
@@ -32,7 +31,6 @@ from fsc_orchestration.testing.github.payloads import (
     JOB_IDS_PER_ATTEMPT,
     JOB_IDS_PER_RUN,
     Payload,
-    repo_url,
     run_json,
     run_page_url,
     run_url,
@@ -51,6 +49,15 @@ def answer_repo(world: World, request: Request, repo: Repo, rest: str) -> Reply:
             return json_reply(payloads.repo_payload(repo, site, may_write=request.may_write))
         case "GET", "contents", *path:
             return get_contents(request, repo, "/".join(path))
+        case "GET", "git", "blobs", sha:
+            return get_blob(repo, sha)
+        case "GET", "actions", "artifacts":
+            return _list_artifacts(request, repo)
+        case "GET", "actions", "artifacts", artifact_id, "zip" if artifact_id.isdecimal():
+            if artifact := repo.artifacts.get(int(artifact_id)):
+                if request.now >= artifact.expires_at:
+                    raise Refusal(410, "Artifact has expired")
+                return Reply(302, {"location": _signed_link(request, "artifacts", artifact.id)})
         case "GET", "commits":
             return _commits(request, repo)
         case "GET", "actions", "workflows":
@@ -71,7 +78,7 @@ def answer_repo(world: World, request: Request, repo: Repo, rest: str) -> Reply:
         case "GET", "actions", "jobs", job_id, "logs" if job_id.isdecimal():
             run, attempt = find_job(world, int(job_id))
             if run.workflow.repo is repo and attempt.status(request.now) == "completed":
-                return Reply(302, {"location": log_link(request, int(job_id))})
+                return Reply(302, {"location": _signed_link(request, "job-logs", int(job_id))})
         case "GET", "check-runs", job_id, "annotations" if job_id.isdecimal():
             message = find_job(world, int(job_id))[1].outcome.never_starts
             return json_reply([{"annotation_level": "failure", "message": message}] if message else [])
@@ -106,6 +113,12 @@ def _commits(request: Request, repo: Repo) -> Reply:
         if commit.made_at >= since and request.query.get("path", commit.path) == commit.path
     ]
     return _bare_page(request, commits[::-1])
+
+
+def _list_artifacts(request: Request, repo: Repo) -> Reply:
+    named = [each for each in repo.artifacts.values() if request.query.get("name", each.name) == each.name]
+    listed = [payloads.artifact_payload(each, request.site, request.now) for each in reversed(named)]
+    return page(request, "artifacts", listed, _encode)
 
 
 def _bare_page(request: Request, items: list[Payload]) -> Reply:
@@ -312,69 +325,8 @@ def _span(text: str) -> tuple[datetime, datetime]:
     return start, start + (timedelta(seconds=1) if "T" in text else timedelta(days=1))
 
 
-# Above this GitHub leaves the content out of the JSON, and only the raw form has it.
-_LARGEST_IN_JSON = 1024 * 1024
-
-
-def get_contents(request: Request, repo: Repo, path: str) -> Reply:
-    ref = request.query.get("ref", repo.default_branch)
-    if commit := next((commit for commit in repo.commits if commit.sha == ref), None):
-        files = dict(commit.files)
-    elif ref in repo.refs:
-        files = {workflow.path: _plain_file(workflow) for workflow in repo.workflows.values()} | repo.files
-    else:
-        raise Refusal(404, f"No commit found for the ref {ref}")
-    path = path.strip("/")
-    if path not in files:
-        return _folder(request, repo, files, path)
-    content = files[path]
-    if ".raw" in request.headers.get("accept", ""):
-        return Reply(200, {"content-type": "application/vnd.github.raw"}, content)
-    fits = len(content) <= _LARGEST_IN_JSON
-    encoded = {
-        "encoding": "base64" if fits else "none",
-        "content": encodebytes(content).decode() if fits else "",
-    }
-    return json_reply(_entry(request, repo, files, path) | encoded)
-
-
-def _folder(request: Request, repo: Repo, files: dict[str, bytes], path: str) -> Reply:
-    start = f"{path}/" if path else ""
-    children = {
-        start + file.removeprefix(start).partition("/")[0] for file in files if file.startswith(start)
-    }
-    if not children:
-        raise not_found()
-    return json_reply([_entry(request, repo, files, child) for child in sorted(children)])
-
-
-def _entry(request: Request, repo: Repo, files: dict[str, bytes], path: str) -> Payload:
-    is_file = path in files
-    content = (
-        files[path] if is_file else b"".join(files[file] for file in files if file.startswith(f"{path}/"))
-    )
-    return {
-        "type": "file" if is_file else "dir",
-        "name": path.rpartition("/")[2],
-        "path": path,
-        "size": len(content) if is_file else 0,
-        "sha": sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest(),
-        "url": f"{repo_url(repo, request.site)}/contents/{quote(path)}",
-    }
-
-
-def _plain_file(workflow: Workflow) -> bytes:
-    """A workflow that was given no file gets one that agrees with its settings."""
-    trigger = "workflow_dispatch" if workflow.dispatchable else "push"
-    inputs = (
-        f"    inputs: {json.dumps(workflow.inputs)}\n" if workflow.dispatchable and workflow.inputs else ""
-    )
-    jobs = "jobs:\n  run_dbt_jobs:\n    runs-on: ubuntu-latest\n    steps:\n      - run: dbt run\n"
-    return f"name: {json.dumps(workflow.name)}\non:\n  {trigger}:\n{inputs}{jobs}".encode()
-
-
 _LINK_SECONDS = 60
-_LOG = re.compile(r"/job-logs/(\d+)/until-(\d+)")
+_SIGNED_LINK = re.compile(r"/(job-logs|artifacts)/(\d+)/until-(\d+)")
 _RUN_PAGE = re.compile(r"/(?!repositories/)[^/]+/[^/]+/actions/runs/(\d+)(?:/(?:job|attempts)/\d+)?")
 _RANGE = re.compile(r"bytes=(?:(\d+)-(\d*)|-(\d+))")
 _PAGE = """<!doctype html>
@@ -390,8 +342,8 @@ _PAGE = """<!doctype html>
 
 def answer_web(world: World, request: Request) -> Reply | None:
     """Give None when the path is the API's."""
-    if match := _LOG.fullmatch(request.path):
-        return _download_log(world, request, int(match[1]), int(match[2]))
+    if match := _SIGNED_LINK.fullmatch(request.path):
+        return _download(world, request, match[1], int(match[2]), int(match[3]))
     if match := _RUN_PAGE.fullmatch(request.path):
         return _run_page(world, request, int(match[1]))
     return None
@@ -405,15 +357,24 @@ def find_job(world: World, job_id: int) -> tuple[Run, Attempt]:
     return run, run.attempts[number - 1]
 
 
-def log_link(request: Request, job_id: int) -> str:
-    return f"{request.site.origin}/job-logs/{job_id}/until-{int(request.now.timestamp()) + _LINK_SECONDS}"
+def _signed_link(request: Request, kind: str, id: int) -> str:
+    return f"{request.site.origin}/{kind}/{id}/until-{int(request.now.timestamp()) + _LINK_SECONDS}"
 
 
-def _download_log(world: World, request: Request, job_id: int, expires: int) -> Reply:
+def _download(world: World, request: Request, kind: str, id: int, expires: int) -> Reply:
     if "authorization" in request.headers:
         raise Refusal(401, "The link is already signed. Send no Authorization header.")
     if request.now.timestamp() > expires:
         raise Refusal(403, "The link has expired.")
+    if kind == "job-logs":
+        return _download_log(world, request, id)
+    for repo in world.repos_by_id.values():
+        if id in repo.artifacts:
+            return Reply(200, {"content-type": "application/zip"}, repo.artifacts[id].archive)
+    raise not_found()
+
+
+def _download_log(world: World, request: Request, job_id: int) -> Reply:
     attempt = find_job(world, job_id)[1]
     if job_id % JOB_IDS_PER_ATTEMPT or not attempt.has_started(request.now):
         # The API redirects for any job. It is the blob store that has no log for one that never ran.

@@ -210,6 +210,17 @@ class Commit:
     files: Mapping[str, bytes]
 
 
+@dataclass(frozen=True)
+class Artifact:
+    id: int
+    name: str
+    run: Run
+    archive: bytes = field(repr=False)
+    created_at: datetime
+    expires_at: datetime
+    is_from_fork: bool
+
+
 @dataclass(eq=False)
 class Repo:
     id: int
@@ -221,6 +232,9 @@ class Repo:
     commits: list[Commit] = field(default_factory=list, repr=False)
     workflows: dict[str, Workflow] = field(default_factory=dict, repr=False)
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
+    branch_files: dict[str, dict[str, bytes]] = field(default_factory=dict, repr=False)
+    """For the branches that share no file with the default one, as a docs branch does not."""
+    artifacts: dict[int, Artifact] = field(default_factory=dict, repr=False)
     history: History = field(default_factory=History, repr=False)
 
     @property

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from fsc_orchestration.testing.github.model import Attempt, Repo, Run, Site, Workflow
+from fsc_orchestration.testing.github.model import Artifact, Attempt, Repo, Run, Site, Workflow
 
 Payload = dict[str, Any]
 
@@ -56,6 +56,26 @@ def workflow_payload(workflow: Workflow, site: Site) -> Payload:
         "path": workflow.path,
         "state": workflow.state,
         "url": f"{repo_url(workflow.repo, site)}/actions/workflows/{workflow.id}",
+    }
+
+
+def artifact_payload(artifact: Artifact, site: Site, now: datetime) -> Payload:
+    run, repo = artifact.run, artifact.run.workflow.repo
+    return {
+        "id": artifact.id,
+        "name": artifact.name,
+        "size_in_bytes": len(artifact.archive),
+        "archive_download_url": f"{repo_url(repo, site)}/actions/artifacts/{artifact.id}/zip",
+        "expired": now >= artifact.expires_at,
+        "created_at": timestamp(artifact.created_at),
+        "expires_at": timestamp(artifact.expires_at),
+        "workflow_run": {
+            "id": run.id,
+            "repository_id": repo.id,
+            "head_repository_id": repo.id + 1_000_000 * artifact.is_from_fork,
+            "head_branch": run.ref,
+            "head_sha": repo.head_at(run.created_at),
+        },
     }
 
 

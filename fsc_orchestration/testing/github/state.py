@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from io import BytesIO
 from itertools import count
 from operator import itemgetter
 from threading import RLock
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from fsc_orchestration.testing.github.model import (
+    Artifact,
     Commit,
     Concurrency,
     Outcome,
@@ -89,9 +92,23 @@ class World:
             workflow.dispatchable, workflow.concurrency = dispatchable, concurrency
             return workflow
 
-    def put_file(self, repo: str, path: str, content: str | bytes) -> None:
+    def put_file(self, repo: str, path: str, content: str | bytes, *, branch: str | None = None) -> None:
         with self._lock:
-            self._repo(repo).files[path] = content.encode() if isinstance(content, str) else content
+            home = self._repo(repo)
+            files = home.branch_files.setdefault(branch, {}) if branch else home.files
+            files[path] = content.encode() if isinstance(content, str) else content
+
+    def upload_artifact(
+        self, run_id: int, name: str, files: Mapping[str, bytes], *, days: int = 90, from_fork: bool = False
+    ) -> None:
+        """Zip the files as upload-artifact does. `from_fork` makes the run that of a fork's pull request."""
+        with ZipFile(archive := BytesIO(), "w", ZIP_DEFLATED) as zipped:
+            for path, content in files.items():
+                zipped.writestr(path, content)
+        with self._lock:
+            run, now, id = self.runs_by_id[run_id], self.now(), next(self._ids)
+            artifact = Artifact(id, name, run, archive.getvalue(), now, now + timedelta(days), from_fork)
+            run.workflow.repo.artifacts[id] = artifact
 
     def commit_file(
         self, repo: str, path: str, content: str, at: datetime, *, merged_at: datetime | None = None

@@ -11,6 +11,8 @@ LONG = [
     "commands --scale 10 --days 36",
     "soak --scale 10 --minutes 6 --faults 0",
     "soak",
+    "upgrade",
+    "upgrade --postgres",
     "dbt_load",
     "simulation",
     "budget",

@@ -8,7 +8,7 @@ import typer
 from sqlalchemy import Connection
 
 from fsc_orchestration.cli import output
-from fsc_orchestration.cli.names import OptionalNames, select
+from fsc_orchestration.cli.names import OptionalNames
 from fsc_orchestration.cli.output import JsonFlag, print_json, print_table
 from fsc_orchestration.cli.service import open_service
 from fsc_orchestration.dispatch.csv_sync import known_schedules
@@ -17,6 +17,7 @@ from fsc_orchestration.ledger import pauses, slots
 from fsc_orchestration.ledger.model import OPEN, Slot, SlotEvent, State
 from fsc_orchestration.ledger.pauses import Action, PauseChange
 from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.schedules.names import select
 from fsc_orchestration.text import shorten
 from fsc_orchestration.times import format_duration, format_instant, parse_instant
 

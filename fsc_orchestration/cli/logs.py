@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fsc_orchestration.cli.names import complete, select
+from fsc_orchestration.cli.names import complete
 from fsc_orchestration.cli.output import JsonFlag, as_line, plain, print_json
 from fsc_orchestration.cli.service import open_service
 from fsc_orchestration.dispatch.csv_sync import known_schedules
@@ -17,6 +17,7 @@ from fsc_orchestration.github.model import GitHubError, Job
 from fsc_orchestration.health.model import diagnosis_lines
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.model import Slot, State
+from fsc_orchestration.schedules.names import select
 from fsc_orchestration.text import hide_secrets, without_terminal_codes
 from fsc_orchestration.times import format_instant
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fsc_orchestration.cli.names import Names, select, whoami
+from fsc_orchestration.cli.names import Names, whoami
 from fsc_orchestration.cli.output import plain
 from fsc_orchestration.cli.service import is_up, last_heard, open_service
 from fsc_orchestration.config import Config
@@ -18,6 +18,7 @@ from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.pauses import Pauses, Switch
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.schedules.names import select
 from fsc_orchestration.text import listed
 from fsc_orchestration.times import format_instant, parse_duration, utc_now
 

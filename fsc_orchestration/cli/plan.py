@@ -10,12 +10,13 @@ from typing import Annotated
 import typer
 from msgspec import Struct
 
-from fsc_orchestration.cli.names import complete, select
+from fsc_orchestration.cli.names import complete
 from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
 from fsc_orchestration.cli.sources import Source, find_sources
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.schedules.model import Schedule
+from fsc_orchestration.schedules.names import select
 from fsc_orchestration.text import count_of, listed
 from fsc_orchestration.times import format_instant, parse_instant, utc_now
 

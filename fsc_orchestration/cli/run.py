@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fsc_orchestration.cli import output
-from fsc_orchestration.cli.names import Names, select, whoami
+from fsc_orchestration.cli.names import Names, whoami
 from fsc_orchestration.cli.output import JsonFlag, as_line, plain, print_json
 from fsc_orchestration.cli.service import is_up, open_service
 from fsc_orchestration.config import Config
@@ -23,6 +23,7 @@ from fsc_orchestration.ledger.pauses import scope_of
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.runs.manual import ask_to_cancel, run_and_wait
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
+from fsc_orchestration.schedules.names import select
 from fsc_orchestration.text import count_of, listed
 from fsc_orchestration.times import utc_now
 

@@ -7,13 +7,13 @@ from datetime import timedelta
 
 import pytest
 
-from fsc_orchestration.cli.names import select
 from fsc_orchestration.config import load_config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import pauses, system_state
 from fsc_orchestration.ledger.address import leave_address
 from fsc_orchestration.ledger.database import open_ledger
 from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.schedules.names import select
 from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
 from fsc_orchestration.times import utc_now
 from tests.product.harness import Product, write_repo

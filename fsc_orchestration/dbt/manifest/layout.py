@@ -127,7 +127,7 @@ def _project_of(file: str, projects: Sequence[str]) -> str:
 
 def state_folder(config: Config, repo: Repo, project: str = "") -> Path:
     """Return the folder for what we keep about a project. It may not exist yet."""
-    folder = config.home / "dbt" / repo.name
+    folder = config.home / "dbt" / repo.name.lower()  # The scheduler may keep an earlier spelling.
     return folder / f"project-{short_hash(project)}" if project else folder
 
 

@@ -26,59 +26,88 @@ def install_environment(
     project: Project, scratch: Path, force: bool, report: Callable[[str], object]
 ) -> None:
     """Link the project to an environment with its requirements. After a failure, the old link stays."""
-    requirements = _find_requirements(project)
-    python = project.repo.dbt_python or sys.executable
-    texts = list(_texts(requirements, set()))
+    installer = _Installer(project)
     link, record = project.state / ENVIRONMENT_LINK, project.state / "required"
-    inputs = short_hash(python, str(requirements), texts)
+    inputs = short_hash(installer.python, str(installer.requirements), installer.texts)
     if not force and _is_ready(link) and record.exists() and record.read_text() == inputs:
         return
-
-    def run(name: str, *words: str | Path) -> str:
-        program = [sys.executable, "-m", "uv", *name.split()[1:], "--quiet"] if name.startswith("uv") else []
-        done = subprocess.run(
-            [*program, *words],
-            cwd=requirements.parent,
-            env=project.env | {"GIT_TERMINAL_PROMPT": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
-        if done.returncode:
-            raise failure_of(name, project, done.stdout + done.stderr, _VARIABLE.findall("".join(texts)))
-        return done.stdout
-
-    report(f"resolving {requirements.relative_to(project.root)}")
-    plain = ("--no-header", "--no-annotate", "--python", python)
-    if requirements.name == "uv.lock":
-        pins = run("uv export", "--frozen", "--no-emit-project", "--no-hashes", *plain)
-    else:
-        pins = run("uv pip compile", requirements.name, "--emit-index-url", "--emit-find-links", *plain)
-    home = project.config.home / "dbt-environments"
-    environment = home / short_hash(python, pins, _RELATIVE_PATH.search(pins) and str(requirements.parent))
-    home.mkdir(exist_ok=True)
-    with FileLock(home / "install.lock"):
+    report(f"resolving {installer.requirements.relative_to(project.root)}")
+    pins = installer.resolve()
+    # The same relative path is another package in another repo.
+    place = str(installer.requirements.parent) if _RELATIVE_PATH.search(pins) else None
+    environments = project.config.home / "dbt-environments"
+    environment = environments / short_hash(installer.python, pins, place)
+    environments.mkdir(exist_ok=True)
+    with FileLock(environments / "install.lock"):
         if _is_ready(environment):
             report("these versions are installed already")
         else:
             report("installing dbt")
             (scratch / "pins.txt").write_text(pins)
-            try:
-                # In its final place, because its programs hold their own paths.
-                shutil.rmtree(environment, ignore_errors=True)
-                run("uv venv", "--no-project", "--python", python, environment)
-                run("uv pip sync", "--python", environment, "--compile-bytecode", scratch / "pins.txt")
-                _check_dbt(project, environment, run)
-                (environment / _READY).touch()
-            except BaseException:
-                shutil.rmtree(environment, ignore_errors=True)
-                raise
-        with project.packages_turn(to_install=True):  # So that no run is left using the old one.
-            (scratch / ENVIRONMENT_LINK).symlink_to(environment)
-            (scratch / ENVIRONMENT_LINK).replace(link)
+            installer.install(environment, scratch / "pins.txt")
+        if link.resolve() != environment.resolve():
+            with project.packages_turn(to_install=True):  # So that no run is left using the old one.
+                (scratch / ENVIRONMENT_LINK).symlink_to(environment)
+                (scratch / ENVIRONMENT_LINK).replace(link)
         record.write_text(inputs)
-        _remove_unused(home, project.config.home / "dbt")
+        _remove_unused(environments, project.config.home / "dbt")
+
+
+class _Installer:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._env = project.env | {"GIT_TERMINAL_PROMPT": "0"}
+        self.python = project.repo.dbt_python or sys.executable
+        self.requirements = _find_requirements(project)
+        self.texts = list(_texts(self.requirements, set()))
+
+    def resolve(self) -> str:
+        """Return an exact version for every package, in a form that does not depend on how it was asked for."""
+        options = ("--no-header", "--no-annotate", "--python", self.python)
+        if self.requirements.name == "uv.lock":
+            return self._uv("export", "--frozen", "--no-emit-project", "--no-hashes", *options)
+        return self._uv("pip compile", self.requirements, "--emit-index-url", "--emit-find-links", *options)
+
+    def install(self, environment: Path, pins: Path) -> None:
+        # It is built in its final place, because its programs hold their own paths.
+        shutil.rmtree(environment, ignore_errors=True)
+        try:
+            self._uv("venv", "--no-project", "--python", self.python, environment)
+            self._uv("pip sync", "--python", environment, "--compile-bytecode", pins)
+            self._try_dbt(environment / "bin" / "dbt")
+            (environment / _READY).touch()
+        except BaseException:
+            shutil.rmtree(environment, ignore_errors=True)
+            raise
+
+    def _try_dbt(self, dbt: Path) -> None:
+        if not dbt.exists():
+            raise UserError(
+                f"The {self.requirements.name} of {self._project.label} installs no dbt."
+                " Add dbt-core and your adapter to it, or correct `dbt_requirements` in fsc.toml."
+            )
+        try:
+            self._run("dbt --help", dbt, "--help")  # --version would ask the internet.
+        except UserError as error:
+            hint = 'An old dbt may need an older Python, as in dbt_python = "3.11".'
+            raise UserError(f"{error}\n{hint}") from None
+
+    def _uv(self, verb: str, *words: str | Path) -> str:
+        return self._run(f"uv {verb}", sys.executable, "-P", "-m", "uv", *verb.split(), "--quiet", *words)
+
+    def _run(self, name: str, *words: str | Path) -> str:
+        done = subprocess.run(
+            words,
+            cwd=self.requirements.parent,
+            env=self._env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+        )
+        if done.returncode:
+            secret_names = _VARIABLE.findall("".join(self.texts))
+            raise failure_of(name, self._project, done.stdout + done.stderr, secret_names)
+        return done.stdout
 
 
 def failure_of(command: str, project: Project, output: str, secret_names: Collection[str]) -> UserError:
@@ -107,24 +136,12 @@ def _texts(file: Path, seen: set[Path]) -> Iterator[str]:
 
 def _is_ready(environment: Path) -> bool:
     # Its python is a link, which breaks when the machine's own is upgraded.
-    return (environment / _READY).exists() and (environment / "bin" / "python").exists()
+    return all((environment / part).exists() for part in (_READY, "bin/python", "bin/dbt"))
 
 
-def _check_dbt(project: Project, environment: Path, run: Callable[[str, Path, str], str]) -> None:
-    if not (environment / "bin" / "dbt").exists():
-        raise UserError(
-            f"The {project.repo.dbt_requirements} of {project.label} installs no dbt."
-            " Add dbt-core and your adapter to it, or correct `dbt_requirements` in fsc.toml."
-        )
-    try:
-        run("dbt --help", environment / "bin" / "dbt", "--help")
-    except UserError as error:
-        raise UserError(f'{error}\nAn old dbt may need an older Python, as in dbt_python = "3.11".') from None
-
-
-def _remove_unused(home: Path, repos: Path) -> None:
+def _remove_unused(environments: Path, repos: Path) -> None:
     links = (*repos.glob(f"*/*/{ENVIRONMENT_LINK}"), *repos.glob(f"*/*/project-*/{ENVIRONMENT_LINK}"))
     used = {link.readlink().name for link in links}
-    for environment in home.iterdir():
+    for environment in environments.iterdir():
         if environment.is_dir() and environment.name not in used:
             shutil.rmtree(environment, ignore_errors=True)

@@ -149,6 +149,24 @@ def test_picked_assets_are_built_with_their_functions_and_nothing_else(shop):
     assert (totals.status, totals.workflow, totals.last_built_at) == ("built", None, totals.finished_at)
 
 
+def test_each_command_runs_in_its_own_project_with_the_repos_variables(tmp_path, serve_config, capfd):
+    for name in ("finance", "sales"):
+        sql = "{{ log(env_var('LOGIN'), info=true) }} select '{{ env_var('LOGIN') }}' as login"
+        write_project(tmp_path / "shop/dbt" / name, {"models/orders.sql": sql})
+    serve_config(configure(tmp_path, ["shop"], 'env = { LOGIN = "${SHOP_LOGIN}" }', SHOP_LOGIN=PASSWORD))
+
+    slot, result = run_row(
+        "run --project-dir dbt/finance && run --project-dir=./dbt/sales --profiles-dir dbt/sales"
+    )
+
+    assert (slot.state, built(result)) == (State.SUCCEEDED, ["finance/main/orders", "sales/main/orders"])
+    with duckdb.connect(tmp_path / "shop/dbt/sales/sales.duckdb") as db:
+        assert db.sql("select login from orders").fetchall() == [(PASSWORD,)]
+    printed = capfd.readouterr().out
+    assert "***" in printed
+    assert PASSWORD not in printed
+
+
 def test_runs_at_once_take_turns_at_a_duckdb_file(shop, tmp_path):
     slow = "def model(dbt, session):\n    import time\n    time.sleep(2)\n    return session.sql('select 1')"
     write_files(tmp_path / "shop", {"models/slow.py": slow})

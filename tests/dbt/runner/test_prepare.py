@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from fsc_orchestration.config import load_config
 from fsc_orchestration.dbt.lint import check_dbt
 from fsc_orchestration.dbt.manifest.cache import load_index
 from fsc_orchestration.dbt.runner.prepare import prepare_project
@@ -111,3 +112,23 @@ def test_the_command_goes_on_past_a_failure_with_each_repos_own_dbt(tmp_path):
     assert "model.good.a" in json.loads((tmp_path / "good/target/manifest.json").read_bytes())["nodes"]
     assert fsc("prepare", "good").stdout == "[1/1] acme/good: unchanged\n"
     assert 'is called "goof"' in fsc("prepare", "goof").stderr
+
+
+def test_repos_that_read_one_variable_each_get_their_own_value(tmp_path):
+    for name in ("shop", "yard"):
+        write_project(tmp_path / name / "dbt", {"models/a.sql": "select 1"}, "{{ env_var('DB') }}.duckdb")
+    (tmp_path / "yard/dbt/profiles.yml").rename(tmp_path / "yard/profiles.yml")
+    (tmp_path / "fsc.toml").write_text(
+        '[[repo]]\nname = "acme/shop"\npath = "shop"\nenv = { DB = "shop" }\n'
+        '[[repo]]\nname = "acme/yard"\npath = "yard"\nenv = { DB = "${YARD_DB}" }\n'
+    )
+    env = os.environ | {"DB": "neither"}
+    config = load_config(tmp_path / "fsc.toml", env | {"YARD_DB": "yard"})
+
+    for repo in config.repos:
+        prepare_project(Project(config, repo))
+
+    assert [load_index(config, repo).nodes[0].key[0] for repo in config.repos] == ["shop", "yard"]
+    assert (tmp_path / "yard/dbt/target/manifest.json").exists()
+    with pytest.raises(UserError, match="needs YARD_DB set"):
+        prepare_project(Project(load_config(config.file, env), config.repos[1]))

@@ -62,7 +62,7 @@ class _Installer:
         self.texts = list(_texts(self.requirements, set()))
 
     def resolve(self) -> str:
-        """Return an exact version for every package, in a form that does not depend on how it was asked for."""
+        """Return every package's exact version, as text that is the same however it was asked for."""
         options = ("--no-header", "--no-annotate", "--python", self.python)
         if self.requirements.name == "uv.lock":
             return self._uv("export", "--frozen", "--no-emit-project", "--no-hashes", *options)

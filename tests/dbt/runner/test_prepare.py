@@ -116,8 +116,10 @@ def test_the_command_goes_on_past_a_failure_with_each_repos_own_dbt(tmp_path):
 
 def test_repos_that_read_one_variable_each_get_their_own_value(tmp_path):
     for name in ("shop", "yard"):
-        write_project(tmp_path / name / "dbt", {"models/a.sql": "select 1"}, "{{ env_var('DB') }}.duckdb")
-    (tmp_path / "yard/dbt/profiles.yml").rename(tmp_path / "yard/profiles.yml")
+        write_project(
+            tmp_path / name / "transform", {"models/a.sql": "select 1"}, "{{ env_var('DB') }}.duckdb"
+        )
+    (tmp_path / "yard/transform/profiles.yml").rename(tmp_path / "yard/profiles.yml")
     (tmp_path / "fsc.toml").write_text(
         '[[repo]]\nname = "acme/shop"\npath = "shop"\nenv = { DB = "shop" }\n'
         '[[repo]]\nname = "acme/yard"\npath = "yard"\nenv = { DB = "${YARD_DB}" }\n'
@@ -129,6 +131,6 @@ def test_repos_that_read_one_variable_each_get_their_own_value(tmp_path):
         prepare_project(Project(config, repo))
 
     assert [load_index(config, repo).nodes[0].key[0] for repo in config.repos] == ["shop", "yard"]
-    assert (tmp_path / "yard/dbt/target/manifest.json").exists()
+    assert (tmp_path / "yard/transform/target/manifest.json").exists()
     with pytest.raises(UserError, match="needs YARD_DB set"):
         prepare_project(Project(load_config(config.file, env), config.repos[1]))

@@ -14,7 +14,8 @@ manifest = { branch = "docs", file = "docs/manifest.json", project = "warehouse/
 """
 MODELS = {"models/orders.sql": "select 1 as id", "models/totals.sql": "select * from {{ ref('orders') }}"}
 _ASSETS = """{ assetNodes { assetKey { path } dependencyKeys { path }
-    assetMaterializations(limit: 1) { runId } metadataEntries { label ... on TextMetadataEntry { text } } } }"""
+    assetMaterializations(limit: 1) { runId }
+    metadataEntries { label ... on TextMetadataEntry { text } } } }"""
 
 
 def test_the_graph_comes_from_github_and_its_runs_build_it(tmp_path):

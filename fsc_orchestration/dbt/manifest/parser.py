@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct, field
-from msgspec.structs import replace
 
 RelationKey = tuple[str, ...]
 
@@ -101,11 +100,19 @@ def merge_indexes(indexes: Sequence[Index]) -> Index:
     """Join the indexes of a repo's projects."""
     if len(indexes) == 1:
         return indexes[0]
+    # A project that installs another as a package has its tests too. They are the owner's to run.
+    owned = {
+        (node.key, node.project) for index in indexes for node in index.nodes if not node.is_from_package
+    }
+    tests: dict[tuple[RelationKey | None, str], Test] = {}
+    for test in (test for index in indexes for test in index.tests):
+        if (test.on, test.check) not in tests or (test.on, test.project) in owned:
+            tests[test.on, test.check] = test
     return Index(
         nodes=tuple(node for index in indexes for node in index.nodes),
         sources=tuple(source for index in indexes for source in index.sources),
         checksums={project: files for index in indexes for project, files in index.checksums.items()},
-        packed_tests=pack(_with_distinct_checks(test for index in indexes for test in index.tests)),
+        packed_tests=pack(list(tests.values())),
     )
 
 
@@ -305,20 +312,15 @@ def _owners(resource: Resource, group_owners: Mapping[str, object]) -> tuple[str
 
 
 def _tests(resources: Mapping[str, Resource], keys: Mapping[str, RelationKey], project: str) -> list[Test]:
-    return _with_distinct_checks(
-        Test(id, each.name, re.sub(r"\W", "_", each.name, flags=re.ASCII), _subject(each, keys), project)
-        for id, each in sorted(resources.items())
-        if each.resource_type == "test"
-    )
-
-
-def _with_distinct_checks(tests: Iterable[Test]) -> list[Test]:
-    by_check: dict[tuple[RelationKey | None, str], Test] = {}
-    for test in tests:
-        while (test.on, test.check) in by_check:
-            test = replace(test, check=f"{test.check}_")
-        by_check[test.on, test.check] = test
-    return list(by_check.values())
+    tests, taken = [], set()
+    for id, each in sorted(resources.items()):
+        if each.resource_type == "test":
+            on, check = _subject(each, keys), re.sub(r"\W", "_", each.name, flags=re.ASCII)
+            while (on, check) in taken:
+                check += "_"
+            taken.add((on, check))
+            tests.append(Test(id, each.name, check, on, project))
+    return tests
 
 
 def _subject(test: Resource, keys: Mapping[str, RelationKey]) -> RelationKey | None:

@@ -121,18 +121,19 @@ def test_two_projects_of_a_repo_that_build_one_relation_are_both_named(tmp_path)
     assert "built by both acme/repo (a) (a/models/x.sql) and acme/repo (b)" in problem.what
 
 
-def test_picked_assets_are_built_project_by_project(tmp_path):
+def test_picked_assets_are_built_project_by_project_and_each_test_is_run_once(tmp_path):
+    shared, own = data_test("unique", ORDERS), data_test("positive", ORDERS)
     files = {
-        "finance/target/manifest.json": manifest(INJECTED, REVENUE, data_test("ok", INJECTED)),
-        "platform/target/manifest.json": manifest(ORDERS, data_test("ok", ORDERS)),
+        "finance/target/manifest.json": of_project("finance", ORDERS, REVENUE, shared, own),
+        "platform/target/manifest.json": of_project("platform", ORDERS, shared),
     }
     lineage = Lineage(load_indexes(repo_with(tmp_path, ["finance", "platform"], files=files)).by_repo)
-    tests = lineage.indexes["acme/repo"].tests
 
-    assert [test.check for test in tests] == ["ok", "ok_"]
-    assert [command.words[4:] for _, command in plan_builds(lineage, lineage.built, tests)] == [
-        ("fqn:orders,file:orders.sql", "fqn:ok,resource_type:test", "--project-dir", "platform"),
-        ("fqn:revenue,file:revenue.sql", "fqn:ok,resource_type:test", "--project-dir", "finance"),
+    builds = plan_builds(lineage, lineage.built, lineage.indexes["acme/repo"].tests)
+
+    assert [command.words[4:] for _, command in builds] == [
+        ("fqn:orders,file:orders.sql", "fqn:unique,resource_type:test", "--project-dir", "platform"),
+        ("fqn:revenue,file:revenue.sql", "fqn:positive,resource_type:test", "--project-dir", "finance"),
     ]
 
 

@@ -60,11 +60,7 @@ class _LastCheck(Struct, frozen=True):
 
 
 def published_manifests(config: Config, repo: Repo) -> list[ManifestFile]:
-    return (
-        [manifest for manifest in find_manifests(config, repo) if manifest.published]
-        if repo.manifests
-        else []
-    )
+    return [manifest for manifest in find_manifests(config, repo) if manifest.published]
 
 
 def download_now(
@@ -107,7 +103,10 @@ class Downloader:
 
 def _is_due(manifest: ManifestFile, now: datetime) -> bool:
     checked_at, failure = _read_last_check(manifest).at, read_failure(manifest)
-    interval = RETRY_AFTER if failure and not failure.is_error else CHECK_EVERY
+    # Retries are quick only at first, or a fleet that cannot reach the artifacts' host would spend
+    # half of the rate limit.
+    has_just_failed = failure and not failure.is_error and now - failure.since < CHECK_EVERY
+    interval = RETRY_AFTER if has_just_failed else CHECK_EVERY
     return checked_at is None or abs(now - checked_at) >= interval
 
 

@@ -91,11 +91,13 @@ class ManifestFile(NamedTuple):
 
 def find_manifests(config: Config, repo: Repo) -> list[ManifestFile]:
     """Return those that fsc.toml names, and the default one of each other project. They may not exist yet."""
+    if repo.dbt_projects == ():
+        return []
     projects = find_projects(repo)
     named = [_named_manifest(config, repo, setting, projects) for setting in repo.manifests]
     if repo.path is None or any(manifest.project not in projects for manifest in named):
         return named
-    if not projects and repo.dbt_projects is None and os.path.exists(repo.path / DEFAULT_MANIFEST):  # noqa: PTH110
+    if not projects and os.path.exists(repo.path / DEFAULT_MANIFEST):  # noqa: PTH110
         projects = [""]  # A folder may hold a manifest without the project that it came from.
     covered = {manifest.project for manifest in named}
     return named + [default_manifest(repo, project) for project in projects if project not in covered]

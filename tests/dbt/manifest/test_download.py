@@ -130,6 +130,17 @@ def test_an_outage_is_a_warning_until_it_has_lasted(rig):
     assert (rig.tick(), rig.problems()) == (["orders"], [])
 
 
+def test_a_failure_is_retried_each_minute_at_first_and_then_every_five(rig):
+    rig.configure(ON_BRANCH)
+    rig.github.inject(Fault.UNAVAILABLE, on="read", times=None)
+    start = rig.now
+
+    for _ in range(15):
+        rig.tick(after=timedelta(minutes=1))
+
+    assert [(each.at - start).seconds // 60 for each in rig.github.requests] == [1, 2, 3, 4, 5, 10, 15]
+
+
 def test_a_tick_does_not_wait_for_a_slow_github(rig):
     rig.configure(ON_BRANCH)
     rig.github.inject(Fault.HANG_BEFORE, on="read")

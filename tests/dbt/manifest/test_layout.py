@@ -51,7 +51,7 @@ def test_projects_are_found(tmp_path, projects, files, expected):
     [
         ("", {"a": "a/target/manifest.json", "b": "b/target/manifest.json"}),
         ('dbt_projects = ["./b/", "."]', {"b": "b/target/manifest.json", "": "target/manifest.json"}),
-        ("dbt_projects = []", {}),
+        ('dbt_projects = []\nmanifest = { artifact = "from-the-defaults" }', {}),
         ('manifest = "b/out/m.json"', {"a": "a/target/manifest.json", "b": "b/out/m.json"}),
         ('manifest = "out/m.json"\ndbt_projects = "b"', {"b": "out/m.json"}),
         ('manifest = "out/m.json"', {"": "out/m.json"}),

@@ -20,7 +20,7 @@ from fsc_orchestration.times import format_instant
 
 _LONGEST_ERROR = 500
 
-_HEADLINES: dict[str, str] = {
+HEADLINES: dict[str, str] = {
     Condition.DISABLED_ON_GITHUB: "is disabled on GitHub",
     Condition.FAILED: "failed",
     Condition.CANCELLED: "was cancelled",
@@ -70,7 +70,7 @@ def schedule_findings(
                 finding,
                 subject=subject,
                 slot=None,  # It is in the text now, and the monitor hashes findings.
-                title=f"{name_of(verdict, finding.work)} {_HEADLINES[finding.kind]}",
+                title=f"{name_of(verdict, finding.work)} {HEADLINES[finding.kind]}",
                 detail=_describe(verdict, finding) if news else "",
                 repo=key.repo,
                 workflow=key.workflow,

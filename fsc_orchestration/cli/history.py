@@ -16,6 +16,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import pauses, slots
 from fsc_orchestration.ledger.model import OPEN, Slot, SlotEvent, State
 from fsc_orchestration.ledger.pauses import Action, PauseChange
+from fsc_orchestration.ledger.wording import attempt_url
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.schedules.names import select
 from fsc_orchestration.text import shorten
@@ -127,9 +128,6 @@ def _slot_rows(slot: Slot, attempts: Sequence[SlotEvent]) -> Iterator[Row]:
     for each in reversed(attempts):
         took = format_duration(each.ended_at - each.started_at) if each.started_at and each.ended_at else ""
         error = shorten(each.diagnosis.error or "", _LONGEST_ERROR) if each.diagnosis else ""
-        link = (
-            each.run_url if slot.is_native or not each.run_url else f"{each.run_url}/attempts/{each.attempt}"
-        )
         cells = (
             "",
             f"  attempt {each.attempt}",
@@ -137,7 +135,7 @@ def _slot_rows(slot: Slot, attempts: Sequence[SlotEvent]) -> Iterator[Row]:
             "",
             took,
             error or each.reason,
-            link or "",
+            attempt_url(slot, each) or "",
         )
         yield slot.due_at, cells, ""
 

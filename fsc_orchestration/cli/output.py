@@ -9,7 +9,8 @@ from typing import Annotated
 import msgspec
 import typer
 
-from fsc_orchestration.ledger.model import Cause, Slot, State
+from fsc_orchestration.ledger.model import Slot, State
+from fsc_orchestration.ledger.wording import full_reason, what_is_sent
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.text import shorten
 from fsc_orchestration.times import format_duration
@@ -57,15 +58,7 @@ def as_row(slot: Slot) -> tuple[str, ...]:
     lag, took = (format_duration(span) if span is not None else "" for span in (slot.lag, slot.duration))
     due = f"{slot.due_at:%Y-%m-%d %H:%M:%S}"
     name = f"{slot.key} {shorten(what_is_sent(slot), _LONGEST_INPUTS)}".strip()
-    return due, name, _state(slot), lag, took, _reason(slot), slot.run_url or ""
-
-
-def what_is_sent(slot: Slot) -> str:
-    request = slot.request
-    inputs = (f"{name}={value}" for name, value in request.inputs_at(slot.due_at).items())
-    if request.dbt:
-        return f"dbt {request.dbt}"
-    return "; ".join([*([f"ref {request.ref}"] if request.ref else []), *inputs])
+    return due, name, _state(slot), lag, took, full_reason(slot), slot.run_url or ""
 
 
 def colour(slot: Slot) -> str:
@@ -82,7 +75,7 @@ def as_json(slot: Slot) -> dict[str, object]:
         "workflow": slot.workflow,
         "due_at": slot.due_at,
         "state": slot.state,
-        "reason": _reason(slot),
+        "reason": full_reason(slot),
         "reason_code": slot.reason_code,
         "cause": slot.cause,
         "asked_by": slot.asked_by,
@@ -103,12 +96,6 @@ def as_json(slot: Slot) -> dict[str, object]:
 
 def _state(slot: Slot) -> str:
     return slot.state.replace("_", " ")
-
-
-def _reason(slot: Slot) -> str:
-    origin = {Cause.MANUAL: f"Started by {slot.asked_by}.", Cause.AFTER: f"After {slot.asked_by}."}
-    said = " ".join(filter(None, [slot.reason, origin.get(slot.cause)]))
-    return said or ("Ran on schedule." if slot.run_url else "")
 
 
 def print_problems(problems: Iterable[Problem], most_places: int = 8) -> None:

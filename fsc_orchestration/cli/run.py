@@ -21,6 +21,7 @@ from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Reason, Slot, State
 from fsc_orchestration.ledger.pauses import scope_of
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
+from fsc_orchestration.ledger.wording import what_is_sent
 from fsc_orchestration.runs.manual import ask_to_cancel, run_and_wait
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
 from fsc_orchestration.schedules.names import select
@@ -77,7 +78,7 @@ def run(
     for slot, (schedule, trigger) in zip(asked, rows, strict=True):
         number, total = schedule.triggers.index(trigger) + 1, len(schedule.triggers)
         which = f" That is row {number} of its {total}; --row picks another." if total > 1 else ""
-        sent = output.what_is_sent(slot) or "no inputs"
+        sent = what_is_sent(slot) or "no inputs"
         typer.echo(plain(f"Starting {slot.key} with {sent}.{which}"), err=True)
     ids = [slot.id for slot in asked]
     final = attend(

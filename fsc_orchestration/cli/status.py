@@ -10,7 +10,7 @@ import typer
 from msgspec.structs import replace
 
 from fsc_orchestration.cli.names import OptionalNames
-from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table, what_is_sent
+from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
 from fsc_orchestration.cli.service import open_service
 from fsc_orchestration.dispatch.csv_sync import known_schedules
 from fsc_orchestration.health.model import Condition, diagnosis_lines
@@ -18,6 +18,7 @@ from fsc_orchestration.health.report import Report, ScheduleHealth, report
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import OPEN, Slot, State
 from fsc_orchestration.ledger.pauses import Switch
+from fsc_orchestration.ledger.wording import what_is_sent
 from fsc_orchestration.schedules.names import select
 from fsc_orchestration.text import count_of, listed, shorten
 from fsc_orchestration.times import format_duration, utc_now

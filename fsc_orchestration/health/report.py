@@ -67,8 +67,9 @@ class Report(Struct, frozen=True, kw_only=True):
         return all(sensor.is_quiet for sensor in self.sensors if sensor.name != "reload")
 
 
-def report(db: Connection, now: datetime) -> Report:
-    health_cache = HealthCache()
+def report(db: Connection, now: datetime, health_cache: HealthCache | None = None) -> Report:
+    """With a `health_cache` that is kept between calls, only what has changed is read."""
+    health_cache = health_cache or HealthCache()
     health_cache.refresh(db, now)
     return Report(
         at=now,

@@ -1,0 +1,23 @@
+"""A slot in words, the same for the commands and the board."""
+
+from fsc_orchestration.ledger.model import Cause, Slot, SlotEvent
+
+
+def what_is_sent(slot: Slot) -> str:
+    request = slot.request
+    inputs = (f"{name}={value}" for name, value in request.inputs_at(slot.due_at).items())
+    if request.dbt:
+        return f"dbt {request.dbt}"
+    return "; ".join([*([f"ref {request.ref}"] if request.ref else []), *inputs])
+
+
+def full_reason(slot: Slot) -> str:
+    origin = {Cause.MANUAL: f"Started by {slot.asked_by}.", Cause.AFTER: f"After {slot.asked_by}."}
+    said = " ".join(filter(None, [slot.reason, origin.get(slot.cause)]))
+    return said or ("Ran on schedule." if slot.run_url else "")
+
+
+def attempt_url(slot: Slot, attempt: SlotEvent) -> str | None:
+    if slot.is_native or not attempt.run_url:
+        return attempt.run_url
+    return f"{attempt.run_url}/attempts/{attempt.attempt}"

@@ -98,6 +98,7 @@ class RepoSettings(_Table, frozen=True, kw_only=True):
     env: dict[str, str] = {}
     """Variables for the repo's dbt, as written: "${NAME}" stands for that variable of ours."""
     mute_failures: bool = False
+    alert_on_warnings: bool = False
     policy: Policy = Policy()
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ from fsc_orchestration.alerts.messages import schedule_findings
 from fsc_orchestration.alerts.sinks import all_sinks
 from fsc_orchestration.config import Config
 from fsc_orchestration.github.rate_limit import read_api_statuses, read_denials
-from fsc_orchestration.health import silent_changes, system_checks
+from fsc_orchestration.health import model_checks, silent_changes, system_checks
 from fsc_orchestration.health.cache import HealthCache
 from fsc_orchestration.health.github_checks import GitHubChecks
 from fsc_orchestration.health.model import ACCESS, CATCHING_UP, GITHUB, Finding
@@ -38,7 +38,7 @@ class Monitor:
     ) -> None:
         self._ledger, self._config, self._clock = ledger, config, clock
         pool = pool or ThreadPoolExecutor(len(all_sinks(config)) + 1, "alerts")
-        self._health = HealthCache()
+        self._health, self._models = HealthCache(), model_checks.ModelCache()
         self._redacted: dict[Finding, Finding] = {}
         self._sender = AlertSender(ledger, config, clock, pool)
         self._heartbeat = Heartbeat(config, pool)
@@ -94,6 +94,8 @@ class Monitor:
             return github.is_out(repo) or outages.of(repo).cover(now) or awake_for < CATCHING_UP
 
         known_pauses = self._health.pauses
+        self._models.refresh(db, now)
+        wants_warnings = {repo.name for repo in self._config.repos if repo.alert_on_warnings}
         return [
             *github.findings(),
             *system_checks.sensor_findings(sensors, awake_for, now),
@@ -102,6 +104,10 @@ class Monitor:
             *system_checks.job_findings(system_state.failed_jobs(db), now),
             *silent_changes.duplicate_findings(verdicts),
             *schedule_findings(verdicts, self._config, is_blind=is_blind),
+            *model_checks.overdue_findings(
+                self._models.troubled, self._health.verdicts, now, is_blind=is_blind
+            ),
+            *model_checks.warning_findings(self._models.troubled, wants_warnings),
             *silent_changes.pause_findings(verdicts, now),
             *silent_changes.vanished_findings(stored_schedules.removed(db, now), known_pauses, now),
             *silent_changes.switched_off_findings(verdicts, known_pauses, now),

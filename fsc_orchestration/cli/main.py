@@ -17,6 +17,7 @@ _MODULES = {
     "check": "check",
     "plan": "plan",
     "status": "status",
+    "models": "models",
     "history": "history",
     "logs": "logs",
     "pause": "pause",

@@ -13,13 +13,14 @@ from fsc_orchestration.cli.service import is_up, last_heard, open_service
 from fsc_orchestration.config import Config
 from fsc_orchestration.dispatch.csv_sync import known_schedules
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.health.model_state import going_stale, read_model_facts
 from fsc_orchestration.ledger import pauses, slots, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.pauses import Pauses, Switch
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.schedules.names import select
-from fsc_orchestration.text import listed
+from fsc_orchestration.text import count_of, listed
 from fsc_orchestration.times import format_instant, parse_duration, utc_now
 
 _LONGEST_NOTE = 1_000
@@ -51,6 +52,8 @@ def pause(
     for earlier in replaced:
         print(plain(f"That replaces your own earlier pause. {earlier.switch}"))
     for line in _still_paused(after, keys, until, "Stays paused after that") if until else ():
+        print(plain(line))
+    for line in _tables_going_stale(ledger, keys, now):
         print(plain(line))
     is_used = _warn_if_unattended(ledger)
     if wait:
@@ -112,6 +115,17 @@ def _still_paused(known: Pauses, keys: Sequence[Key], at: datetime, heading: str
         for each in known.holding(key, at):
             held[each.switch].append(str(key))
     return (f"{heading}: {listed(names)}. {switch}" for switch, names in held.items())
+
+
+def _tables_going_stale(ledger: Ledger, keys: Sequence[Key], at: datetime) -> Iterator[str]:
+    with ledger.read() as db:
+        own, readers = going_stale(read_model_facts(db, with_results=False), keys, at)
+    for how, stale in (("will go stale", own), ("downstream will too", readers)):
+        by_repo: dict[str, list[str]] = defaultdict(list)
+        for model in stale:
+            by_repo[model.repo].append(model.relation)
+        for repo, names in sorted(by_repo.items()):
+            yield f"In {repo}, {count_of(len(names), 'table')} {how}: {listed(names)}."
 
 
 def _pausable(ledger: Ledger, entries: Collection[Key]) -> set[Key]:

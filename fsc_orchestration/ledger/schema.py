@@ -244,15 +244,68 @@ outbox = Table(
 node_results = Table(
     "fsc_node_results",
     metadata,
-    Column("repo", Text, primary_key=True),
-    Column("is_test", Boolean, primary_key=True),
-    Column("name", Prose, primary_key=True),
+    Column("relation", Text, primary_key=True),
+    Column("test", Text, primary_key=True),
+    Column("repo", Text, nullable=False),
     Column("status", Text, nullable=False),
+    Column("message", Prose),
+    Column("failing_rows", BigInteger),
     Column("seconds", Float),
     Column("finished_at", Instant, nullable=False),
     Column("last_built_at", Instant),
     Column("workflow", Text),
     Column("run_url", Text),
+    Column("is_native", Boolean, nullable=False),
+    Column("is_shown", Boolean, nullable=False),
+    Index("fsc_node_results_shown", "is_shown", "relation", "test"),
+)
+
+models = Table(
+    "fsc_models",
+    metadata,
+    Column("relation", Text, primary_key=True),
+    Column("repo", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("parents", Document(tuple[str, ...]), nullable=False),
+    Column("max_age_seconds", Float),
+)
+
+shown_models = Table(
+    "fsc_shown_models",
+    metadata,
+    Column("relation", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("check_summary", Text),
+    Column("troubled_at", Instant),
+)
+
+builders = Table(
+    "fsc_builders",
+    metadata,
+    Column("repo", Text, primary_key=True),
+    Column("workflow", Text, primary_key=True),
+    Column("work", Text, primary_key=True),
+    Column("builds", Document(tuple[str, ...]), nullable=False),
+    Column("dropped", Document(dict[str, int]), nullable=False, server_default="{}"),
+    Column("usual_gaps", Document(dict[str, int]), nullable=False, server_default="{}"),
+    Column("started_at", Instant),
+    Column("seconds", Float, nullable=False, server_default="0"),
+    Column("window_seconds", Float),
+)
+
+run_logs = Table(
+    "fsc_run_logs",
+    metadata,
+    Column("slot_id", BigInteger, primary_key=True),
+    Column("attempt", Integer, primary_key=True),
+    Column("repo", Text, nullable=False),
+    Column("workflow", Text, nullable=False),
+    Column("work", Text, nullable=False),
+    Column("ended_at", Instant, nullable=False),
+    Column("is_read", Boolean, nullable=False),
+    Index("fsc_run_logs_read", "is_read", "ended_at"),
 )
 
 heartbeats = Table(
@@ -330,14 +383,4 @@ denials = Table(
     Column("repo", Text, primary_key=True),
     Column("since", Instant, nullable=False),
     Column("message", Prose, nullable=False),
-)
-
-known_builds = Table(
-    "fsc_known_builds",
-    metadata,
-    Column("repo", Text, primary_key=True),
-    Column("workflow", Text, primary_key=True),
-    Column("builds", Document(tuple[tuple[str, ...], ...]), nullable=False),
-    Column("asked_with", Document(tuple[tuple[str, str], ...]), nullable=False),
-    Column("runs_read", Document(tuple[tuple[int, int], ...]), nullable=False),
 )

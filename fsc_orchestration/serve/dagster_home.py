@@ -32,7 +32,6 @@ _SETTINGS = {
     # We prune ticks hourly. Dagster would do it on every tick.
     "retention": {"sensor": {"purge_after_days": -1}},
     "auto_materialize": {"enabled": False, "use_sensors": False},
-    "freshness": {"enabled": False},
 }
 
 
@@ -41,6 +40,8 @@ def make_dagster_home(config: Config) -> None:
     home = config.make_home() / "dagster"
     home.mkdir(exist_ok=True)
     os.environ["DAGSTER_HOME"] = str(home)
+    # Dagster reads every asset's record to judge freshness. By default it would do so every 30 seconds.
+    os.environ.setdefault("FRESHNESS_DAEMON_INTERVAL_SECONDS", "300")
     if url := postgres_url(config):
         os.environ[_URL_VARIABLE] = url.render_as_string(hide_password=False)
         postgres = {"postgres_url": {"env": _URL_VARIABLE}}

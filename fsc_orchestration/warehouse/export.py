@@ -89,8 +89,7 @@ def schedules_frame(db: Connection, now: datetime) -> pd.DataFrame:
 
 
 def model_results_frame(db: Connection, now: datetime) -> pd.DataFrame:
-    models = (result for result in node_results.read(db) if not result.is_test)
-    rows = [asdict(model) | {"relation": model.name, "exported_at": now} for model in models]
+    rows = [asdict(model) | {"exported_at": now} for model in node_results.of_models(db)]
     return _frame(MODEL_RESULTS, rows)
 
 

@@ -4,13 +4,14 @@ import sys
 import dagster as dg
 
 from fsc_orchestration.defs import resources
-from fsc_orchestration.defs.dbt.definitions import defs
+from fsc_orchestration.defs.dbt.definitions import _definitions, defs
 from fsc_orchestration.ledger import system_state
 from tests.dbt.manifests import data_test, fleet, manifest, model, source
 from tests.dbt.rows import add_native_row
 
 
 def load():
+    _definitions.cache_clear()
     repository = defs().get_repository_def()
     repository.load_all_definitions()
     return repository
@@ -86,7 +87,6 @@ def test_the_sensor_reports_bad_manifests_and_notices_a_mended_one(tmp_path, ser
             return said, [problem.repo for problem in system_state.manifest_problems(db)]
 
     before = load()
-    assert [sensor.name for sensor in before.sensor_defs] == ["fsc_dbt_manifests"]
     assert tick(before) == ("Nothing has changed.", ["acme/repo"])
     fleet(tmp_path, repo=manifest(model("a")))
     assert tick(before)[0] == "Reloaded."

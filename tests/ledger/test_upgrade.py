@@ -18,10 +18,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fsc_orchestration.cli.output import as_json
-from fsc_orchestration.dbt.results.collector import known_builds
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.rate_limit import read_api_statuses
-from fsc_orchestration.ledger import outbox, pauses, slots, stored_schedules, system_state
+from fsc_orchestration.ledger import models, outbox, pauses, slots, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Reason, State
 from fsc_orchestration.schedules.model import Key
@@ -86,7 +85,9 @@ def test_what_was_untyped_has_its_own_table_or_column(rig):
         assert system_state.disabled_workflows(db) == {REPO: ("off",)}
         assert system_state.failed_jobs(db) == {"warehouse_export": "The warehouse is locked."}
         assert read_api_statuses(db)["default"].remaining == 4930
-        assert known_builds(db, good).builds == (("analytics", "silver", "blocks"),)
+        assert [(row.work, row.builds) for row in models.builders(db, good.key)] == [
+            (good.work, ("analytics.silver.blocks",))
+        ]
         assert slots.newest_of_work(db, weekly.key, weekly.work, 9) == [weekly]
         assert stored_schedules.entry(db, good.key).timeout_of(weekly) == timedelta(minutes=30)
 

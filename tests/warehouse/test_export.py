@@ -91,7 +91,7 @@ def test_a_warehouse_of_the_first_release_gains_a_table_and_keeps_its_rows(wareh
     warehouse.record(run(1))
     warehouse.export()
     warehouse.query("drop table github_actions.fsc_model_results")
-    warehouse.record(run(2), results=[model_result(2), model_result(2, "passed", is_test=True)])
+    warehouse.record(run(2), results=[model_result(2), model_result(2, "passed", test="unique_id")])
 
     assert warehouse.export() == (1, 0, 1)
     assert warehouse.exported("run_id") == [(1,), (2,)]

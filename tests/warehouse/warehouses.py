@@ -53,8 +53,7 @@ def schedule(workflow="core", *triggers, repo=REPO):
 def model_result(number, status="built", **fields):
     facts = {
         "repo": REPO,
-        "is_test": False,
-        "name": "analytics.silver.blocks",
+        "relation": "analytics.silver.blocks",
         "finished_at": hour(number),
         "last_built_at": hour(number) if status == "built" else None,
         "workflow": "core",
@@ -75,7 +74,7 @@ class Warehouse:
             stored_schedules.add(db, schedules)
             slots.add(db, new)
             for result in results:
-                node_results.save(db, result.repo, [result])
+                node_results.save(db, [result])
 
     def export(self, **options):
         return export(self.ledger, open_warehouse(self.config), NOW, **options)

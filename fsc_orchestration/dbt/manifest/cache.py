@@ -24,7 +24,7 @@ from fsc_orchestration.dbt.manifest.parser import Index, ManifestError, index_ma
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.schedules.model import Problem
 
-FORMAT = 2
+FORMAT = 3
 MAX_MANIFEST_BYTES = 500_000_000
 
 Stamp = tuple[int, ...]

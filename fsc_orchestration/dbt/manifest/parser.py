@@ -3,11 +3,14 @@
 import hashlib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from posixpath import join
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct, field
+
+from fsc_orchestration.times import parse_duration
 
 RelationKey = tuple[str, ...]
 
@@ -64,6 +67,8 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
     project: str = ""
     """The folder of its dbt project. It and `file` start at the repo's root."""
     is_from_package: bool = False
+    max_age_seconds: float | None = None
+    """When it counts as overdue, if it says so itself. 0: never."""
 
     @property
     def columns(self) -> list[Column]:
@@ -132,6 +137,7 @@ class Metadata(Struct):
 class NodeConfig(Struct):
     materialized: str | None = None
     type: Any = None
+    freshness: Any = None
     meta: dict[str, Any] | None = None
 
 
@@ -272,6 +278,7 @@ def _node(
         refs=tuple(keys[parent] for parent in parents if not resources[parent].is_built_elsewhere),
         sources=tuple(keys[parent] for parent in parents if resources[parent].is_built_elsewhere),
         packed_columns=pack(columns),
+        max_age_seconds=_max_age_seconds(resource),
         project=project,
         is_from_package=resource.package_name != own_package,
     )
@@ -335,3 +342,18 @@ def _checksums(manifest: Manifest, resources: Iterable[Resource], own_package: s
     return {each.original_file_path.replace("\\", "/"): "" for same in disabled.values() for each in same} | {
         model.file: model.checksum.checksum for model in models if model.package_name == own_package
     }
+
+
+def _max_age_seconds(resource: Resource) -> float | None:
+    """Read `meta.fsc_overdue_after`, or a model's `freshness`. A value that makes no sense is ignored."""
+    own = ((resource.meta or {}) | (resource.config.meta or {})).get("fsc_overdue_after")
+    freshness = resource.config.freshness
+    if resource.resource_type == "source" or not (own or freshness):
+        return None
+    with suppress(ValueError, TypeError, KeyError, AttributeError):
+        if own:
+            return 0 if own == "never" else parse_duration(own).total_seconds()
+        # dbt may leave a model alone for `build_after`, so it is late only after a second such period.
+        limit = freshness["build_after"]
+        return 2 * parse_duration(f"{limit['count']} {limit['period']}").total_seconds() or None
+    return None

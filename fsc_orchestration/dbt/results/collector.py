@@ -1,26 +1,25 @@
-"""Fetching the logs of finished GitHub runs, once each, and recording what dbt built."""
+"""Fetching the log of each ended GitHub run once, and saving dbt's results from it."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cache
 from typing import NamedTuple
 
-from msgspec import Struct
-from msgspec.structs import asdict, replace
-from sqlalchemy import Connection, select
-
-from fsc_orchestration.config import Config, Repo
+from fsc_orchestration.config import Config
 from fsc_orchestration.dbt.manifest.cache import load_index
-from fsc_orchestration.dbt.manifest.parser import Index, ManifestError, RelationKey
-from fsc_orchestration.dbt.results.log_parser import LogText, Result, Status, locate
-from fsc_orchestration.dbt.results.store import save_results
+from fsc_orchestration.dbt.manifest.parser import Index, ManifestError
+from fsc_orchestration.dbt.results.locator import Locator
+from fsc_orchestration.dbt.results.log_parser import MASK, LogParser, Result
+from fsc_orchestration.dbt.results.store import Origin, RunResults, save_results, save_run_end
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import GitHubError, Job, NotSentError
 from fsc_orchestration.github.rate_limit import share_api_statuses
-from fsc_orchestration.ledger import schema, slots, system_state
+from fsc_orchestration.ledger import models, slots, system_state
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Slot, State
+from fsc_orchestration.ledger.models import RunLog
 
 MOST_JOBS = 20
 MAX_LOG_BYTES = 500_000_000
@@ -28,166 +27,172 @@ MAX_LOG_BYTES = 500_000_000
 CURSOR = "dbt logs"
 # Logs are the first thing to wait when the hourly budget runs down.
 SPARE_SHARE = 0.5
-# Of the runs that are older than this, only each workflow's latest is worth its requests.
+# Of the runs that are older than this, only each row's latest is worth its requests.
 EVERY_RUN_WITHIN = timedelta(hours=1)
 GIVE_UP_AFTER = timedelta(minutes=10)
+# A failed run's log is read at once, for its alert. This is how long that may take.
+DIAGNOSED_WITHIN = timedelta(minutes=1)
+# A slot may change after its end, and its log must not be read again then.
+_REMEMBERED_FOR = timedelta(days=2)
 _SECONDS_A_TICK, _SECONDS_A_RUN = 15, 20
 _BATCH = 2_000
-# More than a workflow has in an hour, since runs that lie past a held cursor are met again.
-_RUNS_REMEMBERED = 100
 _ENDED = (State.SUCCEEDED, State.FAILED, State.CANCELLED, State.RETRYING)
 
 
-class RunLogs(NamedTuple):
-    texts: list[LogText]
-    is_whole: bool
-    error: GitHubError | None = None
-    """Why a log that exists could not be read."""
+class Collected(NamedTuple):
+    """What the jobs of one run, and their logs, showed."""
 
-    @property
-    def results(self) -> list[Result]:
-        return list({name: result for text in self.texts for name, result in text.results.items()}.values())
+    jobs: Sequence[Job] = ()
+    """Those that failed come first."""
+    results: Sequence[Result] = ()
+    unreached: Sequence[str] = ()
+    """The models that the run usually builds, and that it failed before coming to."""
+    error: str | None = None
+    is_saved: bool = False
+
+
+class _Logs(NamedTuple):
+    parsed: list[LogParser]
+    is_whole: bool
+    failure: GitHubError | None = None
+    """Why a log that exists could not be fetched."""
 
 
 def has_failed(job: Job) -> bool:
     return job.conclusion in {"failure", "timed_out"}
 
 
-def read_logs(
-    github: GitHub, repo: str, jobs: Sequence[Job], *, target: str | None, seconds: float
-) -> RunLogs:
-    """Read the jobs that ran, in the order given, until the time is up. One bad log costs no other."""
-    deadline = time.monotonic() + seconds
-    ran = [job for job in jobs if job.has_started]
-    texts, is_whole = [], len(ran) <= MOST_JOBS
-    failure = None
-    for job in ran[:MOST_JOBS]:
-        texts.append(text := LogText(target))
-        size = 0
-        try:
-            for chunk in github.log(repo, job.id):
-                text.feed(chunk)
-                size += len(chunk)
-                if size > MAX_LOG_BYTES or time.monotonic() > deadline:
-                    return RunLogs(texts, is_whole=False, error=failure)
-        except GitHubError as error:
-            is_whole = False
-            failure = failure or (None if error.is_gone else error)
-        text.end()
-        if time.monotonic() > deadline:
-            return RunLogs(texts, is_whole and job is ran[-1], failure)
-    return RunLogs(texts, is_whole, failure)
+def usable_index(config: Config, repo_name: str) -> Index | None:
+    with suppress(ManifestError):
+        return load_index(config, repo) if (repo := config.repo(repo_name)) else None
+    return None
 
 
-def _results_of_every_job(logs: RunLogs, index: Index) -> list[Result]:
-    """Return each job's results, since jobs may overlap. Passed tests count too: they end a failure."""
-    results = [result for text in logs.texts for result in text.results.values()]
-    return locate(results, index) + [result for result in results if result.status is Status.PASSED]
-
-
-class KnownBuilds(Struct, frozen=True):
-    builds: tuple[RelationKey, ...] = ()
-    """The models that its last successful run built."""
-    asked_with: tuple[tuple[str, str], ...] = ()
-    """That run's ref and inputs. With others, the workflow may well build other models."""
-    runs_read: tuple[tuple[int, int], ...] = ()
-    """Its latest runs and their attempts. A slot changes after its end too, and must not be read again."""
-
-    def expected_of(self, slot: Slot) -> set[RelationKey]:
-        return set(self.builds) if self.asked_with == asked_with(slot) else set()
-
-
-def known_builds(db: Connection, slot: Slot) -> KnownBuilds:
-    table = schema.known_builds
-    row = db.execute(select(table).filter_by(**slot.key._asdict())).first()
-    return KnownBuilds(*row[2:]) if row else KnownBuilds()
-
-
-def save_known_builds(db: Connection, slot: Slot, known: KnownBuilds) -> None:
-    system_state.upsert(db, schema.known_builds, **slot.key._asdict(), **asdict(known))
-
-
-def asked_with(slot: Slot) -> tuple[tuple[str, str], ...]:
-    return ("", slot.request.ref or ""), *sorted(slot.request.inputs.items())
-
-
-class LogRecorder:
-    def __init__(
-        self, config: Config, ledger: Ledger, github: GitHub, record: Callable[[Slot, Sequence[Result]], None]
-    ) -> None:
-        self._config, self._ledger, self._github, self._record = config, ledger, github, record
+class LogCollector:
+    def __init__(self, config: Config, ledger: Ledger, github: GitHub) -> None:
+        self._config, self._ledger, self._github = config, ledger, github
 
     def run(self) -> int:
-        """Deal with runs until the time or the budget is used up, and return how many logs were read."""
+        """Read waiting logs until the time or the budget is used up, and return how many were read."""
         deadline, count = time.monotonic() + _SECONDS_A_TICK, 0
+        index_of = cache(lambda repo: usable_index(self._config, repo))
         with self._ledger.turn("dbt-logs") as is_ours:
-            with self._ledger.read() as db:
-                changed = slots.changed_since(db, system_state.cursor(db, CURSOR), _BATCH) if is_ours else []
-            if changed:
-                with self._ledger.write() as db:
-                    share_api_statuses(db, self._github.session)
-            reached, is_held = None, False
-            try:
-                for slot in changed:
-                    if time.monotonic() > deadline:
-                        break
-                    if not self._github.session.status(slot.repo).can_spare(SPARE_SHARE, self._now()):
-                        is_held = True  # The cursor stays here, but other credentials' runs go ahead.
-                    elif found := self._wanted(slot):
-                        if not self._read(slot, *found):
-                            break
-                        count += 1
-                    reached = reached if is_held else slot.revision
-            finally:
-                if reached:
-                    with self._ledger.write() as db:
-                        system_state.save_cursor(db, CURSOR, reached)
+            for log in self._waiting_logs() if is_ours else ():
+                if time.monotonic() > deadline:
+                    break
+                can_spare = self._github.session.status(log.repo).can_spare(SPARE_SHARE, self._now())
+                if can_spare and (index := index_of(log.repo)) and (slot := self._slot_to_read(log)):
+                    if not self.collect(slot, index).is_saved:
+                        break  # GitHub is failing, and the next log would fare no better.
+                    count += 1
         return count
 
-    def _wanted(self, slot: Slot) -> tuple[Repo, Index] | None:
-        repo = self._config.repo(slot.repo)
-        if not (repo and slot.run_id and slot.ended_at and slot.state in _ENDED) or slot.is_native:
-            return None
-        with self._ledger.read() as db:
-            is_old = self._now() - slot.ended_at > EVERY_RUN_WITHIN
-            if is_old and any(other.id != slot.id for other in slots.newest_in(db, slot.key, _ENDED)):
-                return None
-            if (slot.run_id, slot.attempt) in known_builds(db, slot).runs_read:
-                return None
-        with suppress(ManifestError):
-            if index := load_index(self._config, repo):
-                return repo, index
-        return None
-
-    def _read(self, slot: Slot, repo: Repo, index: Index) -> bool:
-        """False: GitHub cannot be read just now, so the run keeps its place."""
-        assert slot.run_id
-        assert slot.ended_at
+    def collect(self, slot: Slot, index: Index | None) -> Collected:
+        """Read a run's logs and save its results. While GitHub fails, or without `index`, none are saved."""
+        jobs: list[Job] = []
         try:
+            assert slot.run_id
             jobs = self._github.jobs(slot.repo, slot.run_id)
-            logs = read_logs(self._github, slot.repo, jobs, target=repo.dbt_target, seconds=_SECONDS_A_RUN)
-            if logs.error:
-                raise logs.error
-        except NotSentError:
-            return False
+            jobs = sorted(jobs, key=lambda job: (not has_failed(job), not job.has_started))
+            logs = self._read_logs(slot.repo, jobs)
         except GitHubError as error:
-            # One log that can never be fetched must not hold up all the others.
-            is_refusal = error.status is not None and error.status < 500
-            return is_refusal or self._now() - slot.ended_at > GIVE_UP_AFTER
-        results = [result for result in locate(logs.results, index) if result.key]
-        self._record(slot, results)
-        nodes = _results_of_every_job(logs, index)
+            logs = _Logs([], is_whole=False, failure=error)
+        locator, env = Locator(index or Index()), self._config.env
+        results = [result for log in logs.parsed for result in locator.results_of(log, env)]
+        error_text = logs.parsed[0].error(env) if logs.parsed and has_failed(jobs[0]) else None
+        if index is None or slot.ended_at is None or self._is_worth_a_retry(logs.failure, slot.ended_at):
+            return Collected(jobs, results, error=error_text)
+        run = RunResults(
+            results=results,
+            conclusion=slot.conclusion,
+            ended_at=slot.ended_at,
+            error=error_text,
+            why_incomplete=_why_incomplete(logs, results),
+        )
+        origin = Origin(repo=slot.repo, workflow=slot.workflow, run_url=slot.run_url)
         with self._ledger.write() as db:
-            save_results(
-                db, slot.repo, nodes, ended_at=slot.ended_at, workflow=slot.workflow, run_url=slot.run_url
-            )
-            known = known_builds(db, slot)
-            read = (*known.runs_read, (slot.run_id, slot.attempt))[-_RUNS_REMEMBERED:]
-            if slot.state is State.SUCCEEDED and logs.is_whole:
-                built = tuple(each.key for each in results if each.key and each.status is Status.BUILT)
-                known = replace(known, builds=built, asked_with=asked_with(slot))
-            save_known_builds(db, slot, replace(known, runs_read=read))
-        return True
+            save_results(db, origin, results, slot.ended_at)
+            unreached = save_run_end(db, slot, origin, run)
+            models.mark_log_read(db, models.add_log(db, slot))
+        return Collected(jobs, results, unreached, error_text, is_saved=True)
+
+    def _waiting_logs(self) -> list[RunLog]:
+        """Put the runs that have ended in line, and take out those that a later run has made needless."""
+        with self._ledger.read() as db:
+            changed = slots.changed_since(db, system_state.cursor(db, CURSOR), _BATCH)
+        if changed:
+            with self._ledger.write() as db:
+                for slot in changed:
+                    if slot.run_id and slot.ended_at and slot.state in _ENDED and not slot.is_native:
+                        models.add_log(db, slot)
+                system_state.save_cursor(db, CURSOR, changed[-1].revision)
+                models.prune_read_logs(db, self._now() - _REMEMBERED_FOR)
+                share_api_statuses(db, self._github.session)
+        with self._ledger.read() as db:
+            waiting = models.unread_logs(db)
+        latest = {(log.repo, log.workflow, log.work): log for log in waiting}.values()
+        wanted = {*latest, *(log for log in waiting if self._now() - log.ended_at <= EVERY_RUN_WITHIN)}
+        self._pass_over([log for log in waiting if log not in wanted])
+        # With more slots to come, the latest of each row is not known yet.
+        return [log for log in waiting if log in wanted and len(changed) < _BATCH]
+
+    def _slot_to_read(self, log: RunLog) -> Slot | None:
+        with self._ledger.read() as db:
+            slot = next(iter(slots.by_ids(db, [log.slot_id])), None)
+            is_unread = models.is_unread(db, log)
+        if slot is None or slot.attempt != log.attempt or slot.state not in _ENDED:
+            self._pass_over([log])  # GitHub now lists the jobs of a later attempt.
+            return None
+        awaits_diagnosis = slot.state is State.FAILED and slot.diagnosis is None
+        if not is_unread or (awaits_diagnosis and self._now() - log.ended_at < DIAGNOSED_WITHIN):
+            return None
+        return slot
+
+    def _pass_over(self, logs: Sequence[RunLog]) -> None:
+        if logs:
+            with self._ledger.write() as db:
+                for log in logs:
+                    models.mark_log_read(db, log)
+
+    def _read_logs(self, repo_name: str, jobs: Sequence[Job]) -> _Logs:
+        """Read the jobs that ran, in the order given, until the time is up. One bad log costs no other."""
+        repo, deadline = self._config.repo(repo_name), time.monotonic() + _SECONDS_A_RUN
+        ran = [job for job in jobs if job.has_started]
+        parsed: list[LogParser] = []
+        is_whole, failure = len(ran) <= MOST_JOBS, None
+        for job in ran[:MOST_JOBS]:
+            if time.monotonic() > deadline:
+                return _Logs(parsed, is_whole=False, failure=failure)
+            parsed.append(parser := LogParser(repo.dbt_target if repo else None))
+            size = 0
+            try:
+                for chunk in self._github.log(repo_name, job.id):
+                    parser.feed(chunk)
+                    size += len(chunk)
+                    if size > MAX_LOG_BYTES or time.monotonic() > deadline:
+                        is_whole = False
+                        break
+            except GitHubError as error:
+                is_whole, failure = False, failure or (None if error.is_gone else error)
+            parser.end()
+        return _Logs(parsed, is_whole, failure)
+
+    def _is_worth_a_retry(self, failure: GitHubError | None, ended_at: datetime) -> bool:
+        """One log that can never be fetched must not hold up all the others."""
+        if failure is None or isinstance(failure, NotSentError):
+            return failure is not None
+        is_refusal = failure.status is not None and failure.status < 500
+        return not is_refusal and self._now() - ended_at <= GIVE_UP_AFTER
 
     def _now(self) -> datetime:
         return self._github.session.clock()
+
+
+def _why_incomplete(logs: _Logs, results: Sequence[Result]) -> str | None:
+    if not logs.is_whole:
+        return "The run's log could not be read to its end."
+    if any(MASK in result.name for result in results if not result.is_test):
+        return "GitHub masked model names in the run's log, because a secret has the same text."
+    if not results and any(log.is_unreadable for log in logs.parsed):
+        return "The run's log shows dbt, but no result that can be read. Is it run with --quiet?"
+    return None

@@ -1,96 +1,43 @@
-"""Why a GitHub run failed, and who is left with stale data."""
+"""Why a run failed, and who is left with stale data."""
 
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.dbt.manifest.cache import load_indexes
 from fsc_orchestration.dbt.manifest.lineage import Lineage
-from fsc_orchestration.dbt.manifest.parser import Index, RelationKey
-from fsc_orchestration.dbt.results.collector import RunLogs, has_failed, known_builds, read_logs
-from fsc_orchestration.dbt.results.log_parser import consequences, locate
+from fsc_orchestration.dbt.manifest.parser import dotted
+from fsc_orchestration.dbt.results.collector import Collected, LogCollector, has_failed, usable_index
+from fsc_orchestration.dbt.results.log_parser import Result
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import GitHubError, Job
 from fsc_orchestration.github.rate_limit import RESERVE
 from fsc_orchestration.github.refusals import is_about_billing
 from fsc_orchestration.ledger import slots, transitions
-from fsc_orchestration.ledger.database import Ledger, LedgerError, open_ledger
+from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Diagnosis, Slot, State
+from fsc_orchestration.ledger.node_results import Status
 from fsc_orchestration.text import hide_secrets
 
-_SECONDS, _LONGEST_NAME, _LONGEST_CAUSE = 20, 200, 500
+MOST_NAMES = 500
+_LONGEST_NAME, _LONGEST_CAUSE = 200, 500
+_BATCH = 5_000
+_WAIT_SECONDS = 2
 _CAUSE_UNKNOWN = (
     "Most often a payment has failed or a spending limit is reached. The run's page has the cause;"
     " with read access to Checks, we would quote it here."
 )
 
-_BATCH = 5_000
-_WAIT_SECONDS = 2
-
-
-def diagnose(config: Config, github: GitHub, slot: Slot) -> Diagnosis:
-    """Tell as much as can be seen. When GitHub cannot be read, that is nothing: the alert goes out anyway."""
-    jobs: list[Job] = []
-    logs = RunLogs([], is_whole=False)
-    repo, session = config.repo(slot.repo), github.session
-    with suppress(GitHubError):
-        if slot.run_id and session.status(slot.repo).share_left(session.clock()) >= RESERVE:
-            jobs = github.jobs(slot.repo, slot.run_id)
-            jobs = sorted(jobs, key=lambda job: (not has_failed(job), not job.has_started))
-            target = repo.dbt_target if repo else None
-            logs = read_logs(github, slot.repo, jobs, target=target, seconds=_SECONDS)
-    found = _consequences(config, slot, logs)
-    culprit = next((job for job in jobs if has_failed(job) or job.conclusion == "cancelled"), None)
-    if culprit is None:
-        return found
-    found = replace(found, job=hide_secrets(culprit.name, config.env)[:_LONGEST_NAME])
-    if has_failed(culprit) and not culprit.has_started:
-        cause = _why_not_started(github, slot.repo, culprit)
-        why = hide_secrets(cause, config.env)[:_LONGEST_CAUSE] if cause else _CAUSE_UNKNOWN
-        # Billing is by far the commonest cause, so one that cannot be read is counted with it.
-        return replace(found, error=why, never_started=True, billing=not cause or is_about_billing(cause))
-    steps = (step.name for step in culprit.steps if step.conclusion in {"failure", "timed_out", "cancelled"})
-    error = logs.texts[0].error(config.env) if logs.texts and has_failed(culprit) else None
-    return replace(
-        found,
-        step=hide_secrets(next(steps, ""), config.env)[:_LONGEST_NAME] or None,
-        error=error,
-    )
-
-
-def _why_not_started(github: GitHub, repo: str, job: Job) -> str | None:
-    try:
-        return " ".join(github.failure_annotations(repo, job.id))
-    except GitHubError:
-        return None
-
-
-def _consequences(config: Config, slot: Slot, logs: RunLogs) -> Diagnosis:
-    expected = _usually_built(config, slot) if logs.is_whole else set()
-    if not expected and not logs.results:
-        return Diagnosis()
-    lineage = Lineage(load_indexes(config).by_repo)
-    results = locate(logs.results, lineage.indexes.get(slot.repo, Index()))
-    seen = {result.key for result in results if not result.is_test}
-    unreached = [key for key in expected if key in lineage.built and key not in seen]
-    return consequences(results, lineage, slot.repo, unreached)
-
-
-def _usually_built(config: Config, slot: Slot) -> set[RelationKey]:
-    try:
-        with closing(open_ledger(config)) as ledger, ledger.read() as db:
-            return known_builds(db, slot).expected_of(slot)
-    except LedgerError:
-        return set()
-
 
 class Diagnoser:
+    """Diagnoses each GitHub run as it fails, in the background, so that its alert can say why."""
+
     def __init__(self, ledger: Ledger, config: Config, github: GitHub) -> None:
         self._ledger, self._config, self._github = ledger, config, github
         self._pool = ThreadPoolExecutor(4, "diagnose")
-        # Earlier failures have been told already, with a diagnosis or without.
+        # Earlier failures have been reported already, with a diagnosis or without.
         with ledger.read() as db:
             self._revision = slots.last_revision(db)
 
@@ -104,8 +51,54 @@ class Diagnoser:
             future.result()
 
     def _diagnose(self, slot: Slot) -> None:
-        diagnosis = diagnose(self._config, self._github, slot)
+        diagnosis = diagnose(self._config, self._ledger, self._github, slot)
         with self._ledger.write() as db:
             for current in slots.by_ids(db, [slot.id]):
                 if current.attempt == slot.attempt:
                     transitions.add_diagnosis(db, current, diagnosis, self._github.session.clock())
+
+
+def diagnose(config: Config, ledger: Ledger, github: GitHub, slot: Slot) -> Diagnosis:
+    """Collect a failed run's results out of turn, and explain them. With GitHub down, it is empty."""
+    run, session = Collected(), github.session
+    if slot.run_id and session.status(slot.repo).share_left(session.clock()) >= RESERVE:
+        run = LogCollector(config, ledger, github).collect(slot, usable_index(config, slot.repo))
+    found = consequences(config, slot.repo, run.results, run.unreached)
+    culprit = next((job for job in run.jobs if has_failed(job) or job.conclusion == "cancelled"), None)
+    if culprit is None:
+        return found
+    found = replace(found, job=hide_secrets(culprit.name, config.env)[:_LONGEST_NAME])
+    if has_failed(culprit) and not culprit.has_started:
+        cause = _why_not_started(github, slot.repo, culprit)
+        why = hide_secrets(cause, config.env)[:_LONGEST_CAUSE] if cause else _CAUSE_UNKNOWN
+        # Billing is by far the commonest cause, so one that cannot be read is counted with it.
+        return replace(found, error=why, never_started=True, billing=not cause or is_about_billing(cause))
+    steps = (step.name for step in culprit.steps if step.conclusion in {"failure", "timed_out", "cancelled"})
+    step = hide_secrets(next(steps, ""), config.env)[:_LONGEST_NAME]
+    return replace(found, step=step or None, error=run.error)
+
+
+def consequences(
+    config: Config, repo: str, results: Iterable[Result], unreached: Collection[str] = ()
+) -> Diagnosis:
+    """Name what failed, the models that were not built as a result, and the other repos that read them."""
+    bad = [result for result in results if result.status in {Status.FAILED, Status.SKIPPED}]
+    if not bad and not unreached:
+        return Diagnosis()
+    lineage, names = Lineage(load_indexes(config).by_repo), set(unreached)
+    missed = sorted(key for key in lineage.built if dotted(key) in names)
+    unbuilt = [result for result in bad if not result.is_test]
+    skipped = [result.label for result in unbuilt if result.status is Status.SKIPPED]
+    readers = lineage.repos_downstream([*(result.key for result in unbuilt if result.key), *missed])
+    return Diagnosis(
+        failed=tuple(dict.fromkeys(each.label for each in bad if each.status is Status.FAILED))[:MOST_NAMES],
+        stale=tuple(dict.fromkeys([*skipped, *map(dotted, missed)]))[:MOST_NAMES],
+        readers=tuple(sorted(readers - {repo})),
+    )
+
+
+def _why_not_started(github: GitHub, repo: str, job: Job) -> str | None:
+    try:
+        return " ".join(github.failure_annotations(repo, job.id))
+    except GitHubError:
+        return None

@@ -1,75 +1,78 @@
-"""Reading dbt's result for each node from its printed output, a chunk at a time."""
+"""Reading results and errors from what dbt prints: Core's text and JSON, Fusion and dbt 2."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
-from enum import StrEnum
+from enum import IntEnum
+from pathlib import PurePosixPath
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fsc_orchestration.dbt.manifest.lineage import Lineage
-from fsc_orchestration.dbt.manifest.parser import Index, RelationKey, dotted, relation_key
-from fsc_orchestration.ledger.model import Diagnosis
-from fsc_orchestration.text import hide_secrets
+from fsc_orchestration.dbt.manifest.parser import RelationKey, dotted
+from fsc_orchestration.ledger.node_results import Status
+from fsc_orchestration.text import hide_secrets, without_terminal_codes
 
-MOST_NAMES = 500
-
-
-class Status(StrEnum):
-    BUILT = "built"
-    PASSED = "passed"
-    WARNED = "warned"
-    FAILED = "failed"
-    SKIPPED = "skipped"
+MOST_RESULTS, _MOST_MESSAGES = 100_000, 1_000
+_LONGEST_LINE, _MESSAGE_LINES, _LONGEST_MESSAGE = 20_000, 6, 600
+MASK = "***"
+"""What GitHub prints in place of a secret's value, which may be a target's or a schema's name."""
 
 
 class Result(Struct, frozen=True, kw_only=True):
     name: str
-    """A test's name, or a relation as dbt printed it."""
+    """A test's name, a relation as dbt printed it, or the `source.table` whose freshness was checked."""
     status: Status
     is_test: bool = False
+    is_freshness: bool = False
     key: RelationKey | None = None
-    """The asset that was built or tested. None: the manifest does not know it."""
+    """The relation that was built or tested. None: the manifest does not know it."""
     seconds: float | None = None
     finished_at: datetime | None = None
     """When GitHub logged it. Where runs overlap, the one that ends last may hold the older result."""
+    failing_rows: int | None = None
+    message: str | None = None
 
     @property
     def label(self) -> str:
         return dotted(self.key) if self.key and not self.is_test else self.name
 
 
-def consequences(
-    results: Iterable[Result], lineage: Lineage, repo: str, unreached: Iterable[RelationKey] = ()
-) -> Diagnosis:
-    """`unreached` are models that the run should have built, and that dbt never came to."""
-    unbuilt = [result for result in results if result.status in {Status.FAILED, Status.SKIPPED}]
-    models = [result for result in unbuilt if not result.is_test]
-    missed = sorted(unreached)
-    stale = [result.label for result in models if result.status is Status.SKIPPED] + list(map(dotted, missed))
-    readers = lineage.repos_downstream([*(result.key for result in models if result.key), *missed])
-    return Diagnosis(
-        failed=tuple(result.label for result in unbuilt if result.status is Status.FAILED)[:MOST_NAMES],
-        stale=tuple(stale[:MOST_NAMES]),
-        readers=tuple(sorted(readers - {repo})),
-    )
+class _Rank(IntEnum):
+    """How well a message explains a failed run, best first."""
+
+    MODEL = 0
+    TEST = 1
+    DBT = 2
+    OTHER_PROGRAM = 3
+    RUNNER = 4
+    WARNING = 5
 
 
-MOST_RESULTS = 100_000
-_LONGEST_LINE, _EXCERPT_BYTES, _ERROR_LINES, _ERROR_CHARACTERS = 2_000, 8_000, 6, 600
-
-# It begins with plain text, which the regex engine finds far faster than a class of characters.
-_RESULT = re.compile(
-    rb" of \d{1,9} (?:"
-    rb"(?P<built>OK (?:created|loaded|snapshotted))"
-    rb"|(?P<broken>ERROR (?:creating|loading|snapshotting)|PARTIALLY created)"
-    rb"|(?P<skipped>SKIP (?:relation|function))|(?P<passed>PASS)|(?P<warned>WARN \d+)"
-    rb"|(?P<failed>FAIL \d+|ERROR(?! creating ))"
-    rb") (?!batch |hook: |(?:STALE )?freshness of )(?P<what>[^\n\[]{1,600}) \[(?P<outcome>[^\n]{1,300})"
+# Most of a long log is SQL and other programs' output. Only lines with one of these are looked at.
+_WORTH_READING = re.compile(
+    rb" of \d{1,9} [A-Z]|dbt[-= ]|\"msg\"|rror|ERROR|WARN|Warn|Fail|fail|Succeeded|Passed|Skipped|Reused"
+    rb"|Stale|target|Nothing to do"
 )
-_STATUSES = {
+_PREFIX = re.compile(
+    r"\ufeff?(?:(?P<github>\d{4}-\d\d-\d\dT[\d:.]+Z) ?)?(?P<dbt>\d\d:\d\d:\d\d[\d.]*(?: \[\w+ ?\]:)? *)?"
+)
+_BANNER = re.compile(r"Running with dbt=|^dbt-(?:fusion|oss|core) \d")
+_COMMAND = re.compile(r"^##\[group\]Run .*\bdbt .*\b(?:run|build|seed|snapshot)(?: |$)")
+_TARGET = re.compile(r"(?:^Concurrency: \d+ threads \(target=|^Finished '[\w -]+'.* target )'([^']{1,200})'")
+
+_CORE_RESULT = re.compile(
+    r"\d of \d{1,9} (?:"
+    r"(?P<built>OK (?:created|loaded|snapshotted)|REUSED)"
+    r"|(?P<broken>ERROR (?:creating|loading|snapshotting)|PARTIALLY created)"
+    r"|(?P<skipped>SKIP (?:relation|function))|(?P<passed>PASS)|(?P<warned>WARN)"
+    r"|(?P<failed>FAIL|ERROR STALE|ERROR(?! creating ))"
+    r")(?: (?P<rows>\d{1,15})(?= \S+ \.* ?\[))? (?!batch |hook: )(?P<freshness>freshness of )?"
+    r"(?P<what>[^\[]{1,600}) \[(?P<outcome>.{1,300})"
+)
+_CORE_STATUSES = {
     "built": Status.BUILT,
     "broken": Status.FAILED,
     "skipped": Status.SKIPPED,
@@ -77,127 +80,232 @@ _STATUSES = {
     "warned": Status.WARNED,
     "failed": Status.FAILED,
 }
-_SECONDS = re.compile(rb" in (\d{1,9}\.\d+)s\]")
-_GITHUB_TIME = re.compile(rb"(?:\xef\xbb\xbf)?(\d{4}-\d\d-\d\dT[\d:.]+Z) ")
-_TARGET = re.compile(rb"Concurrency: \d+ threads \(target='([^'\n]{1,200})'\)")
-# Where an explanation begins, most telling first. The last is GitHub's, for a step that is not dbt's.
-_ERROR_MARKS = (
-    b"Error in model ",
-    b"Error in seed ",
-    b"Error in snapshot ",
-    b"Failure in ",
-    b"Error in test ",
-    b"Encountered an error",
-    b"Error: ",
-    b"##[error]",
+# Fusion's previews put the duration before the node, and dbt 2 puts it last.
+_FUSION_RESULT = re.compile(
+    r"(?P<verb>Succeeded|Reused|Passed|Warned|Failed|Stale|Skipped) (?:\[(?P<took>[^\]]{1,20})\] )?"
+    r"(?P<kind>model|seed|snapshot|function|test|unit_test|source) +(?P<name>[^\s']{1,600})"
+    r"(?(took)|.* \[\d+ of \d+(?P<outcome>[^\]]{0,40}\]))"
 )
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_TIMES = re.compile(r"^\ufeff?(?:\d{4}-\d\d-\d\dT[\d:.]+Z ?)?(?:\d\d:\d\d:\d\d[\d.]* *)?(?:##\[error\])?")
+_FUSION_STATUSES = {
+    "Succeeded": Status.BUILT,
+    "Reused": Status.BUILT,  # dbt found that nothing it reads has changed.
+    "Passed": Status.PASSED,
+    "Warned": Status.WARNED,
+    "Failed": Status.FAILED,
+    "Stale": Status.FAILED,
+    "Skipped": Status.SKIPPED,
+}
+_FUSION_ROWS = re.compile(r"Test (?:failed|warned) \((\d{1,15}) failed row\(s\)\): (\S+)")
+_FUSION_FILE = re.compile(r"--> ([^\s:]+\.(?:sql|py|csv))")
+_SECONDS = re.compile(r"(?:^| )(\d{1,9}\.\d+)s\]?$")
+
+_NODE_HEADING = re.compile(
+    r"(?:(?P<error>Error|Failure|\[ERROR\]:)|Warning|\[WARNING\]:) in "
+    r"(?P<kind>model|seed|snapshot|function|test|unit_test|source) (?P<name>[^\s:]+)"
+)
+_OTHER_HEADINGS = (
+    (_Rank.MODEL, re.compile(r"^\[error\] |^error: dbt\d")),  # Fusion's, whose next line names the file.
+    (
+        _Rank.DBT,
+        re.compile(r"Encountered an error|^>\w+ Error|failed for the following reason"),
+    ),
+    (_Rank.OTHER_PROGRAM, re.compile(r"Error: ")),
+    (_Rank.RUNNER, re.compile(r"^##\[error\]")),
+)
 
 
-def without_colours(text: str) -> str:
-    return _COLOUR.sub("", text)
+class _Info(Struct):
+    msg: str = ""
+    level: str = ""
 
 
-class LogText:
-    """`target` leaves out what dbt built for any other target, where the names mean other relations."""
+class _JsonLine(_Info):
+    """dbt 1.4 moved the message under `info`."""
+
+    info: _Info | None = None
+
+
+class LogParser:
+    """Takes one job's log in chunks. With `target`, it passes over dbt commands that ran on any other."""
 
     def __init__(self, target: str | None = None) -> None:
         self.results: dict[tuple[bool, str], Result] = {}
         """In the order of the log. Where dbt came to a node twice, the last time counts."""
-        self._target, self._on_target = target, True
-        self._unfinished = b""
-        self._excerpts: dict[bytes, bytes] = {}
+        self._target = target
+        self._unfinished_line = b""
+        self._logged_at: str | None = None
+        # Fusion names its target last, so a command's results wait for the command's end.
+        self._command_results: dict[tuple[bool, str], Result] = {}
+        self._is_on_target = True
+        self._shows_dbt = self._is_understood = False
+        self._errors: dict[_Rank, list[str]] = {}
+        self._messages: dict[str, list[str]] = {}
+        self._open_message: list[str] | None = None
+
+    @property
+    def is_unreadable(self) -> bool:
+        """Whether dbt ran, and the log does not show what it did."""
+        return self._shows_dbt and not self._is_understood
 
     def feed(self, chunk: bytes) -> None:
-        whole, newline, rest = (self._unfinished + chunk).rpartition(b"\n")
-        self._unfinished = rest[-_LONGEST_LINE:]
-        lines = whole + newline
-        self._keep_excerpts(lines)
-        start = 0
-        for announced in _TARGET.finditer(lines) if self._target else ():
-            self._read(lines[start : announced.start()])
-            start, self._on_target = announced.end(), announced[1].decode(errors="replace") == self._target
-        self._read(lines[start:])
+        whole, newline, rest = (self._unfinished_line + chunk).rpartition(b"\n")
+        self._unfinished_line = rest[-_LONGEST_LINE:]
+        lines, start = whole + newline, 0
+        while start < len(lines):
+            if self._open_message is None:
+                if not (found := _WORTH_READING.search(lines, start)):
+                    return
+                start = lines.rfind(b"\n", 0, found.start()) + 1
+            end = lines.index(b"\n", start)
+            self._read_raw_line(lines[max(start, end - _LONGEST_LINE) : end].decode(errors="replace"))
+            start = end + 1
+
+    def read_event(self, text: str) -> None:
+        """Take the text of one of dbt's structured events."""
+        for number, line in enumerate(without_terminal_codes(text).split("\n")):
+            self._read_line(line.strip(), starts_event=number == 0)
 
     def end(self) -> None:
         self.feed(b"\n")
+        self._end_command()
 
     def error(self, env: Mapping[str, str]) -> str | None:
-        """The first paragraph of the most telling error."""
-        excerpt = next((self._excerpts[mark] for mark in _ERROR_MARKS if mark in self._excerpts), b"")
-        # Secrets go before anything is cut short, or half of one could remain.
-        text = hide_secrets(without_colours(excerpt.decode(errors="replace")), env)
-        lines: list[str] = []
-        for printed in text.splitlines()[:_ERROR_LINES]:
-            line = _TIMES.sub("", printed).strip()
-            if not line or (lines and ("##[" in printed or line.startswith("Done. PASS="))):
-                break
-            lines.append(line)
-        return "\n".join(lines)[:_ERROR_CHARACTERS] or None
+        """Return the message that best explains a failure."""
+        return _redacted(self._errors[min(self._errors)], env) if self._errors else None
 
-    def _keep_excerpts(self, lines: bytes) -> None:
-        for mark in _ERROR_MARKS:
-            if (kept := self._excerpts.get(mark)) is not None:
-                self._excerpts[mark] = kept + lines[: _EXCERPT_BYTES - len(kept)]
-            elif (at := lines.find(mark)) >= 0:
-                start = max(lines.rfind(b"\n", 0, at) + 1, at - _LONGEST_LINE)
-                self._excerpts[mark] = lines[start : start + _EXCERPT_BYTES]
+    def message_about(self, node_name: str, env: Mapping[str, str]) -> str | None:
+        """Return dbt's error or warning for a model or test, by its name in the project."""
+        return _redacted(self._messages[node_name], env) if node_name in self._messages else None
 
-    def _read(self, lines: bytes) -> None:
-        for match in _RESULT.finditer(lines) if self._on_target else ():
-            verb = next(name for name in _STATUSES if match[name])
-            words = match["what"].decode(errors="replace").rstrip(". ").partition(" due to ")[0].split()
-            if not words or len(self.results) >= MOST_RESULTS:
-                continue
-            is_test, took = verb in {"passed", "warned", "failed"}, _SECONDS.search(match["outcome"])
-            self.results[is_test, words[-1]] = Result(
-                name=words[-1],
-                status=_STATUSES[verb],
-                is_test=is_test,
-                seconds=float(took[1]) if took else None,
-                finished_at=_logged_at(lines, match.start()),
-            )
+    def _read_raw_line(self, raw: str) -> None:
+        line = without_terminal_codes(raw)
+        prefix = _PREFIX.match(line)
+        assert prefix
+        text, self._logged_at = line[prefix.end() :].strip(), prefix["github"]
+        if text.startswith("{"):
+            with suppress(msgspec.DecodeError):
+                event = msgspec.json.decode(text, type=_JsonLine)
+                if (info := event.info or event).level != "debug":
+                    self.read_event(info.msg)
+                return
+        self._read_line(text, starts_event=bool(prefix["dbt"]))
+
+    def _read_line(self, line: str, *, starts_event: bool) -> None:
+        message, self._open_message = self._open_message, None
+        if result := _core_result(line) or _fusion_result(line):
+            self._add_result(result)
+        elif _BANNER.search(line):
+            self._end_command()
+            self._shows_dbt, self._is_on_target = True, True
+        elif named := _TARGET.search(line):
+            self._note_target(named[1], comes_last=line.startswith("Finished"))
+        elif counted := _FUSION_ROWS.search(line):
+            self._add_failing_rows(counted[2], int(counted[1]), line)
+        elif heading := _NODE_HEADING.search(line):
+            is_test = heading["kind"] in {"test", "unit_test", "source"}
+            rank = (_Rank.TEST if is_test else _Rank.MODEL) if heading["error"] else _Rank.WARNING
+            self._start_message(line, rank, heading["name"])
+        elif message and _continues(message, line, starts_event):
+            message.append(line)
+            self._open_message = message
+            if file := _FUSION_FILE.search(line):
+                self._keep_message(PurePosixPath(file[1]).stem, message)
+        elif other := [rank for rank, pattern in _OTHER_HEADINGS if pattern.search(line)]:
+            self._start_message(line.removeprefix("##[error]").lstrip(">"), other[0])
+        elif "Nothing to do" in line:
+            self._is_understood = True
+        elif _COMMAND.search(line):
+            self._shows_dbt = True
+
+    def _add_result(self, result: Result) -> None:
+        self._is_understood = True
+        if len(self.results) + len(self._command_results) < MOST_RESULTS:
+            with suppress(ValueError):
+                result = replace(result, finished_at=datetime.fromisoformat(self._logged_at or ""))
+            self._command_results[result.is_test, result.name] = result
+
+    def _add_failing_rows(self, test: str, rows: int, line: str) -> None:
+        for results in (self._command_results, self.results):
+            if known := results.get((True, test)):
+                results[True, test] = replace(known, failing_rows=rows)
+                self._start_message(
+                    line, _Rank.TEST if known.status is Status.FAILED else _Rank.WARNING, test
+                )
+                self._open_message = None
+                return
+
+    def _note_target(self, printed: str, *, comes_last: bool) -> None:
+        if not comes_last:
+            self._end_command()
+        # A masked target could be ours, so its results count.
+        self._is_on_target = self._target in {None, printed} or MASK in printed
+        if comes_last:
+            self._end_command()
+
+    def _end_command(self) -> None:
+        if self._is_on_target:
+            self.results |= self._command_results
+        self._command_results = {}
+
+    def _start_message(self, line: str, rank: _Rank, node_name: str | None = None) -> None:
+        self._open_message = message = [line]
+        self._is_understood |= rank <= _Rank.DBT
+        first = self._errors.get(rank)
+        # Since dbt 1.9, a bare "Failure in model" comes before the heading that has the error under it.
+        follows_bare_heading = first and len(first) == 1 and f" {node_name} " in first[0]
+        if rank is not _Rank.WARNING and (first is None or follows_bare_heading):
+            self._errors[rank] = message
+        if node_name:
+            self._keep_message(node_name, message)
+
+    def _keep_message(self, node_name: str, message: list[str]) -> None:
+        if len(self._messages) < _MOST_MESSAGES:
+            self._messages[node_name] = message
 
 
-def _logged_at(lines: bytes, position: int) -> datetime | None:
-    """Return the time that GitHub wrote at the start of the line that holds `position`."""
-    start = lines.rfind(b"\n", 0, position) + 1
-    stamp = _GITHUB_TIME.match(lines, start)
-    try:
-        return datetime.fromisoformat(stamp[1].decode()) if stamp else None
-    except ValueError:
+def _core_result(line: str) -> Result | None:
+    if not (match := _CORE_RESULT.search(line)):
         return None
+    verb = next(name for name in _CORE_STATUSES if match[name])
+    if not (words := match["what"].rstrip(". ").partition(" due to ")[0].split()):
+        return None
+    return Result(
+        name=words[-1],
+        status=_CORE_STATUSES[verb],
+        is_test=verb in {"passed", "warned", "failed"},
+        is_freshness=bool(match["freshness"]),
+        seconds=_seconds(match["outcome"]),
+        failing_rows=int(match["rows"]) if match["rows"] else None,
+    )
 
 
-def locate(results: Iterable[Result], index: Index) -> list[Result]:
-    """Give each result its asset. A name that could mean two assets, or none, is left without one."""
-    # dbt leaves out the database when it is the target's own, which is the one that most nodes are in.
-    usual = Counter(node.key[0] for node in index.nodes).most_common(1)
-    in_usual = {node.key[-2:]: node.key for node in index.nodes if node.key[0] == usual[0][0]}
-    by_alias = _unambiguous((node.key[-2:], node.key) for node in index.nodes) | in_usual
-    by_alias |= {node.key: node.key for node in index.nodes}
-    # A skipped model is printed under its name, and all else under its alias.
-    by_name = _unambiguous(((*node.key[-2:-1], node.name.lower()), node.key) for node in index.nodes)
-    by_name |= _unambiguous(((node.name.lower(),), node.key) for node in index.nodes)
-    tested = None
-    located = []
-    for result in results:
-        if not result.is_test:
-            *place, identifier = result.name.rsplit(".", 2)
-            database, schema = [None, None, *place][-2:]
-            printed = relation_key(database, schema, identifier)
-            key = (result.status is Status.SKIPPED and by_name.get(printed)) or by_alias.get(printed)
-        elif result.status is Status.PASSED:
-            continue  # Most of a log, and nothing is recorded of them.
-        else:
-            tested = tested or _unambiguous(((test.name,), test.on) for test in index.tests if test.on)
-            key = tested.get((result.name,))
-        located.append(replace(result, key=key))
-    return located
+def _fusion_result(line: str) -> Result | None:
+    if not (match := _FUSION_RESULT.match(line)):
+        return None
+    kind, status = match["kind"], _FUSION_STATUSES[match["verb"]]
+    is_test = kind in {"test", "unit_test", "source"}
+    if is_test and status in {Status.SKIPPED, Status.BUILT}:
+        return None
+    return Result(
+        # A test that stores its failures is printed with its schema.
+        name=match["name"].rpartition(".")[2] if kind == "test" else match["name"],
+        status=Status.BUILT if status is Status.WARNED and not is_test else status,
+        is_test=is_test,
+        is_freshness=kind == "source",
+        seconds=_seconds(match["took"] or match["outcome"]),
+    )
 
 
-def _unambiguous(pairs: Iterable[tuple[tuple[str, ...], RelationKey]]) -> dict[tuple[str, ...], RelationKey]:
-    distinct = set(pairs)
-    uses = Counter(name for name, _ in distinct)
-    return {name: key for name, key in distinct if uses[name] == 1}
+def _seconds(text: str) -> float | None:
+    return float(took[1]) if (took := _SECONDS.search(text)) else None
+
+
+def _continues(message: list[str], line: str, starts_event: bool) -> bool:
+    """A message runs to the next blank line. dbt prints its heading and its body as two events."""
+    ends_it = line.startswith(("##[", "Done. PASS=", "[error] ", "[warning] ", "error: ", "====="))
+    return bool(line) and not ends_it and len(message) < (2 if starts_event else _MESSAGE_LINES)
+
+
+def _redacted(lines: list[str], env: Mapping[str, str]) -> str:
+    # Secrets go before anything is cut short, or half of one could remain.
+    return hide_secrets("\n".join(lines), env)[:_LONGEST_MESSAGE]

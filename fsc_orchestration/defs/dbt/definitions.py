@@ -14,8 +14,9 @@ from fsc_orchestration.dbt.runner.slots import native_repos
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.assets import fleet_assets
 from fsc_orchestration.defs.dbt.downloads import download_sensors
+from fsc_orchestration.defs.dbt.links import LoadedLinks
 from fsc_orchestration.defs.dbt.native_runs import dbt_command, fsc_dbt_native_runs
-from fsc_orchestration.defs.dbt.results import fsc_dbt_github_runs
+from fsc_orchestration.defs.dbt.results import fsc_dbt_github_runs, models_sensor
 from fsc_orchestration.defs.dbt.warehouse import warehouse_definitions
 from fsc_orchestration.defs.internals.location import job_being_loaded, serve_definitions
 from fsc_orchestration.ledger import system_state
@@ -63,14 +64,23 @@ def defs() -> dg.Definitions:
 def _definitions(version: Version) -> dg.Definitions:
     config = resources.config()
     lineage, findings = load_fleet(config)
+    links = LoadedLinks(len(lineage.built))
     warehouse = warehouse_definitions(config)
     own = dg.Definitions(
-        assets=fleet_assets(config, lineage, version.native_repos, set(warehouse.resolve_all_asset_keys())),
+        assets=fleet_assets(
+            config,
+            lineage,
+            links.links,
+            findings.problems,
+            native_repos=version.native_repos,
+            defined_elsewhere=set(warehouse.resolve_all_asset_keys()),
+        ),
         jobs=[dbt_command] if version.native_repos else [],
         sensors=[
-            _manifest_sensor(version, findings),
+            _manifest_sensor(version, links, findings),
+            models_sensor(lineage, findings.problems),
             *download_sensors(config),
-            *([fsc_dbt_github_runs] if lineage.built else []),
+            *([fsc_dbt_github_runs] if lineage.built or findings.problems else []),
             *([fsc_dbt_native_runs] if version.native_repos else []),
         ],
         # A process for each step would load the whole graph again, only to start dbt.
@@ -79,12 +89,13 @@ def _definitions(version: Version) -> dg.Definitions:
     return dg.Definitions.merge(own, warehouse)
 
 
-def _manifest_sensor(loaded: Version, findings: Findings) -> dg.SensorDefinition:
+def _manifest_sensor(loaded: Version, links: LoadedLinks, findings: Findings) -> dg.SensorDefinition:
     @dg.sensor(minimum_interval_seconds=20, default_status=dg.DefaultSensorStatus.RUNNING)
     def fsc_dbt_manifests() -> dg.SkipReason:
         """Reloads this code location when a manifest or a native row changes, and reports bad manifests."""
         config, ledger = resources.config(), resources.ledger()
-        if (version := current_version(config, ledger)) != loaded:
+        if (version := current_version(config, ledger)) != loaded or links.newer():
+            _definitions.cache_clear()
             serve_definitions(_definitions(version))
             return dg.SkipReason("Reloaded.")
         report(config, ledger, findings)

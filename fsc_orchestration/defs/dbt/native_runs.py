@@ -8,22 +8,24 @@ import dagster as dg
 import msgspec
 
 from fsc_orchestration.dbt.results.log_parser import Result
-from fsc_orchestration.dbt.results.store import save_results
+from fsc_orchestration.dbt.results.store import Origin, RunResults, save_results, save_run_end
 from fsc_orchestration.dbt.runner.commands import Command, parse_commands
 from fsc_orchestration.dbt.runner.project import Project
 from fsc_orchestration.dbt.runner.run import DbtFailed, run_commands
 from fsc_orchestration.dbt.runner.slots import BEAT_EVERY, Order, launch_key, native_slots, update_slot
 from fsc_orchestration.defs import resources
-from fsc_orchestration.defs.dbt.results import asset_event, check_fields, is_verdict
+from fsc_orchestration.defs.dbt.display import check_of_test, result_metadata
 from fsc_orchestration.defs.internals import runs
 from fsc_orchestration.defs.internals.assets import read_events
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import LedgerError
 from fsc_orchestration.ledger.model import Diagnosis, Slot
+from fsc_orchestration.ledger.node_results import Status
 from fsc_orchestration.schedules.model import Mistake
 from fsc_orchestration.times import utc_now
 
-_WORKFLOW_TAG = "fsc/workflow"
+_SLOT_TAG, _WORKFLOW_TAG = "fsc/slot", "fsc/workflow"
 
 
 class Row(dg.Config):
@@ -33,12 +35,20 @@ class Row(dg.Config):
 
 @dg.op(name="run_commands", out={})
 def run_row(context: dg.OpExecutionContext, config: Row) -> Iterator[object]:
+    results = []
     with _beating(context.instance, context.run_id):
-        for result in run_dbt(context.run, config.repo, config.commands):
-            if is_verdict(result):
-                yield dg.AssetCheckEvaluation(**check_fields(result))
-            elif result.key and not result.is_test:
-                yield asset_event(result, {})
+        try:
+            for result in run_dbt(context.run, config.repo, config.commands):
+                results.append(result)
+                key = dg.AssetKey(result.key) if result.key else None
+                if key and is_check_result(result):
+                    yield dg.AssetCheckEvaluation(key, result.name, **check_of_test(result))
+                elif key and result.status is Status.BUILT:
+                    yield dg.AssetMaterialization(key, metadata=result_metadata(result))
+        except dg.Failure as failure:
+            _save_end(context.run, results, "failure", failure.description)
+            raise
+        _save_end(context.run, results, "success")
 
 
 # One job for every row, so that rows cost nothing to load. Retries are the row's, never Dagster's.
@@ -73,7 +83,7 @@ def _request(slot: Slot) -> dg.RunRequest:
     return dg.RunRequest(
         run_key=launch_key(slot),
         run_config=dg.RunConfig({run_row.name: Row(repo=slot.repo, commands=slot.request.dbt or "")}),
-        tags={"fsc/slot": str(slot.id), _WORKFLOW_TAG: str(slot.key)},
+        tags={_SLOT_TAG: str(slot.id), _WORKFLOW_TAG: str(slot.key)},
     )
 
 
@@ -112,16 +122,35 @@ def run_dbt(run: dg.DagsterRun, repo_name: str, commands: str | Command) -> Iter
         raise _failure(Diagnosis(error=str(error))) from None
 
 
+def is_check_result(result: Result) -> bool:
+    return result.is_test and not result.is_freshness and result.status is not Status.SKIPPED
+
+
 def _save(run: dg.DagsterRun, repo: str, result: Result) -> None:
     """Save each result as it comes, so that a run that is killed still tells what it built."""
+    with _ledger_or_warning(f"The result of {result.label}"), resources.ledger().write() as db:
+        save_results(db, _origin(run, repo), [result], utc_now())
+
+
+def _save_end(run: dg.DagsterRun, results: list[Result], conclusion: str, error: str | None = None) -> None:
+    ended = RunResults(results=results, conclusion=conclusion, ended_at=utc_now(), error=error)
+    with _ledger_or_warning("The run's end"), resources.ledger().write() as db:
+        # A run that somebody launched from the job's page has no slot.
+        for slot in slots.by_ids(db, [int(run.tags[_SLOT_TAG])] if _SLOT_TAG in run.tags else []):
+            save_run_end(db, slot, _origin(run, slot.repo), ended)
+
+
+def _origin(run: dg.DagsterRun, repo: str) -> Origin:
     workflow = run.tags.get(_WORKFLOW_TAG, "").rpartition("/")[2] or None
+    return Origin(repo=repo, workflow=workflow, run_url=f"/runs/{run.run_id}", is_native=True)
+
+
+@contextmanager
+def _ledger_or_warning(what: str) -> Iterator[None]:
     try:
-        with resources.ledger().write() as db:
-            save_results(
-                db, repo, [result], ended_at=utc_now(), workflow=workflow, run_url=f"/runs/{run.run_id}"
-            )
+        yield
     except LedgerError as error:  # Not worth stopping dbt halfway for.
-        dg.get_dagster_logger().warning(f"The result of {result.label} was not saved: {error}")
+        dg.get_dagster_logger().warning(f"{what} was not saved: {error}")
 
 
 def _failure(diagnosis: Diagnosis) -> dg.Failure:

@@ -79,7 +79,10 @@ def checks(result):
 
 def saved_results():
     with resources.ledger().read() as db:
-        return {result.name: result for result in node_results.read(db, "acme/shop")}
+        return {
+            each.test or each.relation: each
+            for each in node_results.of_relations(db, [m.relation for m in node_results.of_models(db)])
+        }
 
 
 def test_a_rows_commands_run_in_order_as_written(shop, tmp_path, capfd):
@@ -118,6 +121,12 @@ def test_a_failing_test_ends_the_slot_with_what_is_stale_and_who_reads_it(shop):
         "unique_orders_id": "failed",
         "shop.main.totals": "skipped",
     }
+    failed = saved["unique_orders_id"]
+    assert (failed.relation, failed.failing_rows, failed.message) == (
+        "shop.main.orders",
+        1,
+        slot.diagnosis.error,
+    )
     assert {(result.workflow, result.run_url) for result in saved.values()} == {(slot.workflow, slot.run_url)}
 
 

@@ -165,14 +165,6 @@ def _create_tables() -> None:
         Column("since", DateTime, nullable=False),
         Column("message", Text, nullable=False),
     )
-    op.create_table(
-        "fsc_known_builds",
-        Column("repo", Text, primary_key=True),
-        Column("workflow", Text, primary_key=True),
-        Column("builds", Text, nullable=False),
-        Column("asked_with", Text, nullable=False),
-        Column("runs_read", Text, nullable=False),
-    )
     op.create_index("fsc_slot_events_slot", "fsc_slot_events", ["slot_id"])
     op.create_table(
         "fsc_removed_rows",
@@ -192,16 +184,61 @@ def _create_tables() -> None:
     )
     op.create_table(
         "fsc_node_results",
-        Column("repo", Text, primary_key=True),
-        Column("is_test", Boolean, primary_key=True),
-        Column("name", Text, primary_key=True),
+        Column("relation", Text, primary_key=True),
+        Column("test", Text, primary_key=True),
+        Column("repo", Text, nullable=False),
         Column("status", Text, nullable=False),
+        Column("message", Text),
+        Column("failing_rows", BigInteger),
         Column("seconds", Float),
         Column("finished_at", DateTime, nullable=False),
         Column("last_built_at", DateTime),
         Column("workflow", Text),
         Column("run_url", Text),
+        Column("is_native", Boolean, nullable=False),
+        Column("is_shown", Boolean, nullable=False),
     )
+    op.create_index("fsc_node_results_shown", "fsc_node_results", ["is_shown", "relation", "test"])
+    op.create_table(
+        "fsc_models",
+        Column("relation", Text, primary_key=True),
+        Column("repo", Text, nullable=False),
+        Column("name", Text, nullable=False),
+        Column("kind", Text, nullable=False),
+        Column("parents", Text, nullable=False),
+        Column("max_age_seconds", Float),
+    )
+    op.create_table(
+        "fsc_shown_models",
+        Column("relation", Text, primary_key=True),
+        Column("state", Text, nullable=False),
+        Column("summary", Text, nullable=False),
+        Column("check_summary", Text),
+        Column("troubled_at", DateTime),
+    )
+    op.create_table(
+        "fsc_builders",
+        Column("repo", Text, primary_key=True),
+        Column("workflow", Text, primary_key=True),
+        Column("work", Text, primary_key=True),
+        Column("builds", Text, nullable=False),
+        Column("dropped", Text, nullable=False, server_default="{}"),
+        Column("usual_gaps", Text, nullable=False, server_default="{}"),
+        Column("started_at", DateTime),
+        Column("seconds", Float, nullable=False, server_default="0"),
+        Column("window_seconds", Float),
+    )
+    op.create_table(
+        "fsc_run_logs",
+        Column("slot_id", BigInteger, primary_key=True),
+        Column("attempt", Integer, primary_key=True),
+        Column("repo", Text, nullable=False),
+        Column("workflow", Text, nullable=False),
+        Column("work", Text, nullable=False),
+        Column("ended_at", DateTime, nullable=False),
+        Column("is_read", Boolean, nullable=False),
+    )
+    op.create_index("fsc_run_logs_read", "fsc_run_logs", ["is_read", "ended_at"])
 
 
 def _run(sql: str, rows: Iterable[dict[str, Any]]) -> None:
@@ -298,8 +335,10 @@ def _upgrade_facts() -> None:
                 _insert("fsc_failed_jobs", job=job, error=error)
         elif name.startswith("dbt lessons "):
             repo, _, workflow = name.removeprefix("dbt lessons ").rpartition("/")
-            lists = {part: json.dumps(items) for part, items in value.items()}
-            _insert("fsc_known_builds", repo=repo, workflow=workflow, **lists)
+            asked = dict(value["asked_with"])
+            work = _work({"ref": asked.pop("", "") or None, "inputs": asked})
+            builds = json.dumps([".".join(relation) for relation in value["builds"]])
+            _insert("fsc_builders", repo=repo, workflow=workflow, work=work, builds=builds)
     op.drop_table("fsc_facts")
 
 

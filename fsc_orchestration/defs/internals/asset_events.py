@@ -1,0 +1,94 @@
+"""Asset events that Dagster has no public way to write: a dated build, a failure, and a short history."""
+
+import logging
+import uuid
+from collections.abc import Mapping
+from datetime import datetime
+
+from dagster import (
+    AssetCheckKey,
+    AssetKey,
+    AssetMaterialization,
+    DagsterEvent,
+    DagsterEventType,
+    DagsterInstance,
+    DagsterRun,
+)
+from dagster._core.events import AssetMaterializationPlannedData, JobFailureData, StepMaterializationData
+from dagster._core.instance.utils import RUNLESS_JOB_NAME, RUNLESS_RUN_ID
+from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable, SqlEventLogStorageTable
+from sqlalchemy import bindparam, delete, select
+
+from fsc_orchestration.defs.internals.storage import event_index
+
+RECENT_EVENTS = 5
+_events, _checks = SqlEventLogStorageTable, AssetCheckExecutionsTable
+_TWO_BEFORE_THE_RECENT = (
+    select(_events.c.id, _events.c.run_id, _events.c.timestamp, _events.c.event)
+    .where(_events.c.asset_key == bindparam("key"), _events.c.dagster_event_type == bindparam("kind"))
+    .order_by(_events.c.id.desc())
+    .offset(RECENT_EVENTS)
+    .limit(2)
+)
+_OLDER_CHECK_RESULTS = (
+    select(_checks.c.id, _checks.c.run_id, _checks.c.evaluation_event_storage_id)
+    .where(_checks.c.asset_key == bindparam("key"), _checks.c.check_name == bindparam("name"))
+    .order_by(_checks.c.id.desc())
+    .offset(RECENT_EVENTS)
+    .limit(RECENT_EVENTS)
+)
+
+
+def report_build(instance: DagsterInstance, build: AssetMaterialization, at: datetime) -> None:
+    """As `report_runless_asset_event`, which would date the build now."""
+    data = StepMaterializationData(build)
+    event = DagsterEvent(
+        DagsterEventType.ASSET_MATERIALIZATION.value, RUNLESS_JOB_NAME, event_specific_data=data
+    )
+    instance.report_dagster_event(event, RUNLESS_RUN_ID, timestamp=at.timestamp())
+
+
+def report_failures(
+    instance: DagsterInstance,
+    job_name: str,
+    tags: Mapping[str, str],
+    errors: Mapping[AssetKey, str],
+    why: str,
+) -> None:
+    """Turn assets red. Dagster does that only when the latest run that planned to build them has failed."""
+    run = instance.add_run(DagsterRun(job_name=job_name, run_id=str(uuid.uuid4()), tags=tags))
+    instance.report_dagster_event(DagsterEvent(DagsterEventType.RUN_START.value, job_name), run.run_id)
+    for key, error in errors.items():
+        instance.report_dagster_event(_planned(job_name, key, error), run.run_id, logging.ERROR)
+    end = DagsterEvent(
+        DagsterEventType.RUN_FAILURE.value, job_name, message=why, event_specific_data=JobFailureData(None)
+    )
+    instance.report_dagster_event(end, run.run_id, logging.ERROR)
+
+
+def clear_failure(instance: DagsterInstance, key: AssetKey) -> None:
+    """A plan that belongs to no run takes the failed run's place as the latest."""
+    instance.report_dagster_event(_planned(RUNLESS_JOB_NAME, key, ""), RUNLESS_RUN_ID)
+
+
+def thin_events(instance: DagsterInstance, key: AssetKey, kind: DagsterEventType, tag: str) -> None:
+    """Call after each event. Of the run-less ones with `tag`, the recent and each day's first stay."""
+    with event_index(instance) as db:
+        rows = db.execute(_TWO_BEFORE_THE_RECENT, {"key": key.to_string(), "kind": kind.value}).all()
+        is_first_of_day = len(rows) < 2 or rows[0].timestamp.date() != rows[1].timestamp.date()
+        if not is_first_of_day and rows[0].run_id == RUNLESS_RUN_ID and f'"{tag}": ' in rows[0].event:
+            db.execute(delete(_events).where(_events.c.id == rows[0].id))
+
+
+def thin_check_results(instance: DagsterInstance, key: AssetCheckKey) -> None:
+    """Call this after each new result. Of the run-less ones, only the recent stay."""
+    with event_index(instance) as db:
+        rows = db.execute(_OLDER_CHECK_RESULTS, {"key": key.asset_key.to_string(), "name": key.name}).all()
+        for row in (row for row in rows if row.run_id == RUNLESS_RUN_ID):
+            db.execute(delete(_events).where(_events.c.id == row.evaluation_event_storage_id))
+            db.execute(delete(_checks).where(_checks.c.id == row.id))
+
+
+def _planned(job_name: str, key: AssetKey, message: str) -> DagsterEvent:
+    kind, data = DagsterEventType.ASSET_MATERIALIZATION_PLANNED, AssetMaterializationPlannedData(key)
+    return DagsterEvent(kind.value, job_name, message=message, event_specific_data=data)

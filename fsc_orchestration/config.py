@@ -303,6 +303,7 @@ def _explained(error: Exception) -> str:
         key, table = unknown.groups()
         return f'{table or "the top of the file"} has no setting "{key}". {_hint(key)}'
     fix = " Numbers, true and false take no quotes." if "got `str`" in what else ""
+    fix = fix or (" Put it in quotes." if "Expected `str" in what else "")
     return f"{what.rstrip('.')}.{fix}"
 
 

@@ -82,6 +82,7 @@ def test_a_mistake_is_named(tmp_path, text, encoding, message):
         (CLEAN + 'manifest = { branch = "docs" }', 'file = "docs/manifest.json"'),
         (CLEAN + 'manifest = { artefact = "dbt" }', "Did you mean artifact,"),
         (CLEAN + 'dbt_executable = "dbt"\ndbt_requirements = "r.txt"', "Keep one"),
+        (CLEAN + "dbt_python = 3.10", "dbt_python`. Put it in quotes."),
         ('[defaults]\npath = "models"', "Did you mean path, under [[repo]]?"),
         ('[defaults]\nmute_failures = "yes"\n[[repo]]\nname = "a/b"', "defaults.mute_failures"),
     ],

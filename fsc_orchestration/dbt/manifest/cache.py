@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -26,6 +27,7 @@ from fsc_orchestration.schedules.model import Problem
 
 FORMAT = 3
 MAX_MANIFEST_BYTES = 500_000_000
+_UNCHECKED_SECONDS = 3600
 
 Stamp = tuple[int, ...]
 Checksums = Mapping[str, Mapping[str, str]]
@@ -60,8 +62,10 @@ def load_indexes(config: Config) -> Indexes:
             try:
                 if index := load_manifest(config, manifest):
                     indexes.append(index)
-                else:
-                    problems.append(download_problem(manifest) or _missing(manifest))
+                if _failure_is_shown(manifest) and (problem := download_problem(manifest)):
+                    problems.append(problem)
+                elif not index:
+                    problems.append(_missing(manifest))
             except ManifestError as error:
                 problems.append(_problem(manifest, f"{error}. Its assets are left out", is_error=True))
         if indexes:
@@ -109,7 +113,9 @@ def manifest_stamp(config: Config, repo: Repo) -> Stamp:
     """Return numbers that are cheap to get, and that change whenever a load would give something else."""
     stamp: list[int] = []
     for manifest in find_manifests(config, repo):
-        stamp += _stamp(manifest.path) or (manifest.published and _stamp(manifest.failure_path)) or [0]
+        stamp += _stamp(manifest.path) or [0]
+        if _failure_is_shown(manifest):
+            stamp += _stamp(manifest.failure_path)
     return tuple(stamp)
 
 
@@ -171,6 +177,12 @@ def read_failure(manifest: ManifestFile) -> DownloadFailure | None:
     return None
 
 
+def _failure_is_shown(manifest: ManifestFile) -> bool:
+    """Showing it in the graph takes a reload, which a passing failure beside a good copy is not worth."""
+    failure = read_failure(manifest)
+    return failure is not None and (failure.is_error or not manifest.path.exists())
+
+
 def download_problem(manifest: ManifestFile) -> Problem | None:
     if (failure := read_failure(manifest)) is None:
         return None
@@ -182,14 +194,21 @@ def stale_manifests(config: Config, checksums: Mapping[str, Checksums]) -> Itera
     """Find the manifests that are behind their model files or behind GitHub. `checksums` is by repo."""
     for repo in config.repos:
         for manifest in find_manifests(config, repo) if repo.name in checksums else ():
-            if manifest.published:
-                if manifest.path.exists() and (problem := download_problem(manifest)):
-                    yield problem
-            elif repo.path and (files := checksums[repo.name].get(manifest.project)):
-                with suppress(OSError):  # A checkout is under way. The next look will tell.
+            with suppress(OSError):  # A checkout is under way, or the load has reported the file as missing.
+                if manifest.published:
+                    yield from _behind_github(manifest)
+                elif repo.path and (files := checksums[repo.name].get(manifest.project)):
                     written_at = manifest.path.stat().st_mtime_ns
                     if change := next(_changes(repo.path / manifest.project, files, written_at), None):
                         yield _problem(manifest, f"is stale: {change}")
+
+
+def _behind_github(manifest: ManifestFile) -> Iterator[Problem]:
+    if not _failure_is_shown(manifest) and (problem := download_problem(manifest)):
+        yield problem
+    elif time.time() - manifest.check_path.stat().st_mtime > _UNCHECKED_SECONDS:
+        fix = "Check that the scheduler is running, and that its sensor fsc_dbt_downloads is on."
+        yield _problem(manifest, "has not been looked for in over an hour", fix)
 
 
 def _changes(project: Path, checksums: Mapping[str, str], written_at: int) -> Iterator[str]:

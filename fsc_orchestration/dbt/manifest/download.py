@@ -133,15 +133,13 @@ def _download(
             manifest.failure_path.unlink(missing_ok=True)
         except (ManifestError, UserError, OSError) as error:
             _save_failure(manifest, error, now)
-        write_whole(
-            manifest.path.with_name("checked.json"), msgspec.json.encode(_LastCheck(now, version, fault))
-        )
+        write_whole(manifest.check_path, msgspec.json.encode(_LastCheck(now, version, fault)))
         return index
 
 
 def _read_last_check(manifest: ManifestFile) -> _LastCheck:
     with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(manifest.path.with_name("checked.json").read_bytes(), type=_LastCheck)
+        return msgspec.json.decode(manifest.check_path.read_bytes(), type=_LastCheck)
     return _LastCheck()
 
 

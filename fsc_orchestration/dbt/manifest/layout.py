@@ -88,6 +88,11 @@ class ManifestFile(NamedTuple):
         """Exists while the latest download has failed."""
         return self.path.with_name("failure.json")
 
+    @property
+    def check_path(self) -> Path:
+        """Is rewritten after each look at GitHub."""
+        return self.path.with_name("checked.json")
+
 
 def find_manifests(config: Config, repo: Repo) -> list[ManifestFile]:
     """Return those that fsc.toml names, and the default one of each other project. They may not exist yet."""

@@ -107,6 +107,7 @@ def test_a_bad_push_is_an_error_and_the_last_good_manifest_stays(rig, content, e
     assert expected in message
     assert 'of acme/shop on the branch "docs"' in message
     assert "The graph shows the last good one" in message
+    assert len(load_indexes(rig.config).problems) == 1  # So the graph shows it in red.
 
     rig.github.inject(Fault.UNAVAILABLE, on="read")
     rig.tick()
@@ -128,6 +129,32 @@ def test_an_outage_is_a_warning_until_it_has_lasted(rig):
     assert severities_after(CHECK_EVERY) == ["error"]
     rig.github.clear_faults()
     assert (rig.tick(), rig.problems()) == (["orders"], [])
+
+
+def test_beside_a_good_copy_only_an_error_reloads_the_graph(rig):
+    rig.push(manifest(model("orders")))
+    rig.configure(ON_BRANCH)
+
+    def stamp():
+        rig.tick()
+        return manifest_stamp(rig.config, rig.config.repos[0])
+
+    good = stamp()
+    rig.github.inject(Fault.UNAVAILABLE, on="read")
+    assert (stamp(), [severity for severity, _ in rig.problems()]) == (good, ["warning"])
+    rig.push(b"{")
+    assert good != stamp() == stamp()
+
+
+@pytest.mark.parametrize(("minutes", "warnings"), [(59, 0), (61, 1)])
+def test_a_copy_that_nothing_keeps_current_gets_a_warning(rig, minutes, warnings):
+    rig.push(manifest(model("orders")))
+    rig.configure(ON_BRANCH)
+    rig.tick()
+    then = (utc_now() - timedelta(minutes=minutes)).timestamp()
+    os.utime(rig.downloader.manifests[0].check_path, (then, then))
+
+    assert sum("fsc_dbt_downloads is on" in message for _, message in rig.problems()) == warnings
 
 
 def test_a_failure_is_retried_each_minute_at_first_and_then_every_five(rig):

@@ -15,7 +15,7 @@ from fsc_orchestration.cli.output import plain
 from fsc_orchestration.config import Config, current_config, find_config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.auth import Missing, read_credentials
-from fsc_orchestration.ledger.address import leave_address
+from fsc_orchestration.ledger.address import leave_address, refuse_second_ledger
 from fsc_orchestration.ledger.database import LedgerError, open_ledger
 from fsc_orchestration.ledger.pauses import check_start_variable
 from fsc_orchestration.serve.watchdog import alert_on_failed_start
@@ -59,6 +59,7 @@ def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn
         raise UserError(
             f"The UI cannot listen on {host}:{port}: {why}. Choose another with --port."
         ) from None
+    refuse_second_ledger(config)
     with closing(open_ledger(config, takes_over=True)) as ledger, ledger.read() as db:
         check_start_variable(db, config.start_on)
     for notice in _notices(config):

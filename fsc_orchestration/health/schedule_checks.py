@@ -1,6 +1,6 @@
 """The checks that decide whether a schedule is healthy. Slots are always newest first."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import groupby, takewhile
@@ -21,7 +21,7 @@ from fsc_orchestration.health.recent_slots import (
     works_of,
 )
 from fsc_orchestration.ledger.model import IN_DOUBT, UNDER_WAY, Cause, Reason, Slot, State
-from fsc_orchestration.ledger.pauses import Pauses, Switch
+from fsc_orchestration.ledger.pauses import Pauses, Switch, scope_of
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.text import listed, shorten
@@ -294,9 +294,11 @@ def judge(
     else:
         since_pause = partial(_since_last_pause, key, switch=switch, known_pauses=around.known_pauses)
         counted = since_pause(recent)
-        rows = {work: counted if own is recent else since_pause(own) for work, own in _rows(entry, recent)}
-        found = _findings(entry, rows, recent, around, now)
-        condition = Condition.OK if any(map(is_result, counted)) else Condition.NEW
+        whole = dict(_rows(entry, recent))
+        rows = {work: counted if own is recent else since_pause(own) for work, own in whole.items()}
+        found = [*_findings(entry, rows, recent, around, now), *_unmended(key, rows, whole, around)]
+        found.sort(key=lambda finding: RANK[finding.kind])
+        condition = Condition.OK if any(map(is_result, recent)) else Condition.NEW
         doubled = _doubled(counted, now)
     return ScheduleHealth(
         key=key,
@@ -310,7 +312,7 @@ def judge(
 
 
 def _since_last_pause(key: Key, recent: Sequence[Slot], switch: Switch, known_pauses: Pauses) -> list[Slot]:
-    """People pause a workflow to mend it, so what ended before the pause did is no longer held against it."""
+    """People pause a workflow to mend it, so streaks of failures and skips start afresh after one."""
     after_pause = list(takewhile(lambda slot: slot.state is not State.PAUSED, recent))
     resumed_at = switch.made_at
     before_pause = recent[len(after_pause) :]
@@ -360,7 +362,22 @@ def _findings(
             crowded_out(slots, outages) or lost_to_its_group(slots),
         )
         found += [replace(finding, work=work) for finding in of_row if finding]
-    return sorted(found, key=lambda finding: RANK[finding.kind])
+    return found
+
+
+def _unmended(
+    key: Key,
+    since_pause: Mapping[str | None, Sequence[Slot]],
+    whole: Mapping[str | None, Sequence[Slot]],
+    around: Surroundings,
+) -> Iterator[Finding]:
+    """Find rows that failed before a pause and have not run since. Whoever paused just this one knows."""
+    for work, slots in since_pause.items():
+        bad = None if any(map(is_result, slots)) else bad_result(whole[work], around.outages.of(key.repo))
+        if bad:
+            own = (p.made for p in around.known_pauses.by_id.values() if p.made.scope == scope_of(key))
+            is_known = any(pause.made_at >= bad.since for pause in own)
+            yield replace(bad, work=work, should_alert=bad.should_alert and not is_known)
 
 
 def _doubled(slots: Sequence[Slot], now: datetime) -> list[Slot]:

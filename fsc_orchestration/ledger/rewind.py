@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from sqlalchemy import Connection, bindparam, exists, or_, select, update
 
-from fsc_orchestration.ledger import schema, slots, stored_schedules, system_state, transitions
+from fsc_orchestration.ledger import pauses, schema, slots, stored_schedules, system_state, transitions
 from fsc_orchestration.ledger.model import Cause, Slot, State
 from fsc_orchestration.schedules.due_times import next_slot
 from fsc_orchestration.times import CLOCKS_MAY_DIFFER_BY
@@ -50,9 +50,19 @@ def rewind(db: Connection, now: datetime) -> None:
         _keep_revisions_rising(db, revision)
     for slot in slots.in_states(db):
         transitions.forget_times_after(db, slot, limit, now)
+    _rewind_pause_ends(db, limit, now)
     for column in _PAST_TIMES:
         db.execute(update(column.table).where(column > limit).values({column: now}))
     system_state.note_new_schedules_version(db)
+
+
+def _rewind_pause_ends(db: Connection, limit: datetime, now: datetime) -> None:
+    """A pause that began at once keeps its length."""
+    changes = schema.pause_changes
+    for pause in pauses.read(db).log:
+        if pause.made_at > limit and pause.until:
+            until = now + (pause.until - pause.made_at)
+            db.execute(update(changes).where(changes.c.id == pause.id).values(until=until))
 
 
 def _is_unsent(slot: Slot) -> bool:

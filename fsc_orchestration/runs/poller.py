@@ -53,6 +53,7 @@ class RepoPoller:
     def __init__(self, ledger: Ledger, github: GitHub) -> None:
         self._ledger, self._github = ledger, github
         self.clock = github.session.clock
+        self._started_at = self.clock()
         self._settled_at: dict[Key, datetime] = {}
         self._unchanged_runs: dict[str, dict[int, Run]] = {}
         """Each repo's listed runs that have been recorded, so that they are passed over until they change."""
@@ -97,7 +98,9 @@ class RepoPoller:
             for slot in wanted:
                 if slot.run_id in fresh and slot.run_id not in runs:
                     _note_missing_run(db, slot, now)
-            external_runs = [run for run in runs.values() if run.id not in ours]
+            # An earlier run may be our own, which a ledger restored from a backup has forgotten.
+            since = self._started_at + skew - _BURST
+            external_runs = [run for run in runs.values() if run.id not in ours and run.created_at >= since]
             note_duplicates(db, repo, external_runs, skew, now)
             checked = (awaited & {slot.key for slot in watched.values()}) - unread
             stored_schedules.set_columns(db, {key: {"runs_checked_at": began} for key in checked})

@@ -17,6 +17,7 @@ from fsc_orchestration.schedules.names import select
 from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
 from fsc_orchestration.times import utc_now
 from tests.product.harness import Product, write_repo
+from tests.servers import free_port
 
 REPO = "acme/models"
 CORE, TESTS = Key("acme/polygon", "dbt_core"), Key("acme/polygon", "dbt_tests")
@@ -125,6 +126,16 @@ def test_a_shell_without_the_services_home_finds_its_ledger(product, tmp_path):
     assert product.fsc("pause", "green", "--wait").stderr == ""
     with open_ledger(service).read() as db:
         assert len(pauses.read(db).live(utc_now())) == 1
+    assert not (tmp_path / ".fsc/ledger.db").exists()
+
+
+def test_a_second_scheduler_neither_starts_on_a_stray_ledger_nor_takes_the_address(product, tmp_path):
+    service = note_a_scheduler(product, FSC_HOME=str(tmp_path / "var"))
+    note_a_scheduler(product, FSC_HOME=str(tmp_path / "trial"))
+    product.env.pop("FSC_HOME", None)
+    done = product.fsc("dev", "--port", str(free_port()), check=False)
+
+    assert (done.returncode, f"on another ledger ({service.home})" in done.stderr) == (1, True)
     assert not (tmp_path / ".fsc/ledger.db").exists()
 
 

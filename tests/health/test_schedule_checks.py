@@ -10,6 +10,7 @@ from fsc_orchestration.health.model import Condition
 from fsc_orchestration.ledger import transitions
 from fsc_orchestration.ledger.model import Diagnosis
 from fsc_orchestration.testing.github import Fault, Outcome
+from tests.simulation.rig import REPO
 
 FAILS, PASSES = Outcome("failure"), Outcome()
 FAILED, RECOVERED = "acme/models/ingest failed", "acme/models/ingest has recovered"
@@ -193,17 +194,18 @@ def test_paused_disabled_and_new_schedules_are_healthy(rig, hook):
 
 
 @pytest.mark.parametrize("cron", ["0 * * * *", "*/2 * * * *"])
-def test_a_pause_closes_an_incident_and_resuming_does_not_bring_it_back(rig, hook, cron):
+@pytest.mark.parametrize(("scope", "again"), [(f"{REPO}/ingest", []), (f"{REPO}/*", [FAILED])])
+def test_a_pause_closes_an_incident_and_mends_nothing(rig, hook, cron, scope, again):
     rig.schedule(f"ingest,{cron}", script=FAILS)
     rig.run_until("10:01", every=15)
-    rig.flip(on=False, note="mending it")
+    rig.flip(scope, on=False, note="mending it")
     rig.run_until("10:03", every=30)
-    rig.flip(on=True)
+    rig.flip(scope, on=True)
     rig.run_until("10:03:45")
 
-    assert hook.titles == [FAILED, f"Closed: {FAILED}"]
+    assert hook.titles == [FAILED, f"Closed: {FAILED}", *again]
     assert "mending it" in hook.bodies[1]
-    assert rig.condition("ingest") is Condition.NEW
+    assert rig.condition("ingest") is Condition.FAILED
 
 
 def test_a_pause_with_no_end_gets_one_reminder_after_a_day(rig, hook):

@@ -4,8 +4,12 @@ from datetime import timedelta
 
 import pytest
 
+from fsc_orchestration.dispatch.planner import record_manual
+from fsc_orchestration.ledger import stored_schedules
 from fsc_orchestration.ledger.model import State
 from fsc_orchestration.ledger.pauses import UI
+from fsc_orchestration.schedules.model import Key
+from fsc_orchestration.testing.github import Outcome
 from tests.simulation.rig import REPO
 
 DAY = timedelta(days=1)
@@ -51,6 +55,43 @@ def test_a_pause_made_while_the_clock_was_ahead_holds(rig):
     rig.run_until("10:02")
 
     assert rig.states() == [State.PAUSED]
+
+
+def test_a_timed_pause_made_while_the_clock_was_ahead_keeps_its_length(rig):
+    rig.schedule("ingest,1-3 * * * *")
+    rig.wall_clock.error = DAY
+    rig.flip(on=False, until=rig.wall_clock() + timedelta(minutes=2))
+    rig.wall_clock.error = timedelta(0)
+    rig.run_until("10:04")
+
+    assert rig.states() == [State.PAUSED, State.SUCCEEDED, State.SUCCEEDED]
+
+
+def test_a_clock_that_is_ahead_calls_off_no_retry(rig):
+    rig.schedule("ingest,0 * * * *,1", columns="retries", script=Outcome(conclusion="failure", duration=5))
+    rig.run_until("10:00:25")
+    assert rig.states() == [State.RETRYING]
+    rig.wall_clock.error = DAY
+    rig.run_for(seconds=25)
+    rig.wall_clock.error = timedelta(0)
+    rig.run_until("10:10")
+
+    assert [slot.attempt for slot in rig.slots()] == [2]
+
+
+def test_runs_that_a_restored_ledger_has_forgotten_are_not_another_schedulers(rig):
+    rig.schedule("ingest,0 * * * *", "other,0 * * * *")
+    rig.run_until("10:00:05")
+    restore = rig.back_up()
+    for name in ("ingest", "other"):
+        with rig.ledger.write() as db:
+            record_manual(db, stored_schedules.entry(db, Key(REPO, name)).schedule, by="me", now=rig.clock())
+    rig.run_until("10:01")
+    restore()
+    rig.restart()
+    rig.run_until("10:03")
+
+    assert (len(rig.runs()), rig.report().healthy) == (4, True)
 
 
 def test_a_heartbeat_from_the_future_is_no_sign_of_life(rig):

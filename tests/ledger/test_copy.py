@@ -67,7 +67,7 @@ def test_the_command_moves_the_ledger_whole_and_the_scheduler_carries_on(used, u
     used.ledger.close()
     used.ledger = target
     used.restart()
-    used.flip(on=True)
+    used.flip("*/Zebra*", on=True)
     used.run_until("10:03:50")
     assert used.states("ingest") == [State.SUCCEEDED] * 4
     assert len(used.runs("ingest")) == 4

@@ -43,9 +43,9 @@ class Service:
     @contextmanager
     def broken_ledger(self):
         with closing(sqlite3.connect(self.config.home / "ledger.db", isolation_level=None)) as db:
-            db.execute("ALTER TABLE fsc_facts RENAME TO aside")
+            db.execute("ALTER TABLE fsc_heartbeats RENAME TO aside")
             yield
-            db.execute("ALTER TABLE aside RENAME TO fsc_facts")
+            db.execute("ALTER TABLE aside RENAME TO fsc_heartbeats")
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ class Process:
         self._attempt("send", self._pool.work)
         if self._clock() >= self._follow_at:
             self._follow_at = self._clock() + timedelta(seconds=TICK_SECONDS)
-            self._attempt("follow", self._scheduler.follower.run)
+            self._attempt("follow", self._scheduler.poller.run)
         status = self._scheduler.github.session.status(REPO)
         is_serial = status.blocked_until <= self._clock() < status.serial_until
         return not self.is_dead and (is_serial or self._pool.has_answers)

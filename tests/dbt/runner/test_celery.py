@@ -29,16 +29,8 @@ def model(dbt, session):
 
 @contextmanager
 def worker(name, product, broker):
-    options = [
-        "-Q",
-        "dagster",
-        "--concurrency",
-        "1",
-        "--prefetch-multiplier",
-        "1",
-        "--max-tasks-per-child",
-        "1",
-    ]
+    # A busy worker must not reserve the second run, which the first one waits for.
+    options = ["-Q", "dagster", "--concurrency", "1", "--disable-prefetch", "--max-tasks-per-child", "1"]
     process = subprocess.Popen(
         [SCRIPTS / "celery", "-A", "dagster_celery.app", "worker", "-n", f"{name}@localhost", *options],
         cwd=product.folder,

@@ -21,6 +21,7 @@ from fsc_orchestration.health.schedule_checks import ScheduleHealth
 from fsc_orchestration.health.system_checks import Sensor, read_sensors, update_uptime
 from fsc_orchestration.ledger import incidents, outbox, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.rewind import is_ahead
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import utc_now
 
@@ -40,6 +41,7 @@ class Monitor:
         pool = pool or ThreadPoolExecutor(len(all_sinks(config)) + 1, "alerts")
         self._health, self._models = HealthCache(), model_checks.ModelCache()
         self._redacted: dict[Finding, Finding] = {}
+        self._clock_doubted_at: datetime | None = None
         self._sender = AlertSender(ledger, config, clock, pool)
         self._heartbeat = Heartbeat(config, pool)
 
@@ -47,11 +49,18 @@ class Monitor:
         """Do one tick, and give every schedule's verdict. An unchanged verdict is mostly the same object."""
         with self._ledger.turn("health") as is_ours, self._ledger.read() as db:
             now = self._clock()
-            self._health.refresh(db, now)
+            if is_ahead(db, now):
+                self._clock_doubted_at = min(self._clock_doubted_at or now, now)
+            else:
+                self._clock_doubted_at = None
+                self._health.refresh(db, now)
             if not is_ours:
                 return self._health.verdicts
             sensors = read_sensors(db, now)
-            findings = self._keep_incidents(db, sensors, now)
+            if self._clock_doubted_at:
+                findings = self._keep_sensor_incidents(db, sensors, now - self._clock_doubted_at, now)
+            else:
+                findings = self._keep_incidents(db, sensors, now)
             backlog = outbox.backlog(db)
         self._sender.run(backlog)
         is_delivering = not self._sender.is_failing and not is_backed_up(backlog, now)
@@ -75,6 +84,18 @@ class Monitor:
             with self._ledger.write() as writer:
                 record(writer, changes, verdicts, self._config, now)
                 system_state.save_uptime(writer, uptime)
+        return findings
+
+    def _keep_sensor_incidents(
+        self, db: Connection, sensors: Sequence[Sensor], doubted_for: timedelta, now: datetime
+    ) -> list[Finding]:
+        """While the ledger is ahead of the clock, any other verdict would be of the wrong time."""
+        found = system_checks.sensor_findings(sensors, doubted_for, now)
+        findings = [redacted(each, self._config) for each in found]
+        known = [incident for incident in incidents.still_open(db) if incident.kind == "sensor"]
+        if changes := reconcile(known, findings, {}, self._config.alerts.remind_every, now):
+            with self._ledger.write() as writer:
+                record(writer, changes, {}, self._config, now)
         return findings
 
     def _findings(
@@ -111,6 +132,7 @@ class Monitor:
             *silent_changes.pause_findings(verdicts, now),
             *silent_changes.vanished_findings(stored_schedules.removed(db, now), known_pauses, now),
             *silent_changes.switched_off_findings(verdicts, known_pauses, now),
+            *silent_changes.switched_on_findings(verdicts, known_pauses, now),
             *silent_changes.overridden_findings(
                 known_pauses, [repo.name for repo in self._config.repos], now
             ),

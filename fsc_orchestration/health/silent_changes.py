@@ -98,6 +98,26 @@ def switched_off_findings(
         )
 
 
+def switched_on_findings(
+    verdicts: Collection[ScheduleHealth], pauses: Pauses, now: datetime
+) -> Iterator[Finding]:
+    """In a fleet that is being cut over repo by repo, the others still have their old scheduler."""
+    last = pauses.defaults[-1] if pauses.defaults else None
+    if not last or last.action is not Action.START_ALL or now - last.made_at >= _NEWS_FOR:
+        return
+    before = last.made_at - timedelta.resolution
+    started = [each for each in verdicts if not pauses.is_started(each.key, before)]
+    if len(started) < len(verdicts) and (on := sorted(str(each.key) for each in started if each.is_on)):
+        yield Finding(
+            subject=f"switched on {last.id}",
+            kind=Event.NOTICE,
+            since=last.made_at,
+            title=f"{START_VARIABLE}=true has started {count_of(len(on), 'schedule')}",
+            detail=f"A scheduler was started with it at {format_instant(last.made_at)}. If that was"
+            f" not meant, stop that scheduler, and run with {START_VARIABLE}=false.\nStarted: {listed(on)}",
+        )
+
+
 def overridden_findings(pauses: Pauses, repos: Collection[str], now: datetime) -> Iterator[Finding]:
     """Dagster's switch does not show a pause's note, so whoever flips it may not have seen one."""
     for pause in pauses.by_id.values():

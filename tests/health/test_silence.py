@@ -47,6 +47,19 @@ def test_a_clock_that_stays_ahead_sends_nothing_early_and_says_so(rig, hook):
     assert not rig.report().healthy
 
 
+def test_a_clock_that_is_behind_closes_no_incident_and_says_so(rig, hook):
+    rig.schedule("daily,0 10 * * *", script=Outcome("failure"))
+    rig.run_until("10:02")
+    rig.wall_clock.error = -DAY
+    rig.run_for(minutes=3)
+    rig.wall_clock.error = timedelta(0)
+    rig.run_for(minutes=1)
+
+    failing = "The dispatch sensor is failing"
+    assert hook.titles == [f"{REPO}/daily failed", failing, f"Resolved: {failing}"]
+    assert "clock is 1d behind GitHub's" in hook.bodies[1]
+
+
 def test_a_pause_made_while_the_clock_was_ahead_holds(rig):
     rig.schedule("ingest,1 * * * *")
     rig.wall_clock.error = DAY
@@ -139,6 +152,18 @@ def test_switching_everything_off_with_the_variable_is_told(rig, hook):
     rig.run_until("10:01")
 
     assert hook.titles == ["START_GHA_TASKS=false has switched off 2 schedules"]
+
+
+def test_a_variable_that_starts_the_rest_of_a_fleet_is_told(rig, hook):
+    rig.configure(env={"START_GHA_TASKS": "false"})
+    rig.schedule("a,0 * * * *", "b,0 * * * *")
+    rig.flip(f"{REPO}/a", on=True)
+    rig.run_until("10:01")
+    rig.configure(env={"START_GHA_TASKS": "true"})
+    rig.reload()
+    rig.run_until("10:02")
+
+    assert hook.titles[-1] == "START_GHA_TASKS=true has started 1 schedule"
 
 
 @pytest.mark.parametrize(

@@ -11,3 +11,10 @@ sensors:
 concurrency:
   runs:
     max_concurrent_runs: -1
+
+# Our sensors tick every few seconds, and a schedule's ticks are otherwise kept for ever.
+retention:
+  schedule:
+    purge_after_days: 30
+  sensor:
+    purge_after_days: {skipped: 1, success: 30, failure: 30, started: 30}

@@ -4,7 +4,10 @@ import argparse
 import math
 from datetime import timedelta
 from statistics import median
+from threading import Event, Thread
 
+from benchmarks import fleet
+from benchmarks.at_rest import in_another_month
 from benchmarks.dbt_fleet import break_manifest, write_manifests
 from benchmarks.fleet import OWNER, Row
 from benchmarks.measure import REPLY_SECONDS, measure_burst, wait_until
@@ -12,26 +15,54 @@ from benchmarks.peers import airflow3, stock_dagster
 from benchmarks.scheduler import print_figures, scheduler
 from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.times import utc_now
+from tests.product.harness import CSV
 
 _SCHEDULES_A_REPO = 12
 
 
 def our_bursts(count, repeats=3, *, settings="", arrange=None):
+    with scheduler(_due_every_minute(count), settings=settings, arrange=arrange) as ours:
+        return _measure(ours, count, repeats)
+
+
+def _due_every_minute(count):
+    return [Row(f"{OWNER}/repo{n // _SCHEDULES_A_REPO}", f"job_{n}", "* * * * *") for n in range(count)]
+
+
+def _measure(ours, count, repeats):
     """Measure that many minutes in a row, after one that warms up."""
-    rows = [Row(f"{OWNER}/repo{n // _SCHEDULES_A_REPO}", f"job_{n}", "* * * * *") for n in range(count)]
-    with scheduler(rows, settings=settings, arrange=arrange) as ours:
 
-        def all_mirrored():
-            return ours.ended_dagster_runs() == len(ours.github.runs()) >= count
+    def all_mirrored():
+        return ours.ended_dagster_runs() == len(ours.github.runs()) >= count
 
-        wait_until(all_mirrored, "the warm-up", 300)
-        bursts = []
-        for _ in range(repeats):
-            due_at = (utc_now() + timedelta(seconds=63)).replace(second=0, microsecond=0)
-            bursts.append(
-                measure_burst(ours.github, ours.pids, count=count, due_at=due_at, finished=all_mirrored)
-            )
-        return bursts
+    wait_until(all_mirrored, "the warm-up", 300)
+    bursts = []
+    for _ in range(repeats):
+        due_at = (utc_now() + timedelta(seconds=63)).replace(second=0, microsecond=0)
+        bursts.append(
+            measure_burst(ours.github, ours.pids, count=count, due_at=due_at, finished=all_mirrored)
+        )
+    return bursts
+
+
+def describe_reloads(count, repeats=5):
+    """Bursts beside the idle fleet, one of whose CSVs changes so often that it reloads whenever it can."""
+    idle = [in_another_month(row) for row in fleet.generate()]
+    with scheduler(_due_every_minute(count) + idle) as ours:
+        csv, done, servers = ours.product.folder / idle[0].repo.partition("/")[2] / CSV, Event(), set()
+        rows = csv.read_text()
+
+        def keep_editing():
+            while not done.wait(5):
+                draft = csv.with_suffix(".new")
+                draft.write_text(f"{rows}{idle[0].workflow},{utc_now().second} 0 29 2 *\n")
+                draft.replace(csv)
+                servers.add(ours.product.process_of("scheduler code server").pid)
+
+        Thread(target=keep_editing, daemon=True).start()
+        bursts = _measure(ours, count, repeats)
+        done.set()
+        return f"{describe(bursts)}; {len(servers) - 1} reloads; {ours.failed_ticks()} failed ticks"
 
 
 def add_manifests(folder):
@@ -60,6 +91,7 @@ PARTS = {
     "50": lambda: describe_ours(50),
     "50-wide": lambda: describe_ours(50, max_in_flight=32),  # As many as Airflow has workers.
     "50-dbt": lambda: describe_ours(50, arrange=add_manifests),
+    "50-reload": lambda: describe_reloads(50),
     "50-airflow": lambda: describe([airflow3.burst(50)]),
     "50-stock": lambda: describe([stock_dagster.burst(50)]),
     "500": lambda: describe_ours(500, dispatches_per_minute=0),

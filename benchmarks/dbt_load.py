@@ -22,9 +22,9 @@ NATIVE_ROWS = 40
 
 
 def load_ours() -> Any:
-    from fsc_orchestration.defs.dbt.definitions import defs
+    from fsc_orchestration.defs.dbt.definitions import build_definitions
 
-    return defs()
+    return build_definitions()
 
 
 def load_stock() -> Any:

@@ -2,10 +2,7 @@
 
 from functools import cache
 
-from dagster import DagsterInstance, SensorEvaluationContext
-
 from fsc_orchestration.config import Config, current_config
-from fsc_orchestration.defs.internals.storage import lasting_instance
 from fsc_orchestration.dispatch.csv_sync import with_stored_spelling
 from fsc_orchestration.github.client import GitHub, connect
 from fsc_orchestration.ledger.database import Ledger, open_ledger
@@ -33,8 +30,3 @@ def ledger() -> Ledger:
 @cache
 def github() -> GitHub:
     return connect(config())
-
-
-def instance(context: SensorEvaluationContext) -> DagsterInstance:
-    """Stands in for `context.instance`, which opens Dagster's storage anew on every tick."""
-    return lasting_instance(context.instance_ref) if context.instance_ref else context.instance

@@ -1,7 +1,9 @@
 """Dagster's home inside the state folder. Its settings are written anew at every start."""
 
 import json
+import math
 import os
+from datetime import timedelta
 from pathlib import Path
 
 from dagster import DagsterInstance
@@ -29,8 +31,6 @@ _SETTINGS = {
         }
     },
     "run_launcher": {"module": runs.__name__, "class": "Launcher"},
-    # We prune ticks hourly. Dagster would do it on every tick.
-    "retention": {"sensor": {"purge_after_days": -1}},
     "auto_materialize": {"enabled": False, "use_sensors": False},
 }
 
@@ -50,7 +50,15 @@ def make_dagster_home(config: Config) -> None:
     else:
         storage.create_files(home)
         stores = _sqlite(home)
-    (home / "dagster.yaml").write_text(json.dumps(_SETTINGS | stores, indent=2, ensure_ascii=False))
+    settings = _SETTINGS | stores | {"retention": _tick_retention(config.retention.dagster)}
+    (home / "dagster.yaml").write_text(json.dumps(settings, indent=2, ensure_ascii=False))
+
+
+def _tick_retention(keep: timedelta) -> dict[str, object]:
+    days = math.ceil(keep / timedelta(days=1))
+    # Our sensors skip every few seconds.
+    sensor = {"skipped": 1, "success": days, "failure": days, "started": days}
+    return {"schedule": {"purge_after_days": days}, "sensor": {"purge_after_days": sensor}}
 
 
 def _sqlite(folder: Path) -> dict[str, object]:

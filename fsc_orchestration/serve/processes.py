@@ -12,24 +12,22 @@ from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from threading import Thread
 
 import uvicorn
 
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.internals import processes as dagster
 from fsc_orchestration.ledger.database import time_out_silent_connections
+from fsc_orchestration.serve.code_servers import run_code_server, take_reload_request, wait_for_socket
 from fsc_orchestration.serve.dagster_home import make_dagster_home
-from fsc_orchestration.serve.supervisor import HUNG, HUNG_AFTER_SECONDS, Supervisor, say
+from fsc_orchestration.serve.supervisor import Supervisor, say
 from fsc_orchestration.serve.ui_guard import UiGuard
-from fsc_orchestration.serve.watchdog import SLOWEST_START_SECONDS, Watchdog
+from fsc_orchestration.serve.watchdog import Watchdog
 
 # How long the others wait for each location. A slow manifest must not hold up dispatching.
 _LOCATIONS = {"scheduler": math.inf, "dbt": 10}
 _CHECK_EVERY_SECONDS = 5
 _CLOCK_STEP_SECONDS = 20
-# At Python's default, a tick's objects grow old, and set off full collections that stop every thread.
-_OBJECTS_BETWEEN_COLLECTIONS = 30_000
 
 
 def serve(host: str, port: int, *, read_only: bool) -> None:
@@ -38,7 +36,7 @@ def serve(host: str, port: int, *, read_only: bool) -> None:
     folder = Path(tempfile.mkdtemp(prefix="fsc-"))
     watchdog_inbox, to_watchdog = multiprocessing.Pipe(duplex=False)
     mains: dict[str, Callable[[], None]] = {
-        **{f"{name} code server": partial(_code_server, name, folder / name) for name in _LOCATIONS},
+        **{f"{name} code server": partial(run_code_server, folder / name) for name in _LOCATIONS},
         "daemon": partial(_daemon, folder),
         "webserver": partial(_webserver, folder, host, port, read_only),
         "watchdog": partial(_watchdog, watchdog_inbox),
@@ -46,12 +44,14 @@ def serve(host: str, port: int, *, read_only: bool) -> None:
     if resources.settings().is_demo:
         mains["demo's GitHub"] = _demo
     gc.freeze()  # Or each process's collector would write to the shared pages, and so copy them.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     failures: dict[str, str] = {}
     with Supervisor(mains, partial(shutil.rmtree, folder, ignore_errors=True)) as supervisor:
         now = time.time()
         while True:
             _keep_workspace_file(folder)
+            for name in _LOCATIONS:
+                if take_reload_request(folder / name):
+                    supervisor.start_successor(f"{name} code server")
             supervisor.poll()
             if supervisor.failures != failures:
                 to_watchdog.send(failures := dict(supervisor.failures))
@@ -72,24 +72,6 @@ def _keep_workspace_file(folder: Path) -> None:
     if not (file := folder / "workspace.yaml").exists():
         servers = [{"grpc_server": {"socket": str(folder / n), "location_name": n}} for n in _LOCATIONS]
         file.write_text(json.dumps({"load_from": servers}))
-
-
-def _code_server(location: str, socket: Path) -> None:
-    socket.unlink(missing_ok=True)
-    Thread(target=_exit_when_unreachable, args=(socket,), daemon=True).start()
-    dagster.run_code_server(f"fsc_orchestration.defs.{location}.definitions", location, socket)
-
-
-def _exit_when_unreachable(socket: Path) -> None:
-    """Call the code server as the daemon does. If that fails, exit, and the supervisor starts another."""
-    _wait_for(socket, until=time.monotonic() + SLOWEST_START_SECONDS)
-    try:
-        while True:
-            time.sleep(_CHECK_EVERY_SECONDS)
-            dagster.ping_code_server(socket, HUNG_AFTER_SECONDS)
-    except Exception as error:
-        say(f"The {socket.name} code server cannot be used. {error}")
-        os._exit(HUNG if isinstance(error, TimeoutError) else 1)
 
 
 def _daemon(folder: Path) -> None:
@@ -123,9 +105,4 @@ def _demo() -> None:
 def _wait_for_locations(folder: Path) -> None:
     began = time.monotonic()
     for name, seconds in _LOCATIONS.items():
-        _wait_for(folder / name, until=began + seconds)
-
-
-def _wait_for(socket: Path, until: float) -> None:
-    while not socket.exists() and time.monotonic() < until:
-        time.sleep(0.05)
+        wait_for_socket(folder / name, until=began + seconds)

@@ -16,7 +16,7 @@ from types import FrameType
 
 HUNG_AFTER_SECONDS = 30
 HUNG = 75
-"""The exit code of a process that found a child of its own hung."""
+"""The exit code of a process that found a part of itself hung."""
 
 _GRACE_SECONDS = 3
 _LONGEST_PAUSE_SECONDS = 30
@@ -38,12 +38,22 @@ class _Child:
     starts_in: int = 0
     next_pause: int = 1
 
+    def failure(self) -> str | None:
+        """Call this once a poll."""
+        self.silent_for = 0 if self.pulse.value else self.silent_for + 1
+        self.pulse.value = False
+        code = self.process.exitcode if self.process else None
+        if self.silent_for >= HUNG_AFTER_SECONDS or code == HUNG:
+            return "stopped answering"
+        return None if code is None else "ended"
+
 
 class Supervisor:
     """Runs each function in a process of its own. Call `poll` once a second, inside a `with` block."""
 
     def __init__(self, mains: Mapping[str, Callable[[], None]], clean_up: Callable[[], None]) -> None:
         self._children = {name: _Child(name, main) for name, main in mains.items()}
+        self._predecessors: list[_Child] = []
         self._clean_up = clean_up
         self._lifeline, self._held = multiprocessing.Pipe(duplex=False)
         self.failures: dict[str, str] = {}
@@ -61,16 +71,20 @@ class Supervisor:
             signal.signal(number, signal.SIG_IGN)
         if isinstance(error, KeyboardInterrupt):
             say(f"Stopping, on {error}.")
-        _stop([child.process for child in self._children.values() if child.process])
+        _stop([child.process for child in (*self._children.values(), *self._predecessors) if child.process])
         self._clean_up()
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
         return isinstance(error, KeyboardInterrupt)
 
     def poll(self) -> None:
+        for old in list(self._predecessors):
+            if old.process and old.failure():
+                _kill(old.process)
+                self._predecessors.remove(old)
         for child in self._children.values():
             if child.process:
-                self._check(child, child.process)
+                self._check(child)
             elif child.starts_in:
                 child.starts_in -= 1
             else:
@@ -83,6 +97,13 @@ class Supervisor:
             _kill(child.process)
             child.process = None
 
+    def start_successor(self, name: str) -> None:
+        """Start another process beside this one, which is left to end by itself unless it hangs."""
+        old = self._children[name]
+        if old.process:
+            self._predecessors.append(old)
+            self._children[name] = _Child(name, old.main)
+
     def _start(self, child: _Child) -> None:
         arguments = child.main, child.pulse, self._lifeline, self._held, self._clean_up
         process = _PROCESSES.Process(target=_run, args=arguments)
@@ -90,14 +111,10 @@ class Supervisor:
         child.process, child.age, child.silent_for = process, 0, 0
         say(f"The {child.name} is process {process.pid}.")
 
-    def _check(self, child: _Child, process: BaseProcess) -> None:
+    def _check(self, child: _Child) -> None:
         child.age += 1
-        child.silent_for = 0 if child.pulse.value else child.silent_for + 1
-        child.pulse.value = False
-        if child.silent_for >= HUNG_AFTER_SECONDS or process.exitcode == HUNG:
-            self._start_again(child, "stopped answering")
-        elif process.exitcode is not None:
-            self._start_again(child, "ended")
+        if failure := child.failure():
+            self._start_again(child, failure)
         elif child.age >= 2 * _LONGEST_PAUSE_SECONDS:
             child.next_pause = 1
             self.failures.pop(child.name, None)

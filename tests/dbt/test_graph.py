@@ -1,18 +1,21 @@
+import runpy
 import subprocess
 import sys
 
 import dagster as dg
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin
+from dagster._core.remote_representation.external_data import RepositorySnap
 
 from fsc_orchestration.defs import resources
-from fsc_orchestration.defs.dbt.definitions import _definitions, defs
+from fsc_orchestration.defs.dbt import definitions
+from fsc_orchestration.defs.dbt.definitions import build_definitions
 from fsc_orchestration.ledger import system_state
 from tests.dbt.manifests import data_test, fleet, manifest, model, source
 from tests.dbt.rows import add_native_row
 
 
 def load():
-    _definitions.cache_clear()
-    repository = defs().get_repository_def()
+    repository = build_definitions().get_repository_def()
     repository.load_all_definitions()
     return repository
 
@@ -82,15 +85,31 @@ def test_the_sensor_reports_bad_manifests_and_notices_a_mended_one(tmp_path, ser
     serve_config(fleet(tmp_path, repo=b"{"))
 
     def tick(repository):
-        said = repository.get_sensor_def("fsc_dbt_manifests")().skip_message
+        origin = RegisteredCodeLocationOrigin("dbt")
+        context = dg.SensorEvaluationContext(None, repository_def=repository, code_location_origin=origin)
+        said = repository.get_sensor_def("fsc_dbt_manifests")(context).skip_message
         with resources.ledger().read() as db:
             return said, [problem.repo for problem in system_state.manifest_problems(db)]
 
     before = load()
     assert tick(before) == ("Nothing has changed.", ["acme/repo"])
     fleet(tmp_path, repo=manifest(model("a")))
-    assert tick(before)[0] == "Reloaded."
+    assert tick(before)[0].endswith("this location must reload.")
     assert tick(load()) == ("Nothing has changed.", [])
+
+
+def test_building_on_demand_hides_nothing_from_dagster(tmp_path, serve_config):
+    serve_config(
+        fleet(
+            tmp_path,
+            repo=manifest(model("a", raw := source("db.raw.a")), raw, data_test("unique", "a")),
+            bad=b"{",
+        )
+    )
+    add_native_row(resources.ledger(), "acme/repo", "run")
+    on_demand = runpy.run_path(definitions.__file__)["defs"]
+
+    assert RepositorySnap.from_def(on_demand) == RepositorySnap.from_def(load())
 
 
 def test_loading_imports_no_part_of_dbt(tmp_path, serve_config):
@@ -98,7 +117,7 @@ def test_loading_imports_no_part_of_dbt(tmp_path, serve_config):
     add_native_row(resources.ledger(), "acme/repo", "run")
     script = (
         "import sys; from fsc_orchestration.defs.dbt.definitions import defs;"
-        "defs().get_repository_def().load_all_definitions(); print({'dbt', 'dagster_dbt'} & set(sys.modules))"
+        "defs.load_all_definitions(); print({'dbt', 'dagster_dbt'} & set(sys.modules))"
     )
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -149,14 +149,20 @@ class Product:
         found = self.graphql(_SCHEDULES, **{"in": selector()})["schedulesOrError"].get("results", [])
         return {each["name"]: each | each["scheduleState"] for each in found}
 
+    def terminate(self, run_id):
+        query = "mutation($id: String!) { terminateRun(runId: $id) { __typename } }"
+        return self.graphql(query, id=run_id)["terminateRun"]["__typename"]
+
     def stop_schedule(self, name):
         """As its switch does."""
         stop = "mutation($id: String!) { stopRunningSchedule(id: $id) { __typename } }"
         self.graphql(stop, id=self.schedules()[name]["id"])
 
-    def sensor(self, name):
+    def sensor(self, name, location="scheduler"):
         """Its `id`, and in `ticks` the latest that worked. Empty while its location is not loaded."""
-        return self.graphql(_TICKS, it=selector(sensorName=name))["sensorOrError"].get("sensorState", {})
+        return self.graphql(_TICKS, it=selector(location, sensorName=name))["sensorOrError"].get(
+            "sensorState", {}
+        )
 
     def wait_for_ticks(self):
         """Wait until dispatching, following and health have each done a tick that began after this call."""

@@ -57,11 +57,6 @@ def ended(product, job):
     return [run for run in product.dagster_runs(job) if run["status"] in {"SUCCESS", "FAILURE", "CANCELED"}]
 
 
-def terminate(product, run_id):
-    query = "mutation($id: String!) { terminateRun(runId: $id) { __typename } }"
-    return product.graphql(query, id=run_id)["terminateRun"]["__typename"]
-
-
 def test_a_slot_is_dispatched_once_on_the_minute(product, github):
     runs = eventually(lambda: github.runs(REPO, "green.yml"))
 
@@ -168,7 +163,7 @@ def test_terminating_cancels_the_github_run(product, github):
     )
     eventually(lambda: product.status_of(mirrored["id"]) == "STARTED")
 
-    assert {terminate(product, launched), terminate(product, mirrored["id"])} == {"TerminateRunSuccess"}
+    assert {product.terminate(launched), product.terminate(mirrored["id"])} == {"TerminateRunSuccess"}
 
     eventually(lambda: [r["status"] for r in product.dagster_runs("models__endless")] == ["CANCELED"] * 2)
     eventually(lambda: [run.conclusion for run in github.runs(REPO, "endless.yml")] == ["cancelled"] * 2)

@@ -68,6 +68,18 @@ def test_a_restart_that_we_ask_for_is_no_failure(supervisor, pid_file):
     assert supervisor.failures == {}
 
 
+def test_a_successor_runs_beside_its_predecessor_whose_end_is_no_failure(supervisor, pid_file):
+    first = next_process(supervisor, pid_file)
+
+    supervisor.start_successor("worker")
+    second = next_process(supervisor, pid_file)
+    assert first.is_running()
+    first.kill()
+
+    eventually(lambda: supervisor.poll() or not first.is_running())
+    assert (second.is_running(), supervisor.failures) == (True, {})
+
+
 def test_a_hang_up_stops_everything_and_says_so(pid_file, capfd):
     before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
     with Supervisor({"worker": partial(note_pid_and_wait, pid_file)}, lambda: None) as supervisor:

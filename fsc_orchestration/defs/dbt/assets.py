@@ -30,6 +30,7 @@ from fsc_orchestration.defs.dbt import display
 from fsc_orchestration.defs.dbt.links import Link, Links, freshness_policy, health_checks
 from fsc_orchestration.defs.dbt.native_runs import is_check_result, run_dbt
 from fsc_orchestration.defs.internals.assets import subsettable_assets
+from fsc_orchestration.defs.internals.runs import add_tags
 from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler.display import literal
 from fsc_orchestration.ledger.node_results import Status
@@ -190,7 +191,7 @@ def _native_assets(lineage: Lineage, specs: Sequence[AssetSpec]) -> AssetsDefini
 def _build(
     context: AssetExecutionContext, lineage: Lineage, tests: Mapping[AssetCheckKey, Test]
 ) -> Iterator[object]:
-    context.instance.add_run_tags(context.run.run_id, {OURS: "true"})  # The UI's own job has no tags.
+    add_tags(context.instance, context.run.run_id, {OURS: "true"})  # The UI's own job has no tags.
     keys, checks = context.selected_asset_keys, context.selected_asset_check_keys
     unbuilt = set(keys)
     builds = plan_builds(lineage, {tuple(key.path) for key in keys}, [tests[key] for key in checks])

@@ -17,6 +17,7 @@ from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.display import check_of_test, result_metadata
 from fsc_orchestration.defs.internals import runs
 from fsc_orchestration.defs.internals.assets import read_events
+from fsc_orchestration.defs.internals.storage import lasting_instance
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import LedgerError
@@ -61,7 +62,7 @@ def dbt_command() -> None:
 @dg.sensor(job=dbt_command, minimum_interval_seconds=3, default_status=dg.DefaultSensorStatus.RUNNING)
 def fsc_dbt_native_runs(context: dg.SensorEvaluationContext) -> Iterator[dg.RunRequest]:
     """Launches a run for each slot whose row has a dbt command, and follows it to its end."""
-    ledger, instance = resources.ledger(), resources.instance(context)
+    ledger, instance = resources.ledger(), lasting_instance(context)
     with ledger.read() as db:
         open_slots = native_slots(db)
     for slot in open_slots:

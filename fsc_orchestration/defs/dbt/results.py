@@ -20,6 +20,7 @@ from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.asset_keys import asset_key
 from fsc_orchestration.defs.dbt import display
 from fsc_orchestration.defs.internals import asset_events
+from fsc_orchestration.defs.internals.storage import lasting_instance
 from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler.display import JOB_TAGS
 from fsc_orchestration.health.build_times import BuildTimes
@@ -55,7 +56,7 @@ def models_sensor(lineage: Lineage, problems: Sequence[Problem]) -> dg.SensorDef
         """Shows each model's results and state, as the ledger has them, on its asset."""
         if not publishers:
             assert context.repository_def
-            instance, keep = resources.instance(context), resources.config().retention.dagster
+            instance, keep = lasting_instance(context), resources.config().retention.dagster
             publishers.append(Publisher(resources.ledger(), instance, context.repository_def, lineage, keep))
             try:
                 publishers[0].show_manifests(problems)

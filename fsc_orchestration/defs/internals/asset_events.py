@@ -19,6 +19,7 @@ from dagster._core.instance.utils import RUNLESS_JOB_NAME, RUNLESS_RUN_ID
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable, SqlEventLogStorageTable
 from sqlalchemy import bindparam, delete, select
 
+from fsc_orchestration.defs.internals.events import event_tags
 from fsc_orchestration.defs.internals.storage import event_index
 
 RECENT_EVENTS = 5
@@ -76,7 +77,7 @@ def thin_events(instance: DagsterInstance, key: AssetKey, kind: DagsterEventType
     with event_index(instance) as db:
         rows = db.execute(_TWO_BEFORE_THE_RECENT, {"key": key.to_string(), "kind": kind.value}).all()
         is_first_of_day = len(rows) < 2 or rows[0].timestamp.date() != rows[1].timestamp.date()
-        if not is_first_of_day and rows[0].run_id == RUNLESS_RUN_ID and f'"{tag}": ' in rows[0].event:
+        if not is_first_of_day and rows[0].run_id == RUNLESS_RUN_ID and tag in event_tags(rows[0].event):
             db.execute(delete(_events).where(_events.c.id == rows[0].id))
 
 

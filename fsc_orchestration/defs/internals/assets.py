@@ -2,25 +2,45 @@
 
 import hashlib
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
 from dagster import (
+    AssetChecksDefinition,
     AssetCheckSpec,
     AssetExecutionContext,
+    AssetKey,
     AssetsDefinition,
     AssetSpec,
     In,
     JobDefinition,
     Nothing,
+    OpDefinition,
+    OpExecutionContext,
     Out,
     op,
 )
 from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
 from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
+
+
+def asset_of(step: OpDefinition, spec: AssetSpec, inputs: Mapping[str, AssetKey]) -> AssetsDefinition:
+    """`@asset` names inputs after their keys, which collide or are invalid."""
+    return AssetsDefinition(
+        node_def=step, keys_by_input_name=inputs, keys_by_output_name={"result": spec.key}, specs=[spec]
+    )
+
+
+def checks_of(
+    step: OpDefinition, outputs: Mapping[str, AssetCheckSpec], inputs: Mapping[str, AssetKey]
+) -> AssetsDefinition:
+    checks: AssetsDefinition = AssetChecksDefinition.create(
+        node_def=step, keys_by_input_name=inputs, check_specs_by_output_name=outputs, can_subset=True
+    )
+    return checks
 
 
 def subsettable_assets(
@@ -29,6 +49,7 @@ def subsettable_assets(
     checks: Sequence[AssetCheckSpec],
     compute: Callable[[AssetExecutionContext], Iterator[object]],
 ) -> AssetsDefinition:
+    """One op for many assets. `multi_asset` names outputs after their keys."""
     outputs = {_name("asset", *spec.key.path): spec.key for spec in specs}
     check_outputs = {_name("check", *check.asset_key.path, check.name): check for check in checks}
     read = {dep.asset_key for spec in specs for dep in spec.deps} - set(outputs.values())
@@ -55,6 +76,10 @@ def subsettable_assets(
 
 def _name(prefix: str, *parts: str) -> str:
     return f"{prefix}_{hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]}"
+
+
+def assets_in_run(context: OpExecutionContext) -> Collection[AssetKey]:
+    return set(context.job_def.asset_layer.executable_asset_keys)
 
 
 def resolve_among(job: UnresolvedAssetJobDefinition, assets: Sequence[AssetsDefinition]) -> JobDefinition:

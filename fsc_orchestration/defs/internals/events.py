@@ -1,18 +1,18 @@
-"""Deleting old history from Dagster's storage, a little at a time."""
+"""Deleting old runs and events, a little at a time. Dagster has no call that deletes a single event."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from dagster import AssetKey, DagsterInstance, DagsterRunStatus, RunsFilter
-from dagster._core.scheduler.instigation import TickStatus
+from dagster import AssetKey, DagsterInstance, DagsterRunStatus, EventLogEntry, RunsFilter
 from dagster._core.storage.event_log.schema import (
     AssetCheckExecutionsTable,
     SqlEventLogStorageTable,
 )
-from sqlalchemy import ColumnElement, delete, exists, select
+from dagster_shared.serdes import deserialize_value
+from sqlalchemy import ColumnElement, case, delete, exists, select
 
-from fsc_orchestration.defs.internals.location import Location
+from fsc_orchestration.defs.internals.runs import has_worker
 from fsc_orchestration.defs.internals.storage import event_index
 
 _PAGE = 200
@@ -32,25 +32,24 @@ def prune_runs(instance: DagsterInstance, tag: str, values: Sequence[str], befor
         with event_index(instance) as db:
             db.execute(delete(_checks).where(_checks.c.run_id.in_([run.run_id for run in doomed])))
         for run in doomed:
-            if run.job_code_origin:
+            if has_worker(run):
                 instance.compute_log_manager.delete_logs(prefix=[run.run_id])
-            # Events first: a crash between the two must leave the run, by which they are found.
-            instance.event_log_storage.delete_events(run.run_id)
-            instance.run_storage.delete_run(run.run_id)
+            instance.delete_run(run.run_id)
             yield 1
 
 
 def prune_runless_events(instance: DagsterInstance, tag: str, before: datetime) -> Iterator[int]:
     """Delete asset events that carry `tag` and belong to no run, but each asset's latest."""
     is_old = _events.c.timestamp < _naive(before)
-    # Dagster indexes only its own tags, so ours is looked for in the event's JSON.
-    is_doomed = _events.c.event.contains(f'"{tag}": ', autoescape=True) & _has_later_event()
-    page = select(_events.c.id, is_old, is_doomed).where(_events.c.run_id == _RUNLESS).order_by(_events.c.id)
+    # Dagster indexes only its own tags, so each candidate is read to find ours.
+    candidate = case((is_old & _has_later_event(), _events.c.event))
+    page = select(_events.c.id, is_old, candidate).where(_events.c.run_id == _RUNLESS).order_by(_events.c.id)
     cursor = 0
     while True:
         with event_index(instance) as db:
-            rows: Sequence[Any] = db.execute(page.where(_events.c.id > cursor).limit(_PAGE * 10)).all()
-            ids = [event_id for event_id, old, doomed in rows if old and doomed]
+            rows: Sequence[Any] = db.execute(page.where(_events.c.id > cursor).limit(_PAGE * 5)).all()
+        ids = [event_id for event_id, _, event in rows if event and tag in event_tags(event)]
+        with event_index(instance) as db:
             db.execute(delete(_events).where(_events.c.id.in_(ids)))
         if not any(old for _, old, _ in rows):
             return
@@ -77,19 +76,10 @@ def prune_checks(
         yield len(page)
 
 
-def prune_ticks(
-    instance: DagsterInstance, location: Location, prefix: str, before: datetime, idle_before: datetime
-) -> Iterator[int]:
-    """Delete the ticks of this location, and of schedules and sensors elsewhere whose names have `prefix`."""
-    here = location.origin.get_selector_id()
-    for state in instance.all_instigator_state():
-        is_named_ours = state.instigator_name.startswith(prefix)
-        if is_named_ours or state.repository_selector_id == here:
-            ids = state.instigator_origin_id, state.selector_id
-            instance.purge_ticks(*ids, before.timestamp())
-            if is_named_ours:
-                instance.purge_ticks(*ids, idle_before.timestamp(), [TickStatus.SKIPPED])
-            yield 0
+def event_tags(stored_event: str) -> Mapping[str, str]:
+    entry = deserialize_value(stored_event, EventLogEntry)
+    event = entry.asset_materialization or entry.asset_observation
+    return (event and event.tags) or {}
 
 
 def _holding_latest(instance: DagsterInstance, run_ids: Collection[str]) -> set[str]:

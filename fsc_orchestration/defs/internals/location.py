@@ -1,15 +1,11 @@
 """The code location that a sensor runs in: how Dagster's storage names it, its jobs, and reloading it."""
 
-import gc
-import traceback
-import uuid
-
-from dagster import Definitions, JobDefinition, SensorEvaluationContext
+from dagster import JobDefinition, SensorEvaluationContext
 from dagster._core.definitions.definitions_load_context import DefinitionsLoadContext, DefinitionsLoadType
-from dagster._core.definitions.reconstruct import ReconstructableJob
 from dagster._core.definitions.selector import InstigatorSelector
-from dagster._core.remote_origin import RemoteRepositoryOrigin
-from dagster._grpc.server import DagsterApiServer
+from dagster._core.remote_origin import GrpcServerCodeLocationOrigin, RemoteRepositoryOrigin
+
+SLOWEST_LOAD_SECONDS = 300
 
 
 class Location:
@@ -29,28 +25,15 @@ class Location:
     def job(self, name: str) -> JobDefinition | None:
         return self.repository.get_job(name) if self.repository.has_job(name) else None
 
+    def reload(self) -> None:
+        """Send the request that the UI's Reload button sends. A sensor cannot know where the UI is.
+
+        `dagster code-server start` then loads a new process, and lets the ticks and runs of this one finish.
+        A server that the daemon started itself needs no request: it is replaced every minute.
+        """
+        if isinstance(server := self.origin.code_location_origin, GrpcServerCodeLocationOrigin):
+            server.create_client().reload_code(timeout=SLOWEST_LOAD_SECONDS)
+
 
 def is_run_worker() -> bool:
     return DefinitionsLoadContext.get().load_type is DefinitionsLoadType.RECONSTRUCTION
-
-
-def serve_definitions(definitions: Definitions) -> None:
-    """Do as Dagster does for components whose state changed. A new server id tells clients to look again."""
-    repository = definitions.get_repository_def()
-    repository.load_all_definitions()
-    gc.unfreeze()
-    # Dagster hands a sensor no way to the server that runs it.
-    for server in [found for found in gc.get_objects() if type(found) is DagsterApiServer]:
-        loaded = server._loaded_repositories
-        if loaded and repository.name in loaded.definitions_by_name:
-            loaded.update_repo_defs({**loaded.definitions_by_name, repository.name: repository})
-            server._server_id = str(uuid.uuid4())
-    gc.collect()
-    # A full collection over all the definitions would stall a burst of dispatches.
-    gc.freeze()
-
-
-def job_being_loaded() -> str | None:
-    """None: all the definitions are wanted. Dagster tells a loader nothing, but its caller knows."""
-    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
-    return next((caller.job_name for caller in callers if isinstance(caller, ReconstructableJob)), None)

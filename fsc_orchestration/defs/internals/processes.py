@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # Imported once, before the processes fork, so that they start sooner and share the memory.
@@ -26,10 +26,17 @@ _NEVER_AHEAD_BY_SECONDS = 10
 
 
 def run_code_server(module: str, location: str, socket: Path) -> None:
+    """`dagster api grpc`."""
     target = ["--module-name", module, "--location-name", location, "--empty-working-directory"]
     # Enough workers for every sensor and schedule thread, and for the UI.
     options = ["--socket", str(socket), "--max-workers", "24", "--log-level", "warning"]
     grpc_command.main([*target, *options, "--use-python-environment-entry-point"], standalone_mode=False)
+
+
+def stop_when_idle(socket: Path) -> None:
+    """Ask a code server to exit once its ticks and runs have ended. It may be gone already."""
+    with suppress(DagsterUserCodeUnreachableError):
+        DagsterGrpcClient(socket=str(socket)).shutdown_server()
 
 
 def ping_code_server(socket: Path, timeout: int) -> None:

@@ -1,6 +1,7 @@
 """Dagster runs: writing those that have no worker, and following those of native slots."""
 
 import logging
+import os
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -21,8 +22,11 @@ from dagster import (
 from dagster._core.events import EngineEventData, JobFailureData, StepMaterializationData
 from dagster._core.execution.api import create_execution_plan
 from dagster._core.execution.plan.objects import StepFailureData, StepSuccessData
+from dagster._core.launcher import LaunchRunContext
+from dagster._core.run_coordinator import QueuedRunCoordinator
 from dagster._core.scheduler.instigation import TickStatus
 from dagster._core.snap import snapshot_from_execution_plan
+from dagster._grpc.client import DagsterGrpcClient
 from dagster_shared.error import SerializableErrorInfo
 
 from fsc_orchestration.dbt.runner.slots import NativeRun, Stage
@@ -108,6 +112,21 @@ class RunWriter:
         self._instance.report_dagster_event(event, self._run.run_id, level, timestamp=at.timestamp())
 
 
+def has_room_for_mirror(instance: DagsterInstance, open_mirrors: RunsFilter) -> bool:
+    """Whether one more run without a worker may be open."""
+    # The monitor would fail a run whose worker it cannot find.
+    if instance.run_monitoring_enabled and instance.run_launcher.supports_check_run_worker_health:
+        return False
+    queue = instance.get_concurrency_config().run_queue_config
+    if not isinstance(instance.run_coordinator, QueuedRunCoordinator) or not queue:
+        return True
+    # They count against the queue's limit, and must leave room for real runs.
+    return (
+        queue.max_concurrent_runs < 0
+        or instance.get_runs_count(open_mirrors) < queue.max_concurrent_runs // 2
+    )
+
+
 def credit_tick(instance: DagsterInstance, location: Location, run: DagsterRun, due_at: datetime) -> None:
     """List a run under its schedule's tick, which skipped because it had nothing to launch."""
     due, selector = due_at.timestamp(), location.selector_id(run.job_name)
@@ -119,14 +138,25 @@ def credit_tick(instance: DagsterInstance, location: Location, run: DagsterRun, 
 
 
 class Launcher(DefaultRunLauncher):
+    """The launcher of `fsc serve`."""
+
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> "Launcher":
         return cls(inst_data=inst_data)
 
+    def launch_run(self, context: LaunchRunContext) -> None:
+        """Store the server's own socket, not the link that a reload moves: only it can stop the run."""
+        run, workspace = context.dagster_run, context.workspace
+        assert workspace
+        assert run.remote_job_origin
+        location: Any = workspace.get_code_location(run.remote_job_origin.location_name)
+        server = DagsterGrpcClient(socket=os.path.realpath(location.socket))
+        self.launch_run_from_grpc_client(self._instance, run, server)
+
     def terminate(self, run_id: str) -> bool:
         """A mirrored run has no worker to stop, so Dagster would report a failure while we cancel it."""
         run = self._instance.get_run_by_id(run_id)
-        if run and run.status is DagsterRunStatus.STARTED and run.job_code_origin is None:
+        if run and run.status is DagsterRunStatus.STARTED and not has_worker(run):
             self._instance.report_run_canceling(run)
             return True
         return bool(super().terminate(run_id))  # type: ignore[no-untyped-call]
@@ -161,6 +191,20 @@ def sight(instance: DagsterInstance, launch_key: str) -> NativeRun | None:
         started_at=datetime.fromtimestamp(record.start_time, UTC) if record.start_time else None,
         ended_at=datetime.fromtimestamp(record.end_time, UTC) if record.end_time else None,
         diagnosis=_diagnosis(instance, run.run_id) if run.is_failure else None,
+    )
+
+
+def add_tags(instance: DagsterInstance, run_id: str, tags: Mapping[str, str]) -> None:
+    instance.add_run_tags(run_id, tags)
+
+
+def has_worker(run: DagsterRun) -> bool:
+    return run.job_code_origin is not None
+
+
+def failed_step(instance: DagsterInstance, run_id: str) -> str | None:
+    return next(
+        (entry.step_key for entry in instance.all_logs(run_id, of_type=DagsterEventType.STEP_FAILURE)), None
     )
 
 

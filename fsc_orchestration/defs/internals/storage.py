@@ -1,6 +1,6 @@
 """Dagster's storage, with its connections kept open. The files and tables are Dagster's own, unchanged.
 
-As shipped, it builds an engine for every query, which costs more than the query.
+As shipped, it builds an engine for every query, which makes a mirrored run cost six times the CPU.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,9 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dagster import DagsterInstance
+from dagster import DagsterInstance, SensorEvaluationContext
 from dagster._core.instance.ref import InstanceRef
-from dagster._core.run_coordinator import QueuedRunCoordinator
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
 from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEventWatcher
 from dagster._core.storage.runs import SqliteRunStorage
@@ -23,8 +22,9 @@ from sqlalchemy import Connection, Engine, Executable, create_engine, event
 from fsc_orchestration.ledger.database import SILENT_AFTER_SECONDS, time_out_silent_connections
 
 
-def lasting_instance(reference: InstanceRef) -> DagsterInstance:
-    return _open(serialize_value(reference))
+def lasting_instance(context: SensorEvaluationContext) -> DagsterInstance:
+    """Use this for `context.instance`, which opens Dagster's storage anew on every tick."""
+    return _open(serialize_value(context.instance_ref)) if context.instance_ref else context.instance
 
 
 @cache
@@ -40,18 +40,6 @@ def keep_connections(instance: DagsterInstance) -> DagsterInstance:
         statement_timeout=15_000, pool_recycle=SILENT_AFTER_SECONDS, max_overflow=20
     )
     return instance
-
-
-def most_live_mirrors(instance: DagsterInstance) -> int | None:
-    """How many runs without a worker may be open at once. None: any number."""
-    # The monitor would fail a run whose worker it cannot find.
-    if instance.run_monitoring_enabled and instance.run_launcher.supports_check_run_worker_health:
-        return 0
-    queue = instance.get_concurrency_config().run_queue_config
-    if not isinstance(instance.run_coordinator, QueuedRunCoordinator) or not queue:
-        return None
-    # They count against the queue's limit, and must leave room for real runs.
-    return None if queue.max_concurrent_runs < 0 else queue.max_concurrent_runs // 2
 
 
 def schedule_rows(instance: DagsterInstance, query: Executable) -> Sequence[Any]:
@@ -95,13 +83,6 @@ class Runs(SqliteRunStorage):
     def connect(self) -> Any:
         return _transaction(self._conn_string)
 
-    # `create_files` made the schema, so it is the current one.
-    def has_run_stats_index_cols(self) -> bool:
-        return True
-
-    def has_backfill_id_column(self) -> bool:
-        return True
-
 
 class Schedules(SqliteScheduleStorage):
     @classmethod
@@ -110,15 +91,6 @@ class Schedules(SqliteScheduleStorage):
 
     def connect(self) -> Any:
         return _transaction(self._conn_string)
-
-    def has_instigators_table(self) -> bool:
-        return True
-
-    def _has_instigators_table(self, conn: Connection) -> bool:
-        return True
-
-    def has_built_index(self, migration_name: str) -> bool:
-        return True
 
 
 class Events(ConsolidatedSqliteEventLogStorage):
@@ -130,9 +102,6 @@ class Events(ConsolidatedSqliteEventLogStorage):
     def has_table(self, table_name: str) -> bool:
         with self._connect() as connection:
             return bool(connection.dialect.has_table(connection, table_name))
-
-    def _has_asset_key_col_on_connection(self, conn: Connection, column_name: str) -> bool:
-        return True
 
     # Dagster watches the main file, which seldom changes while connections stay open.
     def watch(self, run_id: str, cursor: str | None, callback: Any) -> None:

@@ -1,19 +1,17 @@
 """The `scheduler` code location. Loading it reads the ledger and local files, and never the network."""
 
+import logging
+from collections.abc import Mapping
+from functools import cache
 from itertools import groupby
+from typing import NamedTuple
 
-from dagster import (
-    DefaultSensorStatus,
-    Definitions,
-    SensorEvaluationContext,
-    SkipReason,
-    definitions,
-    in_process_executor,
-    sensor,
-)
+import dagster as dg
 
 from fsc_orchestration.defs import resources
-from fsc_orchestration.defs.internals.location import Location, is_run_worker, serve_definitions
+from fsc_orchestration.defs.internals.location import Location, is_run_worker
+from fsc_orchestration.defs.internals.storage import lasting_instance
+from fsc_orchestration.defs.reloading import Reloader
 from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
 from fsc_orchestration.defs.scheduler.health_checks import csv_asset, repo_checks
 from fsc_orchestration.defs.scheduler.mirror import Mirror
@@ -22,55 +20,83 @@ from fsc_orchestration.defs.scheduler.workflows import workflow_asset, workflow_
 from fsc_orchestration.dispatch.csv_sync import read_folders, reload
 from fsc_orchestration.ledger import stored_schedules, system_state
 from fsc_orchestration.ledger.address import leave_address
+from fsc_orchestration.ledger.database import LedgerError
+from fsc_orchestration.ledger.system_state import UNREACHABLE
+from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.times import utc_now
 
-_built_from: object = None
+
+class _Version(NamedTuple):
+    """What the definitions are built from."""
+
+    schedules: int
+    problems: Mapping[str, tuple[Problem, ...]]
+
+    def is_shown_by(self, loaded: "_Version | None") -> bool:
+        # A repo that GitHub failed to serve is no change. Or each hiccup would reload twice.
+        read = (repo for repo, found in self.problems.items() if all(p.file != UNREACHABLE for p in found))
+        return (
+            loaded is not None
+            and self.schedules == loaded.schedules
+            and all(self.problems[repo] == loaded.problems.get(repo, ()) for repo in read)
+        )
 
 
-@definitions
-def defs() -> Definitions:
-    if not is_run_worker():
-        reload(resources.ledger(), resources.config(), read_folders(resources.config()), utc_now)
-    return _build()
+@dg.definitions
+def defs() -> dg.Definitions:
+    try:
+        if not is_run_worker():
+            reload(resources.ledger(), resources.config(), read_folders(resources.config()), utc_now)
+        return _definitions()
+    except LedgerError as error:
+        # Dagster never retries a reload that failed, and without the sensors nothing else would.
+        logging.getLogger("dagster").error("The schedules will be shown when the ledger is back. %s", error)
+        return dg.Definitions(sensors=_sensors(loaded=None))
 
 
-@sensor(minimum_interval_seconds=30, default_status=DefaultSensorStatus.RUNNING)
-def fsc_reload(context: SensorEvaluationContext) -> SkipReason:
-    """Reads every repo's CSV and puts changes in force. It also prunes old history."""
-    config, ledger, instance = resources.config(), resources.ledger(), resources.instance(context)
-    give_way()
-    with stage("reload") as stages:
-        readings = read_folders(config) | stages.remote.read()
-        give_way()
-        reload(ledger, config, readings, utc_now)
-        leave_address(config)
-        if has_changed := _version() != _built_from:
-            give_way()
-            serve_definitions(_build())
-        Mirror(ledger, instance, Location(context)).close_orphans()
-        pruned = stages.tidier.run(instance, Location(context), utc_now())
-    return SkipReason(f"Schedules {'changed' if has_changed else 'unchanged'}. Old records pruned: {pruned}.")
-
-
-def _version() -> object:
+@cache  # A code server asks twice as it starts.
+def _definitions() -> dg.Definitions:
+    config, version = resources.config(), _current_version()
     with resources.ledger().read() as db:
-        return system_state.schedules_version(db), system_state.csv_problems(db)
-
-
-def _build() -> Definitions:
-    global _built_from
-    config, version = resources.config(), _version()
-    with resources.ledger().read() as db:
-        entries, problems = stored_schedules.entries(db), system_state.csv_problems(db)
+        entries = stored_schedules.entries(db)
     by_repo = {repo: list(keys) for repo, keys in groupby(entries, key=lambda key: key.repo)}
     assets = {key: workflow_asset(entry.schedule) for key, entry in entries.items()}
-    built = Definitions(
-        assets=[*assets.values(), *(csv_asset(r.name, problems.get(r.name, ())) for r in config.repos)],
+    csvs = [csv_asset(repo.name, version.problems.get(repo.name, ())) for repo in config.repos]
+    return dg.Definitions(
+        assets=[*assets.values(), *csvs],
         asset_checks=[repo_checks(repo.name, by_repo.get(repo.name, [])) for repo in config.repos],
         jobs=[workflow_job(entry, assets) for entry in entries.values()],
         schedules=[*filter(None, (workflow_schedule(e, start_on=config.start_on) for e in entries.values()))],
-        sensors=[fsc_dispatch, fsc_follow, fsc_health, fsc_reload],
-        executor=in_process_executor,
+        sensors=_sensors(version),
+        executor=dg.in_process_executor,
     )
-    _built_from = version
-    return built
+
+
+def _current_version() -> _Version:
+    with resources.ledger().read() as db:
+        return _Version(system_state.schedules_version(db), system_state.csv_problems(db))
+
+
+def _sensors(loaded: _Version | None) -> list[dg.SensorDefinition]:
+    reloader = Reloader()
+
+    @dg.sensor(minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING)
+    def fsc_reload(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        """Reads every repo's CSV and puts changes in force. It also deletes old history."""
+        give_way()
+        with stage("reload") as stages:
+            config, ledger, instance = resources.config(), resources.ledger(), lasting_instance(context)
+            csvs = read_folders(config) | stages.remote.read()
+            give_way()
+            reload(ledger, config, csvs, utc_now)
+            leave_address(config)
+            if has_changed := not (version := _current_version()).is_shown_by(loaded):
+                reloader.request(context, version)
+            Mirror(ledger, instance, Location(context)).close_orphans()
+            pruned = stages.tidier.run(instance, Location(context), utc_now())
+        news = (
+            "changed, and Dagster shows them once this location has reloaded" if has_changed else "unchanged"
+        )
+        return dg.SkipReason(f"Schedules {news}. Old records deleted: {pruned}.")
+
+    return [fsc_dispatch, fsc_follow, fsc_health, fsc_reload]

@@ -1,5 +1,6 @@
 """Keeping other ticks out of the dispatcher's way. They share its process, and so its interpreter lock."""
 
+import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,12 @@ def dispatching() -> Iterator[None]:
         yield
     finally:
         _clear.set()
+
+
+def shorten_collections() -> None:
+    """Call this once the definitions are loaded. A full collection over them would stall a burst."""
+    gc.freeze()
+    gc.set_threshold(30_000)  # At Python's default, a tick's objects grow old, and set one off.
 
 
 def give_way() -> None:

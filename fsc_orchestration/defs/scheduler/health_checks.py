@@ -10,12 +10,10 @@ from dagster import (
     AssetCheckEvaluation,
     AssetCheckKey,
     AssetCheckResult,
-    AssetChecksDefinition,
     AssetCheckSeverity,
     AssetCheckSpec,
     AssetsDefinition,
     AssetSpec,
-    DagsterEventType,
     DagsterInstance,
     DagsterRun,
     DagsterRunStatus,
@@ -29,6 +27,8 @@ from dagster import (
 
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.asset_keys import csv_check, csv_key, group_name, health_check
+from fsc_orchestration.defs.internals.assets import checks_of
+from fsc_orchestration.defs.internals.runs import failed_step
 from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler import display
 from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
@@ -68,10 +68,7 @@ def repo_checks(repo: str, workflows: Sequence[Key]) -> AssetsDefinition:
         for key in context.selected_asset_check_keys & results.keys():
             yield AssetCheckResult(asset_key=key.asset_key, check_name=key.name, **results[key]._asdict())
 
-    checks: AssetsDefinition = AssetChecksDefinition.create(
-        node_def=evaluate, keys_by_input_name=assets, check_specs_by_output_name=specs, can_subset=True
-    )
-    return checks
+    return checks_of(evaluate, specs, assets)
 
 
 class CheckPublisher:
@@ -148,6 +145,5 @@ class FailedJobs:
 
 def _error(instance: DagsterInstance, run: DagsterRun) -> str:
     """Names the step but not its error, whose text could hold a connection's secrets."""
-    failures = instance.all_logs(run.run_id, of_type=DagsterEventType.STEP_FAILURE)
-    step = f" in step {failures[0].step_key}" if failures else ""
-    return f"Dagster run {run.run_id} failed{step}."
+    step = failed_step(instance, run.run_id)
+    return f"Dagster run {run.run_id} failed{f' in step {step}' if step else ''}."

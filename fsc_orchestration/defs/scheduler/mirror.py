@@ -8,8 +8,13 @@ from dagster import AssetMaterialization, DagsterInstance, DagsterRun, DagsterRu
 
 from fsc_orchestration.defs.asset_keys import asset_key, step_name
 from fsc_orchestration.defs.internals.location import Location
-from fsc_orchestration.defs.internals.runs import RunWriter, create_run, credit_tick
-from fsc_orchestration.defs.internals.storage import most_live_mirrors
+from fsc_orchestration.defs.internals.runs import (
+    RunWriter,
+    create_run,
+    credit_tick,
+    has_room_for_mirror,
+    has_worker,
+)
 from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler import display
 from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
@@ -63,13 +68,13 @@ class Mirror:
             live = {
                 mirror_id(s, s.attempt): s for s in slots.in_states(db, _LIVE) if not s.is_cancel_requested
             }
-        if live and (ids := self._instance.get_run_ids(RunsFilter(run_ids=[*live], statuses=TERMINATED))):
-            ask_to_cancel(self._ledger, [live[run_id].id for run_id in ids], by=UI)
+        if live and (terminated := self._runs(RunsFilter(run_ids=[*live], statuses=TERMINATED))):
+            ask_to_cancel(self._ledger, [live[run.run_id].id for run in terminated], by=UI)
 
     def close_orphans(self) -> None:
         """End the runs that people launched, and whose worker was killed."""
-        for run in self._instance.get_runs(_OPEN_RUNS):
-            if run.job_code_origin and display.DUE_TAG in run.tags:
+        for run in self._runs(_OPEN_RUNS):
+            if has_worker(run) and display.DUE_TAG in run.tags:
                 repo, _, workflow = run.tags[display.WORKFLOW_TAG].rpartition("/")
                 with self._ledger.read() as db:
                     found = slots.at(db, Key(repo, workflow), parse_instant(run.tags[display.DUE_TAG]))
@@ -79,7 +84,9 @@ class Mirror:
                         self._end(run, slot)
 
     def _show(self, slot: Slot) -> None:
-        if not (slot.run_id or slot.state in (*_LIVE, *_RED, State.SUCCEEDED)) or self._has_worker(slot):
+        if not (
+            slot.run_id or slot.state in (*_LIVE, *_RED, State.SUCCEEDED)
+        ) or self._is_shown_by_its_worker(slot):
             return
         for attempt in range(1, slot.attempt):
             earlier = self._instance.get_run_by_id(mirror_id(slot, attempt))
@@ -97,7 +104,7 @@ class Mirror:
         if slot.state not in _LIVE:
             self._end(run, slot)
 
-    def _has_worker(self, slot: Slot) -> bool:
+    def _is_shown_by_its_worker(self, slot: Slot) -> bool:
         """Whether the Dagster run that a person launched shows this attempt itself."""
         launched_by = slot.request.launched_by
         record = self._instance.get_run_record_by_id(launched_by) if launched_by else None
@@ -111,7 +118,7 @@ class Mirror:
         with self._ledger.read() as db:
             entry = stored_schedules.entry(db, slot.key)
         # A run that finds no room is shown whole when it ends.
-        if entry is None or (slot.state in _LIVE and not self._has_room()):
+        if entry is None or (slot.state in _LIVE and not has_room_for_mirror(self._instance, _OPEN_RUNS)):
             return None
         tags = display.run_tags(slot)
         if slot.cause is Cause.SCHEDULE:
@@ -120,9 +127,8 @@ class Mirror:
             tags["dagster/sensor_name"] = "fsc_dispatch"  # Or the UI would say that a person launched it.
         return create_run(self._instance, self._location, entry.name, mirror_id(slot, slot.attempt), tags)
 
-    def _has_room(self) -> bool:
-        most = most_live_mirrors(self._instance)
-        return most is None or self._instance.get_runs_count(_OPEN_RUNS) < most
+    def _runs(self, which: RunsFilter) -> list[DagsterRun]:
+        return [record.dagster_run for record in self._instance.get_run_records(which)]
 
     def _end(self, run: DagsterRun, slot: Slot) -> None:
         began = slot.sent_at or slot.due_at

@@ -101,7 +101,6 @@ _MOST_MOVES_AT_ONCE = 600
 class Switches:
     def __init__(self, ledger: Ledger, instance: DagsterInstance, location: Location) -> None:
         self._ledger, self._panel = ledger, DagsterPanel(instance, location)
-        self.location = location
         self._in_step_at: object = None
 
     def take(self, entries: Sequence[StoredSchedule]) -> None:

@@ -15,8 +15,6 @@ from fsc_orchestration.defs.scheduler.display import JOB_TAGS
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
 
-SENSOR_PREFIX = "fsc_"
-_KEEP_IDLE_TICKS = timedelta(days=1)
 _ROUND_EVERY = timedelta(hours=1)
 _BUDGET_SECONDS = 5
 
@@ -26,11 +24,10 @@ def prune(
 ) -> Iterator[int]:
     """One whole round. After each small step it yields how many records went."""
     before = now - keep.dagster
-    checks = [(key.asset_key, key.name) for key in location.repository.asset_graph.asset_check_keys]
+    checks = [(key.asset_key, key.name) for key in location.repository.asset_checks_defs_by_key]
     yield from events.prune_runs(instance, OURS, ["true", JOB_TAGS[OURS]], before)
     yield from events.prune_runless_events(instance, OURS, before)
     yield from events.prune_checks(instance, checks, before)
-    yield from events.prune_ticks(instance, location, SENSOR_PREFIX, before, now - _KEEP_IDLE_TICKS)
     while keep.ledger:
         with ledger.write() as db:
             count = slots.prune(db, now - keep.ledger, limit=1_000)

@@ -11,7 +11,8 @@ from fsc_orchestration.alerts.monitor import Monitor
 from fsc_orchestration.dbt.results.diagnosis import Diagnoser
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.internals.location import Location
-from fsc_orchestration.defs.scheduler.dispatch_priority import dispatching, give_way
+from fsc_orchestration.defs.internals.storage import lasting_instance
+from fsc_orchestration.defs.scheduler.dispatch_priority import dispatching, give_way, shorten_collections
 from fsc_orchestration.defs.scheduler.health_checks import CheckPublisher, FailedJobs
 from fsc_orchestration.defs.scheduler.mirror import Mirror
 from fsc_orchestration.defs.scheduler.pause_sync import Switches
@@ -28,6 +29,7 @@ from fsc_orchestration.times import utc_now
 
 class Stages:
     def __init__(self) -> None:
+        shorten_collections()
         config, ledger, github = resources.config(), resources.ledger(), resources.github()
         self.dispatcher = Dispatcher(ledger, github, config.github)
         self.poller = RunPoller(ledger, github, config.github)
@@ -40,8 +42,9 @@ class Stages:
         self._switches: Switches | None = None
 
     def switches(self, context: SensorEvaluationContext) -> Switches:
-        if self._switches is None or self._switches.location.repository is not context.repository_def:
-            self._switches = Switches(resources.ledger(), resources.instance(context), Location(context))
+        self._switches = self._switches or Switches(
+            resources.ledger(), lasting_instance(context), Location(context)
+        )
         return self._switches
 
 
@@ -89,7 +92,7 @@ def fsc_follow(context: SensorEvaluationContext) -> SkipReason:
         repos = stages.poller.run()
         stages.diagnoser.run()
         stages.switches(context).keep_in_step()
-        mirror = Mirror(resources.ledger(), resources.instance(context), Location(context))
+        mirror = Mirror(resources.ledger(), lasting_instance(context), Location(context))
         mirror.take_terminations()
         shown = mirror.catch_up()
     return SkipReason(f"Repos looked at: {repos}. Slots brought up to date: {shown}.")
@@ -101,6 +104,6 @@ def fsc_health(context: SensorEvaluationContext) -> SkipReason:
     give_way()
     with stage("health") as stages:
         verdicts = stages.monitor.run()
-        stages.failed_jobs.note(resources.instance(context))
-        stages.checks.publish(resources.instance(context), verdicts)
+        stages.failed_jobs.note(lasting_instance(context))
+        stages.checks.publish(lasting_instance(context), verdicts)
     return SkipReason(f"Unhealthy schedules: {sum(not each.healthy for each in verdicts.values())}.")

@@ -25,7 +25,8 @@ from dagster import (
 
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.asset_keys import asset_key, group_name, step_name
-from fsc_orchestration.defs.internals.assets import resolve_among
+from fsc_orchestration.defs.internals.assets import asset_of, assets_in_run, resolve_among
+from fsc_orchestration.defs.internals.runs import add_tags
 from fsc_orchestration.defs.scheduler import display
 from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
 from fsc_orchestration.dispatch.planner import record_manual
@@ -57,9 +58,7 @@ def workflow_asset(schedule: Schedule) -> AssetsDefinition:
         kinds={"dbt" if trigger.dbt else "github" for trigger in schedule.triggers},
         metadata={"owner": schedule.policy.owner} if schedule.policy.owner else None,
     )
-    return AssetsDefinition(
-        node_def=run, keys_by_input_name=parents, keys_by_output_name={"result": spec.key}, specs=[spec]
-    )
+    return asset_of(run, spec, parents)
 
 
 def workflow_job(entry: StoredSchedule, assets: Mapping[Key, AssetsDefinition]) -> JobDefinition:
@@ -125,7 +124,7 @@ def launch(context: OpExecutionContext, schedule: Schedule) -> Output[None]:
         for seen in run_and_wait(ledger, github, resources.config().github, [slot.id], until=_has_ended):
             slot = seen
             context.log.info(display.fate(slot))
-            context.instance.add_run_tags(context.run_id, display.run_tags(slot))
+            add_tags(context.instance, context.run_id, display.run_tags(slot))
     except DagsterExecutionInterruptedError:
         # A shutdown interrupts us too. That must leave the GitHub run alone, and the mirror takes over.
         run = context.instance.get_run_by_id(context.run_id)
@@ -138,7 +137,7 @@ def launch(context: OpExecutionContext, schedule: Schedule) -> Output[None]:
 
 
 def _record(context: OpExecutionContext, schedule: Schedule) -> Slot:
-    selected = context.job_def.asset_layer.executable_asset_keys
+    selected = assets_in_run(context)
     with resources.ledger().write() as db:
         # A follower that this Dagster run also holds would otherwise run twice.
         holds_downstream = any(

@@ -11,7 +11,7 @@ from fsc_orchestration.dbt.runner.prepare import prepare_project
 from fsc_orchestration.dbt.runner.project import Project
 from fsc_orchestration.dbt.runner.run import run_commands
 from fsc_orchestration.defs import resources
-from fsc_orchestration.defs.dbt.definitions import defs
+from fsc_orchestration.defs.dbt.definitions import build_definitions
 from fsc_orchestration.defs.dbt.native_runs import dbt_command, fsc_dbt_native_runs
 from fsc_orchestration.ledger import node_results
 from fsc_orchestration.ledger.model import State
@@ -150,7 +150,9 @@ def test_picked_assets_are_built_with_their_functions_and_nothing_else(shop):
     add_native_row(resources.ledger(), "acme/shop", "run")
     picked = [dg.AssetKey(["shop", "main", name]) for name in ("orders", "totals", "a_mirror")]
 
-    result = defs().resolve_implicit_global_asset_job_def().execute_in_process(asset_selection=picked)
+    result = (
+        build_definitions().resolve_implicit_global_asset_job_def().execute_in_process(asset_selection=picked)
+    )
 
     assert sorted(built(result)) == [f"shop/main/{n}" for n in ("a_mirror", "doubled", "orders", "totals")]
     assert checks(result) == {"unique_orders_id": True, "not_null_orders_id": True}

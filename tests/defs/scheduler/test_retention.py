@@ -1,15 +1,6 @@
 from datetime import timedelta
 
 from dagster import AssetCheckEvaluation, AssetKey, AssetMaterialization, job, op
-from dagster._core.definitions.run_request import InstigatorType
-from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
-from dagster._core.scheduler.instigation import (
-    InstigatorState,
-    InstigatorStatus,
-    ScheduleInstigatorData,
-    TickData,
-    TickStatus,
-)
 
 from fsc_orchestration.config import Retention
 from fsc_orchestration.defs.asset_keys import asset_key, health_check
@@ -22,20 +13,6 @@ from fsc_orchestration.times import utc_now
 from tests.simulation.rig import REPO
 
 INGEST = Key(REPO, "ingest")
-
-
-def add_tick(instance, repository_origin, name):
-    origin = repository_origin.get_instigator_origin(name)
-    kind = InstigatorType.SCHEDULE
-    state = InstigatorState(origin, kind, InstigatorStatus.RUNNING, ScheduleInstigatorData("0 * * * *"))
-    instance.add_instigator_state(state)
-    now = utc_now().timestamp()
-    instance.create_tick(
-        TickData(
-            state.instigator_origin_id, name, kind, TickStatus.SKIPPED, now, selector_id=state.selector_id
-        )
-    )
-    return state.instigator_origin_id, state.selector_id
 
 
 def a_job(name, *, fails=False, tags=None):
@@ -61,11 +38,10 @@ def test_only_our_old_history_goes_and_the_latest_state_stays(rig, load, any_ins
     theirs = a_job("theirs").execute_in_process(instance=instance).run_id
     for passed in (True, False):
         instance.report_runless_asset_event(AssetMaterialization("model", tags={OURS: "true"}))
-        instance.report_runless_asset_event(AssetMaterialization("their_model"))
+        instance.report_runless_asset_event(
+            AssetMaterialization("their_model", metadata={"quoted": {OURS: "true"}})
+        )
         instance.report_runless_asset_event(AssetCheckEvaluation(check.asset_key, check.name, passed))
-    our_ticks = add_tick(instance, loaded.location.origin, "models__ingest")
-    elsewhere = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("theirs"), "__repository__")
-    their_ticks = add_tick(instance, elsewhere, "nightly")
 
     def prune_after(days, **retention):
         return sum(prune(rig.ledger, instance, loaded.location, Retention(**retention), utc_now() + days))
@@ -84,7 +60,6 @@ def test_only_our_old_history_goes_and_the_latest_state_stays(rig, load, any_ins
         2,
     ]
     assert result.status.value == "FAILED"
-    assert (len(instance.get_ticks(*our_ticks)), len(instance.get_ticks(*their_ticks))) == (0, 1)
     assert len(rig.slots()) == 3
 
     prune_after(timedelta(days=31), ledger=timedelta(days=30))

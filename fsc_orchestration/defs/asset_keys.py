@@ -25,7 +25,7 @@ def csv_check(repo: str) -> AssetCheckKey:
 
 
 def step_name(key: Key) -> str:
-    """Unique, and never a job's name, which Dagster forbids: those hold a double underscore."""
+    """Return a unique op name. It has no double underscore, so it is never also a job's name."""
     return _identifier(f"{key.workflow} {hashlib.sha256(str(key).encode()).hexdigest()[:8]}")
 
 

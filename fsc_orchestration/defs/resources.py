@@ -13,7 +13,7 @@ OURS = "fsc/managed"
 
 @cache
 def settings() -> Config:
-    """As they are written, for whatever must not open the ledger."""
+    """The settings as written. `config` opens the ledger, to spell repos as they are stored there."""
     return current_config()
 
 

@@ -66,7 +66,7 @@ def fsc_dbt_native_runs(context: dg.SensorEvaluationContext) -> Iterator[dg.RunR
     with ledger.read() as db:
         open_slots = native_slots(db)
     for slot in open_slots:
-        seen = runs.sight(instance, launch_key(slot))
+        seen = runs.find_native_run(instance, launch_key(slot))
         with ledger.write() as db:
             order = update_slot(db, slot, seen, utc_now())
         if order is Order.LAUNCH:
@@ -77,7 +77,7 @@ def fsc_dbt_native_runs(context: dg.SensorEvaluationContext) -> Iterator[dg.RunR
             except Exception:  # A worker that is gone must not hold up the other slots.
                 context.log.exception(f"Run {seen.run_id} could not be stopped.")
         elif seen and order is Order.GIVE_UP:
-            runs.give_up(instance, seen.run_id, was_cancelled=slot.is_cancel_requested)
+            runs.end_lost_run(instance, seen.run_id, was_cancelled=slot.is_cancel_requested)
 
 
 def _request(slot: Slot) -> dg.RunRequest:
@@ -96,7 +96,7 @@ def _beating(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
     def keep_beating() -> None:
         while not done.wait(BEAT_EVERY.total_seconds()):
             with suppress(Exception):  # The database may be restarting.
-                runs.beat(instance, run_id)
+                runs.mark_alive(instance, run_id)
 
     threading.Thread(target=keep_beating, daemon=True).start()
     try:

@@ -127,7 +127,9 @@ def has_room_for_mirror(instance: DagsterInstance, open_mirrors: RunsFilter) -> 
     )
 
 
-def credit_tick(instance: DagsterInstance, location: Location, run: DagsterRun, due_at: datetime) -> None:
+def link_run_to_tick(
+    instance: DagsterInstance, location: Location, run: DagsterRun, due_at: datetime
+) -> None:
     """List a run under its schedule's tick, which skipped because it had nothing to launch."""
     due, selector = due_at.timestamp(), location.selector_id(run.job_name)
     for tick in instance.get_ticks("", selector, before=due + 1, after=due - 1):
@@ -175,7 +177,7 @@ _STAGES: dict[DagsterRunStatus, Stage] = {
 }
 
 
-def sight(instance: DagsterInstance, launch_key: str) -> NativeRun | None:
+def find_native_run(instance: DagsterInstance, launch_key: str) -> NativeRun | None:
     # The oldest: a re-execution from the UI copies the tags.
     found = instance.get_run_records(
         RunsFilter(tags={"dagster/run_key": launch_key}), limit=1, ascending=True
@@ -208,8 +210,8 @@ def failed_step(instance: DagsterInstance, run_id: str) -> str | None:
     )
 
 
-def beat(instance: DagsterInstance, run_id: str) -> None:
-    """Writing a tag moves the run's update time, wherever its worker is."""
+def mark_alive(instance: DagsterInstance, run_id: str) -> None:
+    """Write a tag, which moves the run's update time, to show that its worker lives."""
     instance.add_run_tags(run_id, {"fsc/alive_at": f"{utc_now():%Y-%m-%dT%H:%M:%SZ}"})
 
 
@@ -217,7 +219,7 @@ def stop(instance: DagsterInstance, run_id: str) -> None:
     instance.run_coordinator.cancel_run(run_id)
 
 
-def give_up(instance: DagsterInstance, run_id: str, *, was_cancelled: bool) -> None:
+def end_lost_run(instance: DagsterInstance, run_id: str, *, was_cancelled: bool) -> None:
     run = instance.get_run_by_id(run_id)
     if run and not run.is_finished:
         report = instance.report_run_canceled if was_cancelled else instance.report_run_failed

@@ -20,7 +20,7 @@ _SET_BY_SOMEBODY = select(InstigatorsTable.c.selector_id, InstigatorsTable.c.sta
 )
 
 
-class DagsterPanel:
+class ScheduleSwitches:
     def __init__(self, instance: DagsterInstance, location: Location) -> None:
         self._instance, self.location = instance, location
         schedules = location.repository.schedule_defs

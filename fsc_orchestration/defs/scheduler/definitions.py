@@ -12,7 +12,7 @@ from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.internals.location import Location, is_run_worker
 from fsc_orchestration.defs.internals.storage import lasting_instance
 from fsc_orchestration.defs.reloading import Reloader
-from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
+from fsc_orchestration.defs.scheduler.dispatch_priority import wait_for_dispatches
 from fsc_orchestration.defs.scheduler.health_checks import csv_asset, repo_checks
 from fsc_orchestration.defs.scheduler.mirror import Mirror
 from fsc_orchestration.defs.scheduler.sensors import fsc_dispatch, fsc_follow, fsc_health, stage
@@ -83,17 +83,17 @@ def _sensors(loaded: _Version | None) -> list[dg.SensorDefinition]:
     @dg.sensor(minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING)
     def fsc_reload(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         """Reads every repo's CSV and puts changes in force. It also deletes old history."""
-        give_way()
+        wait_for_dispatches()
         with stage("reload") as stages:
             config, ledger, instance = resources.config(), resources.ledger(), lasting_instance(context)
             csvs = read_folders(config) | stages.remote.read()
-            give_way()
+            wait_for_dispatches()
             reload(ledger, config, csvs, utc_now)
             leave_address(config)
             if has_changed := not (version := _current_version()).is_shown_by(loaded):
                 reloader.request(context, version)
-            Mirror(ledger, instance, Location(context)).close_orphans()
-            pruned = stages.tidier.run(instance, Location(context), utc_now())
+            Mirror(ledger, instance, Location(context)).end_orphaned_runs()
+            pruned = stages.pruner.run(instance, Location(context), utc_now())
         news = (
             "changed, and Dagster shows them once this location has reloaded" if has_changed else "unchanged"
         )

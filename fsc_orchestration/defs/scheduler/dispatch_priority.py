@@ -27,7 +27,7 @@ def shorten_collections() -> None:
     gc.set_threshold(30_000)  # At Python's default, a tick's objects grow old, and set one off.
 
 
-def give_way() -> None:
+def wait_for_dispatches() -> None:
     """Around the turn of a minute, wait until its dispatches are out."""
     into_window = (time.time() + _SECONDS_BEFORE) % 60
     _clear.wait(_SECONDS_BEFORE + _SECONDS_AFTER - into_window)

@@ -19,7 +19,7 @@ JOB_TAGS = {
 }
 
 
-def fate(slot: Slot) -> str:
+def summary(slot: Slot) -> str:
     sent = f"Dispatched {format_duration(slot.lag)} after it was due." if slot.lag is not None else ""
     state = slot.state.replace("_", " ").capitalize()
     return " ".join(filter(None, [f"{state}.", slot.reason, sent, slot.run_url]))

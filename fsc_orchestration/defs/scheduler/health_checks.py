@@ -31,7 +31,7 @@ from fsc_orchestration.defs.internals.assets import checks_of
 from fsc_orchestration.defs.internals.runs import failed_step
 from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler import display
-from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
+from fsc_orchestration.defs.scheduler.dispatch_priority import wait_for_dispatches
 from fsc_orchestration.health.report import ScheduleHealth, report
 from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.database import Ledger
@@ -40,6 +40,9 @@ from fsc_orchestration.times import utc_now
 
 _MOST_AT_ONCE = 200
 _MOST_PROBLEMS_SHOWN = 100
+_ENDED = [DagsterRunStatus.SUCCESS, DagsterRunStatus.FAILURE]
+# Runs are written by other machines, whose clocks differ.
+_OVERLAP = timedelta(seconds=30)
 
 
 class _Result(NamedTuple):
@@ -52,7 +55,7 @@ def csv_asset(repo: str, problems: Sequence[Problem]) -> AssetSpec:
 
 
 def repo_checks(repo: str, workflows: Sequence[Key]) -> AssetsDefinition:
-    """The health sensor keeps these current. Executing them in the UI only asks it again."""
+    """The checks of a repo's CSV and workflows. `fsc_health` keeps their results current."""
     keys = [csv_check(repo), *map(health_check, workflows)]
     specs = {f"check_{n}": AssetCheckSpec(key.name, asset=key.asset_key) for n, key in enumerate(keys)}
     assets = {f"asset_{n}": key.asset_key for n, key in enumerate(keys)}
@@ -86,7 +89,7 @@ class CheckPublisher:
         results = _results(list(verdicts.values()), problems)
         changed = [(key, result) for key, result in results.items() if self._published.get(key) != result]
         for key, result in islice(sorted(changed, key=lambda pair: pair[1].passed), _MOST_AT_ONCE):
-            give_way()
+            wait_for_dispatches()
             instance.report_runless_asset_event(
                 AssetCheckEvaluation(
                     key.asset_key, key.name, severity=AssetCheckSeverity.ERROR, **result._asdict()
@@ -117,17 +120,12 @@ def _list(problems: Sequence[Problem]) -> str:
     return "To mend:" + display.literal("\n".join(map(str, problems[:_MOST_PROBLEMS_SHOWN])))
 
 
-_ENDED = [DagsterRunStatus.SUCCESS, DagsterRunStatus.FAILURE]
-# Runs are written by other machines, whose clocks differ.
-_OVERLAP = timedelta(seconds=30)
-
-
 class FailedJobs:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._since = utc_now() - timedelta(days=1)
 
-    def note(self, instance: DagsterInstance) -> None:
+    def record(self, instance: DagsterInstance) -> None:
         now = utc_now()
         ended = RunsFilter(statuses=_ENDED, tags={OURS: "true"}, updated_after=self._since - _OVERLAP)
         records = instance.get_run_records(ended, order_by="update_timestamp", ascending=True)

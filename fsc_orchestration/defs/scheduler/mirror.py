@@ -11,13 +11,13 @@ from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.internals.runs import (
     RunWriter,
     create_run,
-    credit_tick,
     has_room_for_mirror,
     has_worker,
+    link_run_to_tick,
 )
 from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler import display
-from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
+from fsc_orchestration.defs.scheduler.dispatch_priority import wait_for_dispatches
 from fsc_orchestration.defs.scheduler.workflows import TERMINATED
 from fsc_orchestration.ledger import slots, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
@@ -37,7 +37,7 @@ _OPEN_RUNS = RunsFilter(statuses=[DagsterRunStatus.STARTED], tags={OURS: display
 
 
 def mirror_id(slot: Slot, attempt: int) -> str:
-    """The same for every scheduler and after every crash, so a run is never mirrored twice."""
+    """Return the Dagster run's id, which is the same for every scheduler, so no run is mirrored twice."""
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{slot.label} {slot.due_at.timestamp()} {attempt}"))
 
 
@@ -55,14 +55,14 @@ class Mirror:
                 if not changed:
                     break
                 for slot in changed:
-                    give_way()
+                    wait_for_dispatches()
                     self._show(slot)
                 with self._ledger.write() as db:
                     system_state.save_cursor(db, CURSOR, changed[-1].revision)
                 shown += len(changed)
         return shown
 
-    def take_terminations(self) -> None:
+    def cancel_terminated_runs(self) -> None:
         """Cancel the runs that people terminated in the UI."""
         with self._ledger.read() as db:
             live = {
@@ -71,7 +71,7 @@ class Mirror:
         if live and (terminated := self._runs(RunsFilter(run_ids=[*live], statuses=TERMINATED))):
             ask_to_cancel(self._ledger, [live[run.run_id].id for run in terminated], by=UI)
 
-    def close_orphans(self) -> None:
+    def end_orphaned_runs(self) -> None:
         """End the runs that people launched, and whose worker was killed."""
         for run in self._runs(_OPEN_RUNS):
             if has_worker(run) and display.DUE_TAG in run.tags:
@@ -97,10 +97,10 @@ class Mirror:
             return
         if run.status is DagsterRunStatus.NOT_STARTED:
             began = slot.active_since if slot.attempt > 1 else slot.sent_at or slot.due_at
-            self._writer(run, slot).start(began, display.fate(slot), display.metadata(slot))
+            self._writer(run, slot).start(began, display.summary(slot), display.metadata(slot))
         # At every change, because the tick may not have ended at the first.
         if slot.cause is Cause.SCHEDULE:
-            credit_tick(self._instance, self._location, run, slot.due_at)
+            link_run_to_tick(self._instance, self._location, run, slot.due_at)
         if slot.state not in _LIVE:
             self._end(run, slot)
 

@@ -7,7 +7,7 @@ from typing import Protocol
 from dagster import DagsterInstance
 
 from fsc_orchestration.defs.internals.location import Location
-from fsc_orchestration.defs.internals.schedules import DagsterPanel
+from fsc_orchestration.defs.internals.schedules import ScheduleSwitches
 from fsc_orchestration.ledger import pauses, stored_schedules
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.pauses import UI
@@ -15,9 +15,10 @@ from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.times import utc_now
 
 _JUST_DUE = timedelta(seconds=5)
+_MOST_MOVES_AT_ONCE = 600
 
 
-class Panel(Protocol):
+class Switches(Protocol):
     """Dagster's switches, by schedule name."""
 
     def positions(self) -> Mapping[str, bool]:
@@ -27,17 +28,17 @@ class Panel(Protocol):
         """The position that a switch has until it is set. None: Dagster has no such schedule yet."""
 
     def moved_after(self, name: str, at: datetime) -> bool:
-        """False when the position is an old one that a restore, or a slow write, brought back."""
+        """Whether somebody moved it after `at`. A restored backup brings back positions from before."""
 
     def move(self, entry: StoredSchedule, *, on: bool) -> None: ...
 
 
-def take_flips(
-    ledger: Ledger, panel: Panel, entries: Sequence[StoredSchedule], now: datetime
+def record_switch_changes(
+    ledger: Ledger, switches: Switches, entries: Sequence[StoredSchedule], now: datetime
 ) -> Mapping[str, bool]:
-    """Record what people did in the UI, and return its positions. `entries` must have been read first."""
-    positions = panel.positions()
-    moved = [entry for entry in entries if _was_moved(entry, positions.get(entry.name), panel)]
+    """Pause or resume as people did in the UI, and return the positions. Read `entries` before this call."""
+    positions = switches.positions()
+    moved = [entry for entry in entries if _was_moved(entry, positions.get(entry.name), switches)]
     if moved:
         with ledger.write() as db:
             known_pauses = pauses.read(db)
@@ -57,26 +58,26 @@ def take_flips(
     return positions
 
 
-def show_flips(
+def update_switches(
     ledger: Ledger,
-    panel: Panel,
+    switches: Switches,
     entries: Collection[StoredSchedule],
     positions: Mapping[str, bool],
     now: datetime,
     most: int,
 ) -> bool:
-    """Move up to `most` of Dagster's switches to where the ledger has them. True: none is left to move."""
+    """Move up to `most` switches to where the ledger has them. Returns whether that was all."""
     with ledger.read() as db:
         known_pauses = pauses.read(db)
     shown, moves = {}, 0
     for entry in entries:
-        default = panel.default(entry.name)
+        default = switches.default(entry.name)
         if default is None or moves == most:
             continue
         on = entry.schedule.enabled and known_pauses.position(entry.key, now).is_on
         needs_move = positions.get(entry.name, default) != on
         if needs_move:
-            panel.move(entry, on=on)
+            switches.move(entry, on=on)
             moves += 1
         if needs_move or entry.shown_on != on:
             shown[entry.key] = {"shown_on": on, "shown_at": now}
@@ -86,34 +87,31 @@ def show_flips(
     return moves < most
 
 
-def _was_moved(entry: StoredSchedule, position: bool | None, panel: Panel) -> bool:
-    # A missing switch is never a flip, and a disabled row's switch is the CSV's to set.
+def _was_moved(entry: StoredSchedule, position: bool | None, switches: Switches) -> bool:
+    # A missing switch was never moved, and a disabled row's switch is the CSV's to set.
     if position is None or not entry.schedule.enabled:
         return False
     if entry.shown_at is None:
-        return position != panel.default(entry.name)
-    return position != entry.shown_on and panel.moved_after(entry.name, entry.shown_at)
+        return position != switches.default(entry.name)
+    return position != entry.shown_on and switches.moved_after(entry.name, entry.shown_at)
 
 
-_MOST_MOVES_AT_ONCE = 600
-
-
-class Switches:
+class PauseSync:
     def __init__(self, ledger: Ledger, instance: DagsterInstance, location: Location) -> None:
-        self._ledger, self._panel = ledger, DagsterPanel(instance, location)
+        self._ledger, self._switches = ledger, ScheduleSwitches(instance, location)
         self._in_step_at: object = None
 
-    def take(self, entries: Sequence[StoredSchedule]) -> None:
-        take_flips(self._ledger, self._panel, entries, utc_now())
+    def read_switches(self, entries: Sequence[StoredSchedule]) -> None:
+        record_switch_changes(self._ledger, self._switches, entries, utc_now())
 
-    def keep_in_step(self) -> None:
+    def sync(self) -> None:
         now = utc_now()
         with self._ledger.read() as db:
             # With the minute, because a pause may run out.
-            state = self._panel.positions(), pauses.last_change(db), now.minute
+            state = self._switches.positions(), pauses.last_change(db), now.minute
             if state == self._in_step_at:
                 return
             entries = list(stored_schedules.entries(db).values())
-        positions = take_flips(self._ledger, self._panel, entries, now)
-        is_done = show_flips(self._ledger, self._panel, entries, positions, now, _MOST_MOVES_AT_ONCE)
+        positions = record_switch_changes(self._ledger, self._switches, entries, now)
+        is_done = update_switches(self._ledger, self._switches, entries, positions, now, _MOST_MOVES_AT_ONCE)
         self._in_step_at = state if is_done else None

@@ -10,7 +10,7 @@ from fsc_orchestration.config import Retention
 from fsc_orchestration.defs.internals import events
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.resources import OURS
-from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
+from fsc_orchestration.defs.scheduler.dispatch_priority import wait_for_dispatches
 from fsc_orchestration.defs.scheduler.display import JOB_TAGS
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
@@ -22,7 +22,7 @@ _BUDGET_SECONDS = 5
 def prune(
     ledger: Ledger, instance: DagsterInstance, location: Location, keep: Retention, now: datetime
 ) -> Iterator[int]:
-    """One whole round. After each small step it yields how many records went."""
+    """Delete all that is too old, in small steps. Each yields how many records it deleted."""
     before = now - keep.dagster
     checks = [(key.asset_key, key.name) for key in location.repository.asset_checks_defs_by_key]
     yield from events.prune_runs(instance, OURS, ["true", JOB_TAGS[OURS]], before)
@@ -36,7 +36,7 @@ def prune(
         yield count
 
 
-class Tidier:
+class Pruner:
     def __init__(self, ledger: Ledger, keep: Retention, now: datetime) -> None:
         self._ledger, self._keep = ledger, keep
         self._round: Iterator[int] = iter(())
@@ -47,7 +47,7 @@ class Tidier:
         deadline, pruned = time.monotonic() + _BUDGET_SECONDS, 0
         for count in self._round:
             pruned += count
-            give_way()
+            wait_for_dispatches()
             if time.monotonic() > deadline:
                 return pruned
         if now >= self._next_round_at:

@@ -12,11 +12,15 @@ from fsc_orchestration.dbt.results.diagnosis import Diagnoser
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.internals.storage import lasting_instance
-from fsc_orchestration.defs.scheduler.dispatch_priority import dispatching, give_way, shorten_collections
+from fsc_orchestration.defs.scheduler.dispatch_priority import (
+    dispatching,
+    shorten_collections,
+    wait_for_dispatches,
+)
 from fsc_orchestration.defs.scheduler.health_checks import CheckPublisher, FailedJobs
 from fsc_orchestration.defs.scheduler.mirror import Mirror
-from fsc_orchestration.defs.scheduler.pause_sync import Switches
-from fsc_orchestration.defs.scheduler.retention import Tidier
+from fsc_orchestration.defs.scheduler.pause_sync import PauseSync
+from fsc_orchestration.defs.scheduler.retention import Pruner
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.remote_csv import RemoteReader
@@ -28,6 +32,8 @@ from fsc_orchestration.times import utc_now
 
 
 class Stages:
+    """What the sensors keep from one tick to the next."""
+
     def __init__(self) -> None:
         shorten_collections()
         config, ledger, github = resources.config(), resources.ledger(), resources.github()
@@ -38,14 +44,14 @@ class Stages:
         self.monitor = Monitor(ledger, config)
         self.checks = CheckPublisher()
         self.failed_jobs = FailedJobs(ledger)
-        self.tidier = Tidier(ledger, config.retention, utc_now())
-        self._switches: Switches | None = None
+        self.pruner = Pruner(ledger, config.retention, utc_now())
+        self._pause_sync: PauseSync | None = None
 
-    def switches(self, context: SensorEvaluationContext) -> Switches:
-        self._switches = self._switches or Switches(
+    def pause_sync(self, context: SensorEvaluationContext) -> PauseSync:
+        self._pause_sync = self._pause_sync or PauseSync(
             resources.ledger(), lasting_instance(context), Location(context)
         )
-        return self._switches
+        return self._pause_sync
 
 
 _stages, _first_tick = cache(Stages), Lock()
@@ -80,20 +86,20 @@ every_round = sensor(minimum_interval_seconds=1, default_status=DefaultSensorSta
 def fsc_dispatch(context: SensorEvaluationContext) -> SkipReason:
     """Waits for each slot's instant and dispatches it. While this is off, nothing runs."""
     with stage("dispatch") as stages, dispatching():
-        sent = stages.dispatcher.run(stages.switches(context).take)
+        sent = stages.dispatcher.run(stages.pause_sync(context).read_switches)
     return SkipReason(f"Slots dispatched: {sent}.")
 
 
 @every_round
 def fsc_follow(context: SensorEvaluationContext) -> SkipReason:
     """Follows runs to their end and shows them here, and keeps the switches in step with `fsc pause`."""
-    give_way()
+    wait_for_dispatches()
     with stage("follow") as stages:
         repos = stages.poller.run()
         stages.diagnoser.run()
-        stages.switches(context).keep_in_step()
+        stages.pause_sync(context).sync()
         mirror = Mirror(resources.ledger(), lasting_instance(context), Location(context))
-        mirror.take_terminations()
+        mirror.cancel_terminated_runs()
         shown = mirror.catch_up()
     return SkipReason(f"Repos looked at: {repos}. Slots brought up to date: {shown}.")
 
@@ -101,9 +107,9 @@ def fsc_follow(context: SensorEvaluationContext) -> SkipReason:
 @every_round
 def fsc_health(context: SensorEvaluationContext) -> SkipReason:
     """Opens and closes incidents, sends their alerts, and keeps the asset checks current."""
-    give_way()
+    wait_for_dispatches()
     with stage("health") as stages:
         verdicts = stages.monitor.run()
-        stages.failed_jobs.note(lasting_instance(context))
+        stages.failed_jobs.record(lasting_instance(context))
         stages.checks.publish(lasting_instance(context), verdicts)
     return SkipReason(f"Unhealthy schedules: {sum(not each.healthy for each in verdicts.values())}.")

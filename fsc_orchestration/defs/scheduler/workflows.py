@@ -28,7 +28,7 @@ from fsc_orchestration.defs.asset_keys import asset_key, group_name, step_name
 from fsc_orchestration.defs.internals.assets import asset_of, assets_in_run, resolve_among
 from fsc_orchestration.defs.internals.runs import add_tags
 from fsc_orchestration.defs.scheduler import display
-from fsc_orchestration.defs.scheduler.dispatch_priority import give_way
+from fsc_orchestration.defs.scheduler.dispatch_priority import wait_for_dispatches
 from fsc_orchestration.dispatch.planner import record_manual
 from fsc_orchestration.ledger import slots, stored_schedules
 from fsc_orchestration.ledger.database import time_out_silent_connections
@@ -76,16 +76,18 @@ def workflow_job(entry: StoredSchedule, assets: Mapping[Key, AssetsDefinition]) 
 
 
 def workflow_schedule(entry: StoredSchedule, *, start_on: bool | None) -> ScheduleDefinition | None:
-    """The switch and the history page. Its tick launches nothing: the dispatch sensor came first."""
+    """Gives the workflow its switch and its page of ticks. A tick only reports what `fsc_dispatch` did."""
     if not (timing := dagster_cron(entry.schedule)):
         return None
     crons, timezone = timing
 
     def report(context: ScheduleEvaluationContext) -> SkipReason:
-        give_way()
+        wait_for_dispatches()
         with resources.ledger().read() as db:
             found = slots.at(db, entry.key, context.scheduled_execution_time)
-        return SkipReason(" ".join(map(display.fate, found)) or "No slot is recorded yet. See `fsc history`.")
+        return SkipReason(
+            " ".join(map(display.summary, found)) or "No slot is recorded yet. See `fsc history`."
+        )
 
     is_on = start_on and entry.schedule.enabled
     return ScheduleDefinition(
@@ -123,7 +125,7 @@ def launch(context: OpExecutionContext, schedule: Schedule) -> Output[None]:
     try:
         for seen in run_and_wait(ledger, github, resources.config().github, [slot.id], until=_has_ended):
             slot = seen
-            context.log.info(display.fate(slot))
+            context.log.info(display.summary(slot))
             add_tags(context.instance, context.run_id, display.run_tags(slot))
     except DagsterExecutionInterruptedError:
         # A shutdown interrupts us too. That must leave the GitHub run alone, and the mirror takes over.
@@ -139,7 +141,7 @@ def launch(context: OpExecutionContext, schedule: Schedule) -> Output[None]:
 def _record(context: OpExecutionContext, schedule: Schedule) -> Slot:
     selected = assets_in_run(context)
     with resources.ledger().write() as db:
-        # A follower that this Dagster run also holds would otherwise run twice.
+        # An `after` row that this Dagster run also holds would otherwise run twice.
         holds_downstream = any(
             asset_key(entry.key) in selected and any(t.after == schedule.key for t in entry.schedule.triggers)
             for entry in stored_schedules.with_after_rows(db)

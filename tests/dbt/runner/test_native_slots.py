@@ -151,12 +151,12 @@ def test_dagster_shows_a_workers_beat_and_ends_a_run_that_is_given_up():
         run = instance.create_run_for_job(
             dbt_command, run_config=row, status=dg.DagsterRunStatus.STARTED, tags={"dagster/run_key": "key"}
         )
-        before = runs.sight(instance, "key")
-        runs.beat(instance, run.run_id)
-        assert runs.sight(instance, "key").heard_at > before.heard_at
+        before = runs.find_native_run(instance, "key")
+        runs.mark_alive(instance, run.run_id)
+        assert runs.find_native_run(instance, "key").heard_at > before.heard_at
 
-        runs.give_up(instance, run.run_id, was_cancelled=False)
+        runs.end_lost_run(instance, run.run_id, was_cancelled=False)
 
-        after = runs.sight(instance, "key")
+        after = runs.find_native_run(instance, "key")
     assert (before.stage, after.stage) == ("running", "failure")
     assert "broke off" in after.diagnosis.error

@@ -16,7 +16,7 @@ from sqlalchemy import Engine, event
 import fsc_orchestration
 from fsc_orchestration.config import Config, Retention
 from fsc_orchestration.defs.internals import runs, storage
-from fsc_orchestration.defs.internals.schedules import DagsterPanel
+from fsc_orchestration.defs.internals.schedules import ScheduleSwitches
 from fsc_orchestration.ledger import stored_schedules
 from fsc_orchestration.serve.dagster_home import make_dagster_home
 from fsc_orchestration.times import utc_now
@@ -99,7 +99,7 @@ def test_we_and_dagster_each_see_the_other_move_a_switch(rig, load, any_instance
     repository = RemoteRepository(
         RepositorySnap.from_def(location.repository), handle, auto_materialize_use_sensors=False
     )
-    schedule, ours = repository.get_schedule("models__ingest"), DagsterPanel(any_instance, location)
+    schedule, ours = repository.get_schedule("models__ingest"), ScheduleSwitches(any_instance, location)
     with rig.ledger.read() as db:
         [stored] = stored_schedules.entries(db).values()
 

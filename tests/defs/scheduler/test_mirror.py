@@ -117,10 +117,10 @@ def test_a_launched_run_whose_worker_was_killed_ends_as_its_github_run_did(rig, 
         )
     )
 
-    loaded.mirror.close_orphans()
+    loaded.mirror.end_orphaned_runs()
     assert statuses(stock_instance) == [Status.STARTED]
 
     rig.run_until("10:02")
     catch_up(loaded.mirror)
-    loaded.mirror.close_orphans()
+    loaded.mirror.end_orphaned_runs()
     assert statuses(stock_instance) == [Status.FAILURE]

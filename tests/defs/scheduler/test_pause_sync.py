@@ -1,6 +1,6 @@
 import pytest
 
-from fsc_orchestration.defs.scheduler.pause_sync import UI, show_flips, take_flips
+from fsc_orchestration.defs.scheduler.pause_sync import UI, record_switch_changes, update_switches
 from fsc_orchestration.ledger import stored_schedules
 from fsc_orchestration.ledger.model import State
 from tests.simulation.rig import REPO, START, Rig
@@ -39,17 +39,17 @@ class Panel:
     def take(self):
         with self._rig.ledger.read() as db:
             entries = list(stored_schedules.entries(db).values())
-        return entries, take_flips(self._rig.ledger, self, entries, self._rig.clock())
+        return entries, record_switch_changes(self._rig.ledger, self, entries, self._rig.clock())
 
-    def keep_in_step(self):
-        show_flips(self._rig.ledger, self, *self.take(), self._rig.clock(), most=10)
+    def sync(self):
+        update_switches(self._rig.ledger, self, *self.take(), self._rig.clock(), most=10)
 
 
 @pytest.fixture
 def panel(rig):
     rig.schedule("ingest,* * * * *")
     panel = Panel(rig)
-    rig.after_tick.append(panel.keep_in_step)
+    rig.after_tick.append(panel.sync)
     rig.run_until("09:59:20")
     return panel
 

@@ -72,7 +72,7 @@ def test_health_hears_of_our_failed_jobs_until_they_pass(rig, stock_instance):
     def failing_after(*jobs):
         for each in jobs:
             each.execute_in_process(instance=stock_instance, raise_on_error=False)
-        failed_jobs.note(stock_instance)
+        failed_jobs.record(stock_instance)
         with rig.ledger.read() as db:
             return list(system_state.failed_jobs(db))
 

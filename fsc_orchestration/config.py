@@ -16,6 +16,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import fields, force_setattr
 
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.links import UiSettings
 from fsc_orchestration.repo_env import VARIABLE_NAME, check_env, marked_as_secret
 from fsc_orchestration.times import parse_duration
 
@@ -24,7 +25,6 @@ DEMO_API_URL_FILE = "api_url"
 # Kept from the demo, so that it can never reach a real GitHub or write to a real ledger.
 _PRODUCTION_VARIABLES = ("GITHUB_", "FSC_DATABASE_URL", "FSC_HEARTBEAT_URL")
 _REPO_NAME = re.compile(r"[\w-][\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
-_HOST = re.compile(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", re.ASCII)
 _UNKNOWN_KEY = re.compile(r"Object contains unknown field `(.*?)`(?: - at `(.*)`)?", re.DOTALL)
 _DURATION_KEYS = {"max_late", "timeout", "remind_every", "dagster", "ledger"}
 _PATH_KEYS = {"path", "ca_bundle", "profiles_dir", "home"}
@@ -163,15 +163,6 @@ class LedgerSettings(_Table, frozen=True):
     """The state folder, unless FSC_HOME names one."""
 
 
-class UiSettings(_Table, frozen=True):
-    hosts: tuple[str, ...] = ()
-    """Further addresses at which people open the UI, such as a proxy's."""
-
-    def __post_init__(self) -> None:
-        if not all(map(_HOST.fullmatch, self.hosts)):
-            raise ValueError('each of hosts is a name with an optional port, as in "fsc.example.com:8443"')
-
-
 class _File(_Table, frozen=True):
     repo: tuple[Repo, ...] = ()
     defaults: RepoSettings = RepoSettings()
@@ -308,7 +299,7 @@ def _explained(error: Exception) -> str:
 
 
 def _hint(key: str) -> str:
-    homes: list[tuple[str, type[_Table]]] = [
+    homes: list[tuple[str, type[Struct]]] = [
         ("[[repo]] or [defaults]", Policy),
         ("[[repo]] or [defaults]", RepoSettings),
         ("[[repo]]", Repo),

@@ -27,6 +27,7 @@ from fsc_orchestration.ledger.incidents import Incident
 from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.ledger.outbox import Alert, Event
 from fsc_orchestration.ledger.slots import outcomes_since
+from fsc_orchestration.links import board_path
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.text import count_of, shorten
 from fsc_orchestration.times import format_duration, format_instant
@@ -76,7 +77,7 @@ def reconcile(
             elif now - incident.opened_at >= finding.patience:
                 unnotified.append((incident, finding))
         elif finding is None:
-            if not _awaits_success(incident, verdicts):
+            if not awaits_success(incident, verdicts):
                 changes.closed.append(incident)
         elif finding.should_alert and finding.kind in _WORTH_A_NEW_ALERT and finding.kind != incident.kind:
             worsened.append((incident, finding))
@@ -137,7 +138,7 @@ def _carried_over(
     return found
 
 
-def _awaits_success(incident: Incident, verdicts: Mapping[Key, ScheduleHealth]) -> bool:
+def awaits_success(incident: Incident, verdicts: Mapping[Key, ScheduleHealth]) -> bool:
     """Whether to keep an incident open without a finding: a re-run clears the failure before it ends."""
     verdict = verdict_of(incident, verdicts)
     if verdict is None or not verdict.is_on or incident.kind not in RESULTS:
@@ -172,6 +173,9 @@ def record(
     def notify(incident: Incident, event: Event, title: str, body: str) -> None:
         incidents.save(db, replace(incident, notified_at=now))
         if sinks_of(config, incident.route):
+            if config.ui.url:
+                page = board_path(incident.repo, incident.workflow) if incident.workflow else board_path()
+                body += f"\nBoard: {config.ui.url}{page}"
             title, body = without_secrets(title, config), without_secrets(body, config)
             alert = Alert(
                 route=incident.route,

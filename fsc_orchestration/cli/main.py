@@ -14,6 +14,7 @@ from fsc_orchestration.errors import UserError
 _MODULES = {
     "dev": "serve",
     "serve": "serve",
+    "board": "board",
     "check": "check",
     "plan": "plan",
     "status": "status",

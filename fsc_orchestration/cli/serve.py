@@ -18,10 +18,13 @@ from fsc_orchestration.github.auth import Missing, read_credentials
 from fsc_orchestration.ledger.address import leave_address, refuse_second_ledger
 from fsc_orchestration.ledger.database import LedgerError, open_ledger
 from fsc_orchestration.ledger.pauses import check_start_variable
+from fsc_orchestration.links import board_path
 from fsc_orchestration.serve.watchdog import alert_on_failed_start
 
 LOOPBACK = "127.0.0.1"
 Port = Annotated[int, typer.Option(min=1, max=65_535, help="The UI's port.")]
+Host = Annotated[str, typer.Option(help="The UI's address. It has no login: keep it private.")]
+ReadOnly = Annotated[bool, typer.Option("--read-only", help="Let the UI change nothing.")]
 
 _NO_TELEMETRY = {"DAGSTER_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
 
@@ -35,11 +38,7 @@ def dev(port: Port = 3000) -> None:
     _start(current_config(), LOOPBACK, port, [])
 
 
-def serve(
-    host: Annotated[str, typer.Option(help="The UI's address. It has no login: keep it private.")] = LOOPBACK,
-    port: Port = 3000,
-    read_only: Annotated[bool, typer.Option("--read-only", help="Let the UI change nothing.")] = False,
-) -> None:
+def serve(host: Host = LOOPBACK, port: Port = 3000, read_only: ReadOnly = False) -> None:
     """Run in production. As `dev`, but it never falls back to the demo."""
     if find_config() is None:
         raise UserError("There is no fsc.toml here. Write one, or set FSC_CONFIG.")
@@ -51,7 +50,7 @@ def serve(
         raise
 
 
-def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn:
+def check_port(host: str, port: int) -> None:
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
@@ -59,14 +58,17 @@ def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn
         raise UserError(
             f"The UI cannot listen on {host}:{port}: {why}. Choose another with --port."
         ) from None
+
+
+def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn:
+    check_port(host, port)
     refuse_second_ledger(config)
     with closing(open_ledger(config, takes_over=True)) as ledger, ledger.read() as db:
         check_start_variable(db, config.start_on)
     for notice in _notices(config):
         print(plain(notice))
-    print(
-        f"Dagster's UI will be at http://{host}:{port} in a few seconds. Ctrl-C stops everything.", flush=True
-    )
+    print(f"The board will be at http://{host}:{port}{board_path()} in a few seconds.")
+    print(f"Dagster's UI will be at http://{host}:{port}. Ctrl-C stops everything.", flush=True)
     # Our own dbt is found even when this environment has not been activated.
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
     command = ["-P", "-m", "fsc_orchestration.serve", host, str(port), *options]

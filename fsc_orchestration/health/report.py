@@ -8,7 +8,13 @@ from sqlalchemy import Connection
 from fsc_orchestration.health.cache import HealthCache
 from fsc_orchestration.health.model import RANK
 from fsc_orchestration.health.schedule_checks import ScheduleHealth
-from fsc_orchestration.health.system_checks import Sensor, describe_csv_errors, is_unfetched, read_sensors
+from fsc_orchestration.health.system_checks import (
+    Sensor,
+    describe_csv_errors,
+    is_dispatching,
+    is_unfetched,
+    read_sensors,
+)
 from fsc_orchestration.ledger import incidents, outbox, slots, system_state
 from fsc_orchestration.ledger.incidents import Incident
 from fsc_orchestration.ledger.model import Slot
@@ -62,6 +68,10 @@ class Report(Struct, frozen=True, kw_only=True):
     @property
     def healthy(self) -> bool:
         return not self.problems and all(schedule.healthy for schedule in self.schedules)
+
+    @property
+    def scheduler_is_up(self) -> bool:
+        return is_dispatching(self.sensors)
 
     def _all_ticks_stopped(self) -> bool:
         return all(sensor.is_quiet for sensor in self.sensors if sensor.name != "reload")

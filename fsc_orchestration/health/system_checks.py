@@ -56,7 +56,11 @@ def read_sensors(db: Connection, now: datetime) -> list[Sensor]:
 
 
 def scheduler_is_up(db: Connection, now: datetime) -> bool:
-    return not next(sensor for sensor in read_sensors(db, now) if sensor.name == "dispatch").is_quiet
+    return is_dispatching(read_sensors(db, now))
+
+
+def is_dispatching(sensors: Sequence[Sensor]) -> bool:
+    return not next(sensor for sensor in sensors if sensor.name == "dispatch").is_quiet
 
 
 def sensor_findings(sensors: Sequence[Sensor], awake_for: timedelta, now: datetime) -> Iterator[Finding]:

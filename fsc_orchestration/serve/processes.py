@@ -15,6 +15,8 @@ from pathlib import Path
 
 import uvicorn
 
+from fsc_orchestration.board.app import Board
+from fsc_orchestration.board.service import Service
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.internals import processes as dagster
 from fsc_orchestration.ledger.database import time_out_silent_connections
@@ -82,7 +84,10 @@ def _daemon(folder: Path) -> None:
 def _webserver(folder: Path, host: str, port: int, read_only: bool) -> None:
     _wait_for_locations(folder)
     with dagster.ui_app(folder / "workspace.yaml", read_only=read_only) as app:
-        guarded = UiGuard(app, hosts=resources.settings().ui.hosts, listening_on=host)
+        service = Service(lambda: (resources.config(), resources.ledger()))
+        service.keep_current()
+        board = Board(service, read_only=read_only, dagster=app)
+        guarded = UiGuard(board, hosts=resources.settings().ui.hosts, listening_on=host)
         uvicorn.run(guarded, host=host, port=port, log_level="warning", lifespan="off")
 
 

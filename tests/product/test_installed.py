@@ -6,6 +6,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+import requests
 
 from tests.health.webhook import Webhook
 from tests.product.harness import Product, eventually
@@ -58,6 +59,8 @@ def test_the_wheels_demo_runs_fails_alerts_and_recovers(tmp_path, elsewhere):
         assert "Binder Error" in alert["message"]
         assert demo.history("dbt_run_privacy")[0]["run_url"] in alert["message"]
         assert demo.fsc("check").returncode == 0
+        assert "The scheduler is alive." in requests.get(f"{demo.url}/fsc/").text
+        assert requests.get(f"{demo.url}/fsc/static/board.css").ok
         assert demo.stop() == []
     assert "this is the demo" in demo.log.read_text()
     assert files_in(packages) == installed

@@ -31,6 +31,7 @@ HEADLINES: dict[str, str] = {
     Condition.OVERDUE: "is past its timeout",
     Condition.STUCK: "is stuck in the queue",
     Condition.HELD_UP: "cannot be dispatched",
+    Condition.UPSTREAM_MISSING: "is still waiting for a workflow that it runs after",
     Condition.SKIPPED: "keeps being skipped",
 }
 
@@ -112,7 +113,9 @@ def _describe(verdict: ScheduleHealth, finding: Finding) -> str:
         lines.append(f"That is {at_least}{finding.failures} in a row.")
     if row := verdict.row_name(finding.work):
         same = (each for each in verdict.entry.schedule.triggers if each.work == finding.work)
-        lines.append(f"Row: {listed([each.cron or f'after {each.after}' for each in same], ' and ')}, {row}")
+        lines.append(
+            f"Row: {listed([each.cron or f'after {each.after_text}' for each in same], ' and ')}, {row}"
+        )
     if slot := finding.slot:
         lines += [run_line(slot)] if slot.run_url else []
         lines.append(f"Due: {format_instant(slot.due_at)}")

@@ -13,7 +13,7 @@ from fsc_orchestration.cli.sources import NO_OWNER, CsvArguments, Source, Source
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.model import GitHubError
-from fsc_orchestration.schedules.lint import check_budget, check_order
+from fsc_orchestration.schedules.lint import check_budget, check_joins, check_order
 from fsc_orchestration.schedules.loader import SEED_PATHS
 from fsc_orchestration.schedules.model import LoadedCsv, Mistake, Problem
 from fsc_orchestration.schedules.repo_files import ignored_by_git
@@ -45,6 +45,7 @@ def check(
     found = [
         *(problem for own in read for problem in own.problems),
         *check_order(readings, whole_fleet=selection.whole_fleet),
+        *check_joins(readings),
         *check_budget(readings, selection.config.github.dispatches_per_minute, now),
         *_check_dbt(selection, by_repo),
         *(_ask_github(selection, by_repo, now) if github else ()),

@@ -25,6 +25,7 @@ _MODULES = {
     "resume": "pause",
     "run": "run",
     "cancel": "run",
+    "backfill": "backfill",
     "audit": "audit",
     "migrate": "migrate",
     "prepare": "prepare",

@@ -4,16 +4,18 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Annotated
 
 import msgspec
 import typer
 
+from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.ledger.wording import full_reason, what_is_sent
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.text import shorten
-from fsc_orchestration.times import format_duration
+from fsc_orchestration.times import format_duration, parse_instant
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
 
@@ -37,6 +39,13 @@ _NAMES = re.compile(r'"[^"]*"')
 
 def print_json(value: object) -> None:
     typer.echo(msgspec.json.format(msgspec.json.encode(value, enc_hook=str)))
+
+
+def read_time(option: str, text: str) -> datetime:
+    try:
+        return parse_instant(text)
+    except ValueError as error:
+        raise UserError(plain(f"{option}: {error}")) from None
 
 
 def plain(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fsc_orchestration.cli.names import Names, whoami
-from fsc_orchestration.cli.output import plain
+from fsc_orchestration.cli.output import plain, read_time
 from fsc_orchestration.cli.service import is_up, last_heard, open_service
 from fsc_orchestration.config import Config
 from fsc_orchestration.dispatch.csv_sync import known_schedules
@@ -33,27 +33,55 @@ def pause(
     length: Annotated[
         str | None, typer.Option("--for", metavar="DURATION", help="End by itself after, say, 2h.")
     ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Begin then, not now. UTC unless it says.")
+    ] = None,
+    catch_up: Annotated[
+        bool, typer.Option("--catch-up", help="When it ends, run each row's newest paused slot.")
+    ] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Return only when open runs have ended.")] = False,
 ) -> None:
-    """Switch schedules off. The slots that they skip are never replayed."""
+    """Switch schedules off. The slots that they skip do not run later, unless you add --catch-up."""
     span, note = _span(length) if length is not None else None, _checked(note)
+    begins_at = read_time("--from", start) if start is not None else None
+    if wait and begins_at and begins_at > utc_now():
+        raise UserError("--wait is for a pause that begins now. Leave out --wait, or --from.")
     config, ledger = open_service()
     scopes, keys = select(names, _pausable(ledger, known_schedules(ledger, config)))
     with ledger.write() as db:
         now = utc_now()
-        until = now + span if span else None
+        starts_at, until = pauses.window(begins_at, span, now)
         replaced = [
             own
             for scope in scopes
-            for own in pauses.pause(db, scope, by=whoami(), now=now, note=note, until=until)
+            for own in pauses.pause(
+                db,
+                scope,
+                by=whoami(),
+                now=now,
+                note=note,
+                until=until,
+                starts_at=starts_at,
+                catches_up=catch_up,
+            )
         ]
         after = pauses.read(db)
-    print(plain(f"Paused {_named(keys)}{f' until {format_instant(until)}' if until else ''}."))
+    end = f" until {format_instant(until)}" if until else ""
+    if starts_at:
+        print(
+            plain(
+                f"Will pause {_named(keys)} from {format_instant(starts_at)}{end}. `fsc resume` calls it off."
+            )
+        )
+    else:
+        print(plain(f"Paused {_named(keys)}{end}."))
+    if catch_up:
+        print("When it ends, each row's newest paused slot runs.")
     for earlier in replaced:
         print(plain(f"That replaces your own earlier pause. {earlier.switch}"))
     for line in _still_paused(after, keys, until, "Stays paused after that") if until else ():
         print(plain(line))
-    for line in _tables_going_stale(ledger, keys, now):
+    for line in _tables_going_stale(ledger, keys, starts_at or now):
         print(plain(line))
     is_used = _warn_if_unattended(ledger)
     if wait:
@@ -68,7 +96,7 @@ def resume(
     note: Note = "",
     everything: Annotated[bool, typer.Option("--all", help="End the narrower pauses too.")] = False,
 ) -> None:
-    """End the pauses of that name or, if there are none, start its schedules."""
+    """End the pauses of that name or, if there are none, call off planned ones or start its schedules."""
     note = _checked(note)
     config, ledger = open_service()
     entries = known_schedules(ledger, config)
@@ -77,7 +105,9 @@ def resume(
         now, before = utc_now(), pauses.read(db)
         # A pause may outlive the rows that it was made for.
         exact = {
-            Key(*scope.rsplit("/", 1)) for p in before.live(now) if pauses.is_name(scope := p.made.scope)
+            Key(*scope.rsplit("/", 1))
+            for p in (*before.live(now), *before.planned(now))
+            if pauses.is_name(scope := p.made.scope)
         }
         scopes, keys = select(names, known | exact)
         for scope in scopes:
@@ -97,7 +127,11 @@ def _describe_resume(
         yield f"Resumed {_named(resumed)}."
     if started := [key for key in on if not before.is_started(key, now)]:
         yield f"Started {_named(started)} for the first time."
-    if not on:
+    were_coming, coming = (_planned_for(known, keys, now) for known in (before, after))
+    called_off = {switch: names for switch, names in were_coming.items() if switch not in coming}
+    yield from (f"Called off for {listed(names)}: {switch}" for switch, names in called_off.items())
+    yield from (f"Still planned for {listed(names)}: {switch}" for switch, names in coming.items())
+    if not on and not called_off:
         yield "Nothing was switched on."
     if held := list(_still_paused(after, keys, now, "Still paused")):
         yield from held
@@ -115,6 +149,14 @@ def _still_paused(known: Pauses, keys: Sequence[Key], at: datetime, heading: str
         for each in known.holding(key, at):
             held[each.switch].append(str(key))
     return (f"{heading}: {listed(names)}. {switch}" for switch, names in held.items())
+
+
+def _planned_for(known: Pauses, keys: Sequence[Key], at: datetime) -> dict[Switch, list[str]]:
+    coming: dict[Switch, list[str]] = defaultdict(list)
+    for key in keys:
+        for each in known.planned(at, key):
+            coming[each.switch].append(str(key))
+    return coming
 
 
 def _tables_going_stale(ledger: Ledger, keys: Sequence[Key], at: datetime) -> Iterator[str]:

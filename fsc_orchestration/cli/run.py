@@ -1,7 +1,8 @@
 """`fsc run` and `fsc cancel`: with the shell's GitHub credentials, or through the running scheduler."""
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from glob import has_magic
 from typing import Annotated
 
 import typer
@@ -15,18 +16,27 @@ from fsc_orchestration.dispatch.csv_sync import known_schedules
 from fsc_orchestration.dispatch.planner import record_manual, usual_row
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.auth import Missing, read_credentials
-from fsc_orchestration.github.client import connect
+from fsc_orchestration.github.client import GitHub, connect
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Reason, Slot, State
 from fsc_orchestration.ledger.pauses import scope_of
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.ledger.wording import what_is_sent
-from fsc_orchestration.runs.manual import ask_to_cancel, run_and_wait
-from fsc_orchestration.schedules.model import Key, Schedule, Trigger
-from fsc_orchestration.schedules.names import select
+from fsc_orchestration.runs.manual import (
+    ask_to_cancel,
+    cancel_backfills,
+    prepare_run,
+    run_and_wait,
+    watch,
+    workflows_of,
+)
+from fsc_orchestration.schedules.model import Key, Schedule, Trigger, quoted
+from fsc_orchestration.schedules.names import UnknownNameError, select
 from fsc_orchestration.text import count_of, listed
 from fsc_orchestration.times import utc_now
+
+NEEDS_DAGSTER = "A row with a dbt command runs in Dagster, which is not up. Start it with `fsc dev`."
 
 
 def require_github(config: Config, ledger: Ledger) -> None:
@@ -39,17 +49,29 @@ def attend(
     config: Config, ledger: Ledger, ids: Collection[int], *, until: Callable[[Slot], bool]
 ) -> list[Slot]:
     """Report each slot's progress until all meet `until`, and return them as they then stand."""
-    if not isinstance(read_credentials(config), Missing):
-        for slot in run_and_wait(ledger, connect(config), config.github, ids, until=until):
-            if not until(slot):
-                typer.echo(as_line(slot), err=True)
-    while True:
-        with ledger.read() as db:
-            current = slots.by_ids(db, ids)
-        if all(map(until, current)):
-            return current
+    for slot in follow(config, ledger, ids, until=until):
+        if not until(slot):
+            typer.echo(as_line(slot), err=True)
+    with ledger.read() as db:
+        return slots.by_ids(db, ids)
+
+
+def follow(
+    config: Config, ledger: Ledger, ids: Collection[int], *, until: Callable[[Slot], bool]
+) -> Iterator[Slot]:
+    """Yield each change of these slots. Without credentials here, the work is left to the scheduler."""
+    if github := _github(config):
+        return run_and_wait(ledger, github, config.github, ids, until=until)
+
+    def wait_for_scheduler(_: Sequence[Slot]) -> None:
         require_github(config, ledger)
         time.sleep(1)
+
+    return watch(ledger, ids, until=until, meanwhile=wait_for_scheduler)
+
+
+def _github(config: Config) -> GitHub | None:
+    return None if isinstance(read_credentials(config), Missing) else connect(config)
 
 
 def run(
@@ -60,21 +82,40 @@ def run(
             min=1, help="Which of the workflow's enabled rows. Default: the one that fires most often."
         ),
     ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option("--input", metavar="KEY=VALUE", help="Set an input, over the row's. May be repeated."),
+    ] = None,
+    ref: Annotated[str | None, typer.Option(metavar="REF", help="The branch or tag to run.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Stay to the end. Exit 1 unless all succeed.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run workflows now, even paused ones."""
+    """Run workflows now, even paused ones and those that have no row."""
+    given = _inputs(inputs or ())
+    if ref is not None and not ref.strip():
+        raise UserError("--ref is empty. Name a branch or tag, or leave it out.")
     config, ledger = open_service()
-    chosen = _schedules_to_run(names, known_schedules(ledger, config))
+    github = _github(config)
+    chosen = _schedules_to_run(names, known_schedules(ledger, config), config, github)
     require_github(config, ledger)
     with ledger.read() as db:
         rows = [
             (each, _numbered_row(each, row) if row else usual_row(db, each, utc_now())) for each in chosen
         ]
     if any(trigger.dbt for _, trigger in rows) and not is_up(ledger):
-        raise UserError("A row with a dbt command runs in Dagster, which is not up. Start it with `fsc dev`.")
+        raise UserError(NEEDS_DAGSTER)
+    prepared = [
+        prepare_run(config, github, each, trigger, inputs=given, ref=ref and ref.strip())
+        for each, trigger in rows
+    ]
+    for each in prepared:
+        if each.unchecked:
+            warning = f"{each.schedule.key} was not checked against its workflow file. {each.unchecked}"
+            typer.secho(plain(warning), fg="yellow", err=True)
     with ledger.write() as db:
-        asked = [record_manual(db, each, by=whoami(), now=utc_now(), row=trigger) for each, trigger in rows]
+        asked = [
+            record_manual(db, each.schedule, by=whoami(), now=utc_now(), row=each.row) for each in prepared
+        ]
     for slot, (schedule, trigger) in zip(asked, rows, strict=True):
         number, total = schedule.triggers.index(trigger) + 1, len(schedule.triggers)
         which = f" That is row {number} of its {total}; --row picks another." if total > 1 else ""
@@ -92,28 +133,68 @@ def run(
         raise typer.Exit(1)
 
 
-def cancel(names: Names, as_json: JsonFlag = False) -> None:
-    """Cancel the workflows' open runs, and wait for them to stop. Their schedules stay on."""
+def cancel(
+    names: Names,
+    only_backfill: Annotated[bool, typer.Option("--backfill", help="Leave all but backfills alone.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Cancel the workflows' open runs and backfills, and wait for them to stop. Their schedules stay on."""
     config, ledger = open_service()
     scheduled = known_schedules(ledger, config)
     with ledger.read() as db:
-        open_slots = slots.in_states(db)
-    keys = set(select(names, {*scheduled, *(slot.key for slot in open_slots)}).keys)
-    ids = [slot.id for slot in open_slots if slot.key in keys]
+        keys = set(select(names, {*scheduled, *slots.recorded_keys(db)}).keys)
+    # First, or the next slot would start as the running one stops.
+    dropped = cancel_backfills(ledger, keys, by=whoami())
+    if dropped and not as_json:
+        print(f"Cancelled {count_of(len(dropped), 'planned slot')} of backfills.")
+    with ledger.read() as db:
+        ids = [s.id for s in slots.in_states(db) if s.key in keys and (s.is_backfill or not only_backfill)]
     if ids:
         require_github(config, ledger)
         ask_to_cancel(ledger, ids, by=whoami())
     elif not as_json:
-        print("Nothing is running.")
+        print("No backfill is running." if only_backfill else "Nothing is running.")
     final = attend(
         config, ledger, ids, until=lambda s: not s.is_open or s.reason_code is Reason.CANCEL_REFUSED
     )
-    _print(final, as_json)
+    _print([*final, *dropped] if as_json else final, as_json)
     if any(slot.is_open for slot in final):
         raise typer.Exit(1)
 
 
-def _schedules_to_run(names: Sequence[str], entries: Mapping[Key, StoredSchedule]) -> list[Schedule]:
+def _inputs(typed: Sequence[str]) -> dict[str, str]:
+    inputs: dict[str, str] = {}
+    for name, equals, value in (each.partition("=") for each in typed):
+        if not (equals and name.strip()):
+            raise UserError(f"--input: {quoted(name + equals + value)} is not KEY=VALUE. Write it as days=7.")
+        if inputs.setdefault(name.strip(), value) != value:
+            raise UserError(f"--input: {quoted(name.strip())} is given twice. Keep one.")
+    return inputs
+
+
+def _schedules_to_run(
+    names: Sequence[str], entries: Mapping[Key, StoredSchedule], config: Config, github: GitHub | None
+) -> list[Schedule]:
+    """A workflow without a row runs only by its own name, so that a glob never starts a deploy."""
+    with_rows, without = [], {}
+    for name in names:
+        try:
+            select([name], entries)
+            with_rows.append(name)
+        except UnknownNameError:
+            if has_magic(name):
+                raise
+            parts = name.lower().split("/")
+            meant = [repo for repo in config.repos if repo.name.lower().rpartition("/")[2] in parts]
+            files = workflows_of(meant or config.repos, github)
+            scopes, keys = select([name], {*entries, *files})
+            if scopes != [scope_of(keys[0])]:
+                raise UserError(plain(f"{name} has no rows. Name one workflow, such as {keys[0]}.")) from None
+            without[keys[0]] = files[keys[0]]
+    return [*_with_rows(with_rows, entries), *without.values()]
+
+
+def _with_rows(names: Sequence[str], entries: Mapping[Key, StoredSchedule]) -> list[Schedule]:
     """Only its own name runs a disabled workflow. A repo's name or a glob passes it over."""
     scopes, keys = select(names, entries)
     disabled = [key for key in keys if not entries[key].schedule.enabled and scope_of(key) not in scopes]

@@ -4,6 +4,7 @@ import gc
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 import typer
@@ -18,7 +19,7 @@ from fsc_orchestration.health.report import Report, ScheduleHealth, report
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import OPEN, Slot, State
 from fsc_orchestration.ledger.pauses import Switch
-from fsc_orchestration.ledger.wording import what_is_sent
+from fsc_orchestration.ledger.wording import full_reason, what_is_sent
 from fsc_orchestration.schedules.names import select
 from fsc_orchestration.text import count_of, listed, shorten
 from fsc_orchestration.times import format_duration, utc_now
@@ -31,6 +32,7 @@ _MARKS = {
     State.FAILED: "x",
     State.CANCELLED: "c",
     State.PAUSED: "-",
+    State.PLANNED: "-",
 }
 _LEGEND = "+ succeeded  x failed  c cancelled  ! refused, missed or lost  s skipped  - paused  > going"
 _LONGEST_DETAIL, _MOST_LINES = 300, 10
@@ -53,12 +55,17 @@ def status(
     shown = [verdict for verdict in state.schedules if not (unhealthy and verdict.healthy)]
     if as_json:
         schedules = [_as_json(verdict) for verdict in shown]
-        print_json({"healthy": state.healthy, "problems": state.problems, "schedules": schedules})
+        backfills = [
+            {**b.next.key._asdict(), "next_due_at": b.next.due_at, "left": b.left} for b in state.backfills
+        ]
+        ahead = {"backfills": backfills, "planned_pauses": state.planned_pauses}
+        print_json({"healthy": state.healthy, "problems": state.problems, "schedules": schedules, **ahead})
     else:
         for problem in state.problems:
             typer.secho("\n  ".join(map(plain, problem.splitlines())) + "\n", fg="red")
         if names or unhealthy or everything:
             _print_schedules(shown)
+            _print_planned(state)
         else:
             _print_overview(state)
         typer.echo(_summary(state))
@@ -96,6 +103,7 @@ def _print_overview(state: Report) -> None:
             what = listed(names) if len(names) < 3 else f"{pause.scope} ({count_of(len(names), 'schedule')})"
             typer.secho(plain(f"  {what}. {shorten(str(pause), _LONGEST_DETAIL)}"), fg="yellow")
         _print_rest(len(paused), "`fsc status --all` lists them.")
+    _print_planned(state)
     by_repo = defaultdict(list)
     for verdict in sorted(state.schedules, key=lambda verdict: verdict.key):
         by_repo[verdict.key.repo].append(verdict)
@@ -103,6 +111,24 @@ def _print_overview(state: Report) -> None:
         rows, colours = zip(*(_repo_row(repo, own) for repo, own in by_repo.items()), strict=True)
         print_table(("REPO", "SCHEDULES", "NEXT (UTC)", "HEALTH"), rows, colours)
         typer.echo()
+
+
+def _print_planned(state: Report) -> None:
+    keys = {verdict.key for verdict in state.schedules}
+    lines = [
+        f"{pause.scope}. {shorten(str(pause), _LONGEST_DETAIL)}"
+        for pause in state.planned_pauses
+        if any(fnmatchcase(str(key), pause.scope or "") for key in keys)
+    ] + [
+        f"{each.next.key}: {count_of(each.left, 'slot')} left to backfill,"
+        f" from {each.next.due_at:%Y-%m-%d %H:%M}. {shorten(full_reason(each.next), _LONGEST_DETAIL)}"
+        for each in state.backfills
+        if each.next.key in keys
+    ]
+    if lines:
+        typer.secho("Planned", bold=True)
+        typer.echo("\n".join(f"  {plain(line)}" for line in lines[:_MOST_LINES]))
+        _print_rest(len(lines), "`fsc status --json` lists them.")
 
 
 def _print_rest(total: int, how: str) -> None:

@@ -102,11 +102,11 @@ def _merge(known: Mapping[Key, Schedule], readings: Mapping[str, LoadedCsv]) -> 
 def _respell_afters(wanted: dict[Key, Schedule], repos: Collection[str]) -> None:
     names = {name.lower(): name for name in repos}
     for key, schedule in wanted.items():
-        if any(row.after and row.after.repo not in repos for row in schedule.triggers):
+        if any(upstream.repo not in repos for upstream in schedule.upstream):
             rows = (
-                replace(row, after=row.after._replace(repo=names.get(row.after.repo.lower(), row.after.repo)))
-                if row.after
-                else row
+                row.with_upstream(
+                    each._replace(repo=names.get(each.repo.lower(), each.repo)) for each in row.upstream
+                )
                 for row in schedule.triggers
             )
             wanted[key] = replace(schedule, triggers=tuple(rows))

@@ -13,6 +13,12 @@ from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.dispatch.clock_check import check_clock
 from fsc_orchestration.dispatch.planner import record_due
 from fsc_orchestration.dispatch.queue import PACE_WINDOW, SendQueue, allowance
+from fsc_orchestration.dispatch.release import (
+    doubt_next_in_backfill,
+    release_backfills,
+    release_catch_ups,
+    stop_backfill,
+)
 from fsc_orchestration.dispatch.rules import is_early, review
 from fsc_orchestration.dispatch.run_search import doubt_unsent_slots, find_earlier_run
 from fsc_orchestration.github.client import GitHub
@@ -45,7 +51,11 @@ _LONGEST_NAP = timedelta(seconds=1)
 
 
 def record_answer(db: Connection, claimed: Slot, answer: Answer, now: datetime) -> None:
-    if _apply(db, claimed, answer, now):
+    if answered := _apply(db, claimed, answer, now):
+        if answered.is_backfill and answered.reason_code is Reason.ALREADY_RAN:
+            doubt_next_in_backfill(db, answered, answered.active_since)
+        elif answered.is_backfill and answered.state is State.REFUSED:
+            stop_backfill(db, answered, now)
         return
     # It changed while the request was out: cancelled, or given up for abandoned. The answer still counts.
     for slot in slots.by_ids(db, [claimed.id]):
@@ -68,7 +78,7 @@ def _apply(db: Connection, slot: Slot, answer: Answer, now: datetime) -> Slot | 
         case Refused():
             return transitions.mark_refused(db, slot, answer.status, Reason.REFUSED, answer.reason, now)
         case Deferred():
-            wait = min(max((now - slot.due_at) / 4, _SOONEST_RESEND), _LATEST_RESEND)
+            wait = min(max((now - slot.ready_at) / 4, _SOONEST_RESEND), _LATEST_RESEND)
             return transitions.defer(db, slot, answer.status, answer.reason, now + wait, now)
         case Unknown():
             return transitions.mark_unclear(db, slot, answer.status, answer.reason, now)
@@ -111,6 +121,7 @@ class Dispatcher:
         self._queue = SendQueue()
         self._slow_repos: set[str] = set()
         self._reviewed: tuple[datetime, int | None] | None = None
+        self._released_at = LONG_AGO
         self._warmed_for: datetime | None = None
         self._checked_at: datetime | None = None
         self._next_due: datetime | None = None
@@ -184,6 +195,9 @@ class Dispatcher:
             self._next_due = stored_schedules.next_due_at(db)
         claimed = []
         is_idle = not self._queue and all(future.done() for future in self._in_flight)
+        # Not while a burst is going out, which planned slots must not slow down.
+        if is_idle and not planned and abs(now - self._released_at) >= _REVIEW_EVERY:
+            self._release(db, now)
         if planned or is_idle or self._review_is_stale(db, now):
             ready = review(db, now, self._only)
             claimed = [won for slot in ready if slot.is_native and (won := transitions.claim(db, slot, now))]
@@ -191,6 +205,13 @@ class Dispatcher:
             self._queue = SendQueue((slot for slot in ready if not slot.is_native), last_sent)
             self._reviewed = now, pauses.last_change(db)
         return claimed + self._claim_in_turn(db, now)
+
+    def _release(self, db: Connection, now: datetime) -> None:
+        self._released_at = now
+        # While missed slots are still being recorded, it is not known which is the newest.
+        if self._only is None and not (self._next_due and self._next_due <= now):
+            release_catch_ups(db, now)
+        release_backfills(db, now, self._only)
 
     def _review_is_stale(self, db: Connection, now: datetime) -> bool:
         if self._reviewed is None:

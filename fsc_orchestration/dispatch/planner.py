@@ -9,8 +9,9 @@ from operator import itemgetter
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from fsc_orchestration.dispatch.rules import lapsed, pause_on
-from fsc_orchestration.ledger import pauses, slots, stored_schedules
+from fsc_orchestration.dispatch.joins import note_success
+from fsc_orchestration.dispatch.rules import is_caught_up_later, lapsed, pause_on
+from fsc_orchestration.ledger import awaited, pauses, slots, stored_schedules
 from fsc_orchestration.ledger.model import Cause, Reason, Request, Slot, State
 from fsc_orchestration.ledger.pauses import Pauses
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
@@ -56,7 +57,7 @@ def record_gap(db: Connection, schedule: Schedule, removed_at: datetime, now: da
         new, start = _due_slots(schedule, start, now, MOST_ROWS_AT_ONCE, recorded)
         new = [replace(slot, row_was_missing=True) for slot in new]
         slots.add(db, _judged(new, schedule, known_pauses, start, now))
-    for upstream in {row.after for row in schedule.triggers if row.after}:
+    for upstream in schedule.upstream:
         for succeeded in slots.newest_in(db, upstream, [State.SUCCEEDED]):
             ended_at, own = succeeded.ended_at or now, slots.newest(db, schedule.key, 1)
             # A run that ended just before the row went may have been seen only after.
@@ -73,8 +74,11 @@ def _record_after(db: Connection, schedule: Schedule, succeeded: Slot, now: date
     if not (succeeded.request.starts_downstream and schedule.enabled):
         return
     is_old_news = succeeded.search_from or now - (succeeded.ended_at or now) > _SEEN_WITHIN
-    for row in {row.work: row for row in schedule.triggers if row.after == succeeded.key}.values():
-        slot = replace(_slot(schedule, row, now), cause=Cause.AFTER, asked_by=str(succeeded.key))
+    rows = {row.join_name: row for row in schedule.triggers if succeeded.key in row.upstream}.values()
+    for row in {
+        row.work: row for row in rows if note_success(db, schedule.key, row, succeeded.key, now)
+    }.values():
+        slot = replace(new_slot(schedule, row, now), cause=Cause.AFTER, asked_by=row.after_text)
         _record_unscheduled(db, replace(slot, search_from=succeeded.ended_at if is_old_news else None))
 
 
@@ -88,7 +92,9 @@ def record_manual(
     launched_by: str | None = None,
     starts_downstream: bool = True,
 ) -> Slot:
-    slot = _slot(schedule, row or usual_row(db, schedule, now), now)
+    slot = new_slot(schedule, row or usual_row(db, schedule, now), now)
+    for join in (each for each in schedule.triggers if each.also_after and each.work == slot.work):
+        awaited.remove(db, schedule.key, join)
     request = replace(slot.request, launched_by=launched_by, starts_downstream=starts_downstream)
     return _record_unscheduled(db, replace(slot, cause=Cause.MANUAL, asked_by=by, request=request))
 
@@ -105,9 +111,11 @@ def usual_row(db: Connection, schedule: Schedule, now: datetime) -> Trigger:
 
 def _slots_per_day(db: Connection, schedule: Schedule, row: Trigger, now: datetime) -> float:
     if row.after:
-        upstream = stored_schedules.entry(db, row.after)
-        own = upstream.schedule if upstream else replace(schedule, triggers=())
-        return sum(_slots_per_day(db, own, each, now) for each in own.triggers)
+        entries = filter(None, (stored_schedules.entry(db, key) for key in row.upstream))
+        rates = (
+            sum(_slots_per_day(db, e.schedule, each, now) for each in e.schedule.triggers) for e in entries
+        )
+        return min(rates, default=0)
     alone = replace(schedule, triggers=(row,))
     coming = [at for at, _ in islice(slots_between(alone, now, now + _YEAR), _ENOUGH_TO_COMPARE)]
     return len(coming) / (
@@ -115,7 +123,7 @@ def _slots_per_day(db: Connection, schedule: Schedule, row: Trigger, now: dateti
     )
 
 
-def _slot(schedule: Schedule, trigger: Trigger, due_at: datetime, sequence: int = 0) -> Slot:
+def new_slot(schedule: Schedule, trigger: Trigger, due_at: datetime, sequence: int = 0) -> Slot:
     request = Request(
         file=schedule.file, ref=trigger.ref, inputs=trigger.inputs, dbt=trigger.dbt, timezone=trigger.timezone
     )
@@ -135,14 +143,14 @@ def _due_slots(
 ) -> tuple[list[Slot], datetime | None]:
     """Give the slots of up to `most` instants from `start` to `now`, and the instant after those.
 
-    Some may be `recorded` already: by a scheduler whose clock was ahead, or for the workflow's other rows.
+    Some may be `recorded` already: by a scheduler whose clock was ahead, by a backfill, or for other rows.
     """
-    done = {(slot.due_at, slot.work) for slot in recorded if slot.cause is Cause.SCHEDULE}
+    done = {(slot.due_at, slot.work) for slot in recorded if slot.cause is Cause.SCHEDULE or slot.is_backfill}
     taken = {(slot.due_at, slot.sequence) for slot in recorded}
     new, last = [], now
     for last, sharing in islice(groupby(slots_between(schedule, start, now + _INSTANT), itemgetter(0)), most):
         free = (sequence for sequence in count() if (last, sequence) not in taken)
-        new += [_slot(schedule, row, at, next(free)) for at, row in sharing if (at, row.work) not in done]
+        new += [new_slot(schedule, row, at, next(free)) for at, row in sharing if (at, row.work) not in done]
     return new, next_slot(schedule, last)
 
 
@@ -154,10 +162,12 @@ def _judged(
     has_more = upcoming is not None and upcoming <= now
     for slot in new:
         late = now - slot.due_at
+        search_from = slot.due_at if late > _PUNCTUAL_WITHIN else None
         if pause := pause_on(slot, known_pauses, now):
-            yield replace(slot, state=State.PAUSED, reason_code=Reason.PAUSED, reason=str(pause))
+            paused = replace(slot, state=State.PAUSED, reason_code=Reason.PAUSED, reason=str(pause))
+            is_kept = newest[slot.work] is slot and is_caught_up_later(slot, known_pauses, now)
+            yield replace(paused, state=State.PLANNED, search_from=search_from) if is_kept else paused
         elif newest[slot.work] is slot and not (has_more and _comes_again(schedule, slot, now)):
-            search_from = slot.due_at if late > _PUNCTUAL_WITHIN else None
             yield replace(slot, missed=late > MISSED_AFTER, search_from=search_from)
         else:
             state = State.TOO_LATE if lapsed(slot, schedule.policy, now) else State.SUPERSEDED

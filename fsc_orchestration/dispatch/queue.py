@@ -13,6 +13,7 @@ from fsc_orchestration.times import LONG_AGO
 PACE_WINDOW = timedelta(minutes=1)
 # GitHub's advice to a client that has met a limit.
 SERIAL_GAP = timedelta(seconds=1)
+_GOES_FIRST = {Cause.MANUAL: -1, Cause.BACKFILL: 1}
 
 
 class SendQueue:
@@ -59,8 +60,8 @@ class SendQueue:
             del self._repos[repo]
         return slot
 
-    def _rank(self, slot: Slot) -> tuple[bool, tuple[datetime, int], datetime]:
-        return slot.cause is not Cause.MANUAL, self._last_sent.get(slot.key, (LONG_AGO, 0)), slot.due_at
+    def _rank(self, slot: Slot) -> tuple[int, tuple[datetime, int], datetime]:
+        return _GOES_FIRST.get(slot.cause, 0), self._last_sent.get(slot.key, (LONG_AGO, 0)), slot.due_at
 
 
 def allowance(

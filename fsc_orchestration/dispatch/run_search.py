@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import ANY_BOT, Accepted, Actor, Answer, Deferred, GitHubError, Run
 from fsc_orchestration.github.refusals import without_a_run
-from fsc_orchestration.ledger import slots, transitions
+from fsc_orchestration.ledger import planned, slots, transitions
 from fsc_orchestration.ledger.database import Ledger, LedgerError
 from fsc_orchestration.ledger.model import IN_DOUBT, Cause, Slot, State
 
@@ -35,7 +35,7 @@ def was_accepted(slot: Slot) -> bool:
 
 
 def first_asked(slot: Slot) -> datetime:
-    return slot.first_sent_at or slot.due_at
+    return slot.first_sent_at or slot.ready_at
 
 
 def match_runs(
@@ -90,8 +90,12 @@ def _is_us(actor: Actor | None, logins: set[str]) -> bool:
 
 def doubt_unsent_slots(db: Connection) -> None:
     """A scheduler that starts cannot know whether its ledger is an old copy."""
-    for slot in slots.in_states(db, (State.WAITING, *IN_DOUBT)):
-        transitions.require_search(db, slot)
+    for slot in (*slots.in_states(db, (State.WAITING, *IN_DOUBT)), *planned.kept_for_catch_up(db)):
+        transitions.require_search(db, slot, slot.ready_at)
+    for slot in planned.next_in_backfills(db):
+        transitions.require_search(
+            db, slot, planned.last_sent_before(db, slot) or slot.asked_at or slot.due_at
+        )
 
 
 def find_earlier_run(ledger: Ledger, github: GitHub, slot: Slot, since: datetime) -> Answer | None:
@@ -109,8 +113,29 @@ def find_earlier_run(ledger: Ledger, github: GitHub, slot: Slot, since: datetime
     except LedgerError as error:
         return Deferred(None, str(error))
     skew, free = github.session.skew, our_free_runs(runs, taken, login)
+    around = [other for other in around if not other.is_backfill]
+    if slot.is_backfill:
+        free, around = _not_of_live_slots(free, around, skew), []
     run = _earliest(slot, since, [run for run in free if run.is_on(branch)], around, in_doubt, skew)
     return Accepted(200, run.id, run.html_url, max(run.created_at - skew, slot.due_at)) if run else None
+
+
+def _not_of_live_slots(free: Sequence[Run], live: Sequence[Slot], skew: timedelta) -> list[Run]:
+    """A backfill gives way, so the first run after a live slot came due is that slot's, and not its own."""
+    left = sorted(free, key=lambda run: run.id)
+    for slot in sorted(live, key=lambda slot: slot.due_at):
+        may_have_run = (
+            not slot.run_id and (slot.search_from or slot.missed) and slot.state is not State.PAUSED
+        )
+        start = slot.due_at + skew - 2 * ROUNDING
+        end = min(
+            (o.due_at + skew - 2 * ROUNDING for o in live if o.work == slot.work and o.due_at > slot.due_at),
+            default=None,
+        )
+        own = (run for run in left if start <= run.created_at and not (end and end <= run.created_at))
+        if may_have_run and (run := next(own, None)):
+            left.remove(run)
+    return left
 
 
 def _earliest(

@@ -93,7 +93,7 @@ class BuildTimes:
 
 
 def _parents(row: Trigger) -> Sequence[Key]:
-    return [row.after] if row.after else []
+    return row.upstream
 
 
 def _allowance(usual_seconds: float) -> timedelta:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from fsc_orchestration.health.model import Outages, read_outages
 from fsc_orchestration.health.recent_slots import merge_evidence, read_evidence
 from fsc_orchestration.health.schedule_checks import ScheduleHealth, Surroundings, judge
-from fsc_orchestration.ledger import pauses, slots, stored_schedules, system_state
+from fsc_orchestration.ledger import awaited, pauses, slots, stored_schedules, system_state
 from fsc_orchestration.ledger.model import Slot
 from fsc_orchestration.ledger.pauses import Pauses
 from fsc_orchestration.schedules.model import Key
@@ -50,7 +50,7 @@ class HealthCache:
         # A new mapping, so that one which a caller holds never changes under it.
         self.verdicts = judged if len(judged) == len(self._entries) else self.verdicts | judged
         for key, verdict in judged.items():
-            if review_at := _review_at(verdict, now):
+            if review_at := _review_at(verdict, around, now):
                 self._review_at[key] = review_at
             else:
                 self._review_at.pop(key, None)
@@ -94,14 +94,16 @@ class HealthCache:
         if (version := (pauses.last_change(db), self._catalog_version)) != self._pauses_version:
             self.pauses, self._pauses_version = pauses.read(db), version
         self.outages = read_outages(db, {key.repo for key in self._entries}, now)
-        return Surroundings(self.pauses, system_state.disabled_workflows(db), self.outages)
+        return Surroundings(self.pauses, system_state.disabled_workflows(db), self.outages, awaited.read(db))
 
 
-def _review_at(verdict: ScheduleHealth, now: datetime) -> datetime | None:
+def _review_at(verdict: ScheduleHealth, around: Surroundings, now: datetime) -> datetime | None:
     """Give the time at which to judge a schedule again, even if nothing in the ledger changes."""
     if verdict.is_on and (verdict.doubled or any(slot.is_open for slot in verdict.recent)):
         return now
-    return min(filter(None, (verdict.switch.until, verdict.next_due_at)), default=None)
+    times = [verdict.switch.until, verdict.next_due_at, around.known_pauses.next_start(now, verdict.key)]
+    times += [each.expected_by for each in around.awaited.get(verdict.key, ()) if each.expected_by >= now]
+    return min(filter(None, times), default=None)
 
 
 def _by_key(found: Iterable[Slot]) -> dict[Key, list[Slot]]:

@@ -206,7 +206,7 @@ def _failure_finding(status: ApiStatus, verdicts: Sequence[ScheduleHealth], now:
     if status.rejected:
         return _rejected(f"{status.failure} Replace GITHUB_TOKEN, or the App's key.", since)
     open_slots = (slot for verdict in verdicts for slot in verdict.recent if slot.is_open)
-    is_felt = now - since >= OUTAGE_AFTER and any(now - slot.due_at >= OUTAGE_AFTER for slot in open_slots)
+    is_felt = now - since >= OUTAGE_AFTER and any(now - slot.ready_at >= OUTAGE_AFTER for slot in open_slots)
     return _outage(status.failure or "", since) if is_felt or now - since >= IDLE_OUTAGE_AFTER else None
 
 

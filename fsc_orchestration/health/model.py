@@ -39,6 +39,7 @@ class Condition(StrEnum):
     OVERDUE = "past its timeout"
     STUCK = "stuck in the queue"
     HELD_UP = "held up"
+    UPSTREAM_MISSING = "waiting for upstream"
     SKIPPED = "keeps being skipped"
 
     PAUSED = "paused"
@@ -55,7 +56,9 @@ RESULTS = frozenset(
 )
 """The conditions that come from how a slot ended. They last until a later run succeeds."""
 
-SYMPTOMS = frozenset({Condition.OVERDUE, Condition.STUCK, Condition.HELD_UP, Condition.SKIPPED})
+SYMPTOMS = frozenset(
+    {Condition.OVERDUE, Condition.STUCK, Condition.HELD_UP, Condition.UPSTREAM_MISSING, Condition.SKIPPED}
+)
 """The conditions that stale data can fake, so they send no alert while GitHub is unreachable."""
 
 

@@ -259,5 +259,5 @@ def _with_followers(keys: Iterable[Key], schedules: Mapping[Key, Schedule]) -> s
     found, size = set(keys), 0
     while size != len(found):
         size = len(found)
-        found |= {key for key, each in schedules.items() if any(row.after in found for row in each.triggers)}
+        found |= {key for key, each in schedules.items() if found.intersection(each.upstream)}
     return found

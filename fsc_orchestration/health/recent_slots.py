@@ -67,6 +67,10 @@ def read_evidence(db: Connection, schedule: Schedule, open_slots: Sequence[Slot]
             if len(own) < depth or _slots_needed(own, schedule):
                 break
         found += own
+    # A backfill's success may have mended a row's last result.
+    for own in by_work(found).values():
+        if bad := _bad_last_result(sorted(own, key=lambda slot: slot.due_at, reverse=True)):
+            found += slots.at(db, schedule.key, bad.due_at)
     return merge_evidence(schedule, open_slots, found)
 
 
@@ -74,12 +78,26 @@ def merge_evidence(schedule: Schedule, known: Iterable[Slot], changed: Iterable[
     """Add newer readings of slots, and drop the slots that no longer count. Newest first."""
     by_id = {slot.id: slot for slot in (*known, *changed)}
     ordered = sorted(by_id.values(), key=lambda slot: (slot.due_at, slot.sequence), reverse=True)
+    ordered = _without_old_backfills(ordered)
     if len(ordered) <= STRIP:
         return ordered
     kept, grouped = _ids_of_newest(ordered, STRIP), by_work(ordered)
     for work in works_of(schedule):
         kept |= _ids_of_newest(grouped[work], _slots_needed(grouped[work], schedule) or _DEPTHS[-1])
     return [slot for slot in ordered if slot.id in kept]
+
+
+def _bad_last_result(ordered: Sequence[Slot]) -> Slot | None:
+    last = next((slot for slot in ordered if is_result(slot) and not slot.is_backfill), None)
+    return last if last and last.state is not State.SUCCEEDED else None
+
+
+def _without_old_backfills(ordered: list[Slot]) -> list[Slot]:
+    """A backfill counts only where it made good its row's last result. An older one says nothing of now."""
+    if not any(slot.is_backfill for slot in ordered):
+        return ordered
+    bad = {slot.due_at for own in by_work(ordered).values() if (slot := _bad_last_result(own))}
+    return [s for s in ordered if not s.is_backfill or (s.state is State.SUCCEEDED and s.due_at in bad)]
 
 
 def _ids_of_newest(ordered: Sequence[Slot], count: int) -> set[int]:

@@ -15,10 +15,11 @@ from fsc_orchestration.health.system_checks import (
     is_unfetched,
     read_sensors,
 )
-from fsc_orchestration.ledger import incidents, outbox, slots, system_state
+from fsc_orchestration.ledger import incidents, outbox, planned, slots, system_state
 from fsc_orchestration.ledger.incidents import Incident
 from fsc_orchestration.ledger.model import Slot
 from fsc_orchestration.ledger.outbox import Backlog, Event
+from fsc_orchestration.ledger.pauses import Switch
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.times import format_instant
 
@@ -36,6 +37,9 @@ class Report(Struct, frozen=True, kw_only=True):
     backlog: Backlog
     open_slots: list[Slot]
     """Oldest first."""
+    backfills: list[planned.Progress] = []
+    planned_pauses: list[Switch] = []
+    """Soonest first."""
     csv_problems: dict[str, tuple[Problem, ...]]
     """By repo, as last read."""
 
@@ -91,6 +95,8 @@ def report(db: Connection, now: datetime, health_cache: HealthCache | None = Non
             each for each in incidents.still_open(db) if each.notified_at and each.kind != Event.NOTICE
         ],
         open_slots=slots.in_states(db),
+        backfills=planned.backfills(db),
+        planned_pauses=[pause.switch for pause in health_cache.pauses.planned(now)],
         backlog=outbox.backlog(db),
         csv_problems=system_state.csv_problems(db),
     )

@@ -20,6 +20,7 @@ from fsc_orchestration.health.recent_slots import (
     since_clean_stretch,
     works_of,
 )
+from fsc_orchestration.ledger.awaited import Awaited
 from fsc_orchestration.ledger.model import IN_DOUBT, UNDER_WAY, Cause, Reason, Slot, State
 from fsc_orchestration.ledger.pauses import Pauses, Switch, scope_of
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
@@ -147,7 +148,7 @@ def held_up(
         return None
     free_since = max((other.ended_at for other in ahead if other.ended_at), default=unsent[-1].due_at)
     # A slot that was missed has only been ours to send since we came back.
-    starts = [max((s.first_sent_at or now) if s.missed else s.due_at, free_since) for s in unsent]
+    starts = [max((s.first_sent_at or now) if s.missed else s.ready_at, free_since) for s in unsent]
     late = [start for start in starts if now - start > (HELD_BY_GITHUB_AFTER if resisted else HELD_AFTER)]
     if not late:
         return None
@@ -155,6 +156,18 @@ def held_up(
     why = f"No run could be started since {format_instant(min(late))}. {slot.reason}".strip()
     is_its_own = not all(map(outages.cover, late))
     return Finding(kind=Condition.HELD_UP, detail=why, since=min(late), slot=slot, should_alert=is_its_own)
+
+
+def never_joined(entry: StoredSchedule, awaited: Sequence[Awaited], now: datetime) -> Iterator[Finding]:
+    """Find `a & b` rows that have heard from one workflow, and should have heard from another by now."""
+    for row in entry.schedule.triggers if awaited else ():
+        if late := [each for each in awaited if each.join_name == row.join_name and each.expected_by < now]:
+            why = (
+                f"It runs after {row.after_text}, and has waited since {format_instant(late[0].since)}"
+                f" for a success of {listed([each.upstream for each in late], ' and ')}."
+            )
+            since = min(each.expected_by for each in late)
+            yield Finding(kind=Condition.UPSTREAM_MISSING, detail=why, since=since, work=row.work)
 
 
 def github_resisted(slot: Slot) -> bool:
@@ -279,6 +292,7 @@ class Surroundings(Struct, frozen=True):
     known_pauses: Pauses
     disabled_on_github: dict[str, tuple[str, ...]]
     outages: Outages
+    awaited: dict[Key, list[Awaited]] = {}
 
 
 def judge(
@@ -349,6 +363,7 @@ def _findings(
     outages = around.outages.of(entry.schedule.repo)
     disabled_here = around.disabled_on_github.get(entry.schedule.repo, ())
     found = list(filter(None, (disabled(entry, disabled_here, now), unplanned(entry, now))))
+    found += never_joined(entry, around.awaited.get(entry.key, ()), now)
     for work, slots in rows.items():
         bad = bad_result(slots, outages)
         unsteady = flapping(slots) if work is not None else None

@@ -10,6 +10,8 @@ from fsc_orchestration.schedules.model import Key, work_of
 
 
 class State(StrEnum):
+    PLANNED = "planned"
+    """It runs later: when its turn in a backfill comes, or when a pause that catches up ends."""
     WAITING = "waiting"
     SENDING = "sending"
     UNCLEAR = "unclear"
@@ -36,6 +38,7 @@ class State(StrEnum):
 IN_DOUBT = (State.SENDING, State.UNCLEAR)
 UNDER_WAY = (State.QUEUED, State.RUNNING, State.RETRYING)
 OPEN = (State.WAITING, *IN_DOUBT, *UNDER_WAY)
+"""What the scheduler is busy with. Planned slots are left out, because there may be thousands."""
 
 
 class Reason(StrEnum):
@@ -50,6 +53,8 @@ class Reason(StrEnum):
     NEWER_SLOT = auto()
     OVERLAP = auto()
     REPLACED = auto()
+    BACKFILL_TURN = auto()
+    BACKFILL_STOPPED = auto()
 
     DEFERRED = auto()
     REFUSED = auto()
@@ -79,6 +84,7 @@ class Cause(StrEnum):
     SCHEDULE = "schedule"
     AFTER = "after"
     MANUAL = "manual"
+    BACKFILL = "backfill"
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -137,6 +143,10 @@ class Slot(Struct, frozen=True, kw_only=True):
     """Tells apart a workflow's slots that share an instant. 0 belongs to the first scheduled one."""
     cause: Cause = Cause.SCHEDULE
     asked_by: str | None = None
+    asked_at: datetime | None = None
+    """When its backfill was asked for."""
+    released_at: datetime | None = None
+    """When it stopped being planned."""
     request: Request = Request()
     state: State = State.WAITING
     reason_code: Reason | None = None
@@ -189,7 +199,21 @@ class Slot(Struct, frozen=True, kw_only=True):
 
     @property
     def is_open(self) -> bool:
-        return self.state in OPEN
+        return self.state in OPEN or self.state is State.PLANNED
+
+    @property
+    def is_automatic(self) -> bool:
+        """No person asked for it, so a newer slot of the same work may stand in for it."""
+        return self.cause in {Cause.SCHEDULE, Cause.AFTER}
+
+    @property
+    def is_backfill(self) -> bool:
+        return self.cause is Cause.BACKFILL
+
+    @property
+    def ready_at(self) -> datetime:
+        """When it could first be sent, which is what lateness counts from."""
+        return self.released_at or self.due_at
 
     @property
     def is_cancel_requested(self) -> bool:
@@ -201,7 +225,7 @@ class Slot(Struct, frozen=True, kw_only=True):
 
     @property
     def lag(self) -> timedelta | None:
-        return self.sent_at - self.due_at if self.sent_at else None
+        return self.sent_at - self.ready_at if self.sent_at else None
 
     @property
     def duration(self) -> timedelta | None:
@@ -210,7 +234,7 @@ class Slot(Struct, frozen=True, kw_only=True):
     @property
     def active_since(self) -> datetime:
         """When the current attempt began, which is what a timeout counts from."""
-        return self.started_at or self.sent_at or self.due_at
+        return self.started_at or self.sent_at or self.ready_at
 
 
 class SlotEvent(Struct, frozen=True, kw_only=True):

@@ -6,11 +6,12 @@ They are stored as a log of changes, so that a slot can be judged by what held w
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import partial
 from glob import escape, has_magic
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -24,6 +25,7 @@ from fsc_orchestration.times import format_instant
 START_VARIABLE = "START_GHA_TASKS"
 UI = "the Dagster UI"
 """The author of what is done there, since it has no login."""
+_PLANNED_WITHIN = timedelta(days=366)
 _LAST_CHANGE = select(func.max(pause_changes.c.id))
 _ALL = select(pause_changes).order_by(pause_changes.c.id)
 _ESCAPED = re.compile(r"\[([*?[])\]")
@@ -53,6 +55,14 @@ class PauseChange(Struct, frozen=True, kw_only=True):
     made_at: datetime
     note: str = ""
     until: datetime | None = None
+    starts_at: datetime | None = None
+    """Set for a pause that was planned ahead."""
+    catches_up: bool = False
+    """When it ends, each row's newest slot runs."""
+
+    @property
+    def begins_at(self) -> datetime:
+        return self.starts_at or self.made_at
 
 
 class Switch(Struct, frozen=True, kw_only=True):
@@ -65,14 +75,18 @@ class Switch(Struct, frozen=True, kw_only=True):
     made_at: datetime
     note: str = ""
     until: datetime | None = None
+    starts_at: datetime | None = None
+    catches_up: bool = False
 
     def __str__(self) -> str:
         if self.scope is None:
             return "On from the start." if self.is_on else f"Off, because {START_VARIABLE} is not true."
         verb = "Resumed" if self.is_on else "Paused"
         end = f" until {format_instant(self.until)}" if self.until else ""
+        start = f"{'from' if self.starts_at else 'at'} {format_instant(self.starts_at or self.made_at)}"
+        catch_up = ", with catch-up" if self.catches_up else ""
         note = f": {self.note}" if self.note else "."
-        return f"{verb} by {self.made_by} at {format_instant(self.made_at)}{end}{note}"
+        return f"{verb} by {self.made_by} {start}{end}{catch_up}{note}"
 
 
 class Pause(Struct):
@@ -85,8 +99,14 @@ class Pause(Struct):
         return _switch(self.made)
 
     def is_live(self, at: datetime) -> bool:
+        return self.made.begins_at <= at and not self._is_over(at)
+
+    def is_planned(self, at: datetime) -> bool:
+        return self.made.made_at <= at < self.made.begins_at and not self._is_over(at)
+
+    def _is_over(self, at: datetime) -> bool:
         has_ended = any(lift.action is Action.END and lift.made_at <= at for lift in self.lifts)
-        return self.made.made_at <= at and not has_ended and not (self.made.until and self.made.until <= at)
+        return has_ended or bool(self.made.until and self.made.until <= at)
 
     def lifts_for(self, key: Key, at: datetime) -> list[PauseChange]:
         return [lift for lift in self.lifts if lift.made_at <= at and fnmatchcase(str(key), lift.scope)]
@@ -144,6 +164,15 @@ class Pauses:
     def live(self, at: datetime) -> list[Pause]:
         return [pause for pause in self.by_id.values() if pause.is_live(at)]
 
+    def planned(self, at: datetime, key: Key | None = None) -> list[Pause]:
+        """Give the pauses that have yet to begin, soonest first: all, or those that will hold a workflow."""
+        pauses = self._pauses.matching(key) if key else self.by_id.values()
+        coming = (p for p in pauses if p.is_planned(at) and not (key and p.lifts_for(key, at)))
+        return sorted(coming, key=lambda pause: pause.made.begins_at)
+
+    def next_start(self, at: datetime, key: Key | None = None) -> datetime | None:
+        return next((pause.made.begins_at for pause in self.planned(at, key)), None)
+
     def is_started(self, key: Key, at: datetime) -> bool:
         return self.default(at).is_on or bool(self._starts_of(key, at))
 
@@ -164,6 +193,8 @@ def _switch(change: PauseChange) -> Switch:
         made_at=change.made_at,
         note=change.note,
         until=change.until,
+        starts_at=change.starts_at,
+        catches_up=change.catches_up,
     )
 
 
@@ -198,14 +229,43 @@ def covers(wider: str, narrower: str) -> bool:
     return not has_wildcard_for_one and fnmatchcase(literal, wider)
 
 
+def window(
+    begins_at: datetime | None, span: timedelta | None, now: datetime
+) -> tuple[datetime | None, datetime | None]:
+    """Give a pause's `starts_at` and `until`. One that should have begun already begins now."""
+    if begins_at and begins_at - now > _PLANNED_WITHIN:
+        raise UserError(f"{format_instant(begins_at)} is over a year away. Check the date.")
+    until = (begins_at or now) + span if span else None
+    if until and until <= now:
+        raise UserError(
+            f"That pause would have ended already, at {format_instant(until)}. Check the date and zone."
+        )
+    return begins_at if begins_at and begins_at > now else None, until
+
+
 def pause(
-    db: Connection, scope: str, *, by: str, now: datetime, note: str = "", until: datetime | None = None
+    db: Connection,
+    scope: str,
+    *,
+    by: str,
+    now: datetime,
+    note: str = "",
+    until: datetime | None = None,
+    starts_at: datetime | None = None,
+    catches_up: bool = False,
 ) -> list[Pause]:
-    """Add a pause. It replaces only its author's own pause of the same scope, which is returned."""
-    own = [each for each in read(db).live(now) if (each.made.scope, each.made.made_by) == (scope, by)]
+    """Add a pause. It replaces only its author's own pause of the same scope and start, which is returned."""
+    known, same = read(db), (scope, by, starts_at)
+    own = [
+        p
+        for p in (*known.live(now), *known.planned(now))
+        if (p.made.scope, p.made.made_by, p.made.starts_at) == same
+    ]
     for earlier in own:
         _record(db, Action.END, scope, by, now, pause_id=earlier.made.id)
-    _record(db, Action.PAUSE, scope, by, now, note=note, until=until)
+    _record(
+        db, Action.PAUSE, scope, by, now, note=note, until=until, starts_at=starts_at, catches_up=catches_up
+    )
     return own
 
 
@@ -222,11 +282,35 @@ def resume(
 ) -> None:
     """End the pauses of this scope, and exempt it from wider ones. `keys` are the workflows in it today.
 
-    Only when no such pause holds does it start them, so that undoing a pause restores what was there.
+    Only when no such pause holds does it call off planned ones and, failing that, start the workflows, so
+    that undoing a pause restores what was there.
     """
-    pauses, has_lifted = read(db), False
-    holding = {each.made.id for key in keys for each in pauses.holding(key, now)}
-    for each in pauses.live(now):
+    pauses = read(db)
+    lift = partial(_lift, db, scope, by=by, now=now, note=note, narrower_too=narrower_too)
+    are_started = all(pauses.is_started(key, now) for key in keys)
+    has_lifted = lift(pauses.live(now), {p.made.id for key in keys for p in pauses.holding(key, now)})
+    if narrower_too or not (has_lifted or always_start):
+        # A cut-over inside somebody's wider window must start the workflows, and leave the window whole.
+        coming = [p for p in pauses.planned(now) if are_started or covers(scope, p.made.scope)]
+        has_lifted |= lift(coming, {p.made.id for key in keys for p in pauses.planned(now, key)})
+    if (always_start or not has_lifted) and not are_started:
+        _record(db, Action.START, scope, by, now, note=note)
+
+
+def _lift(
+    db: Connection,
+    scope: str,
+    candidates: Iterable[Pause],
+    holding: Collection[int],
+    *,
+    by: str,
+    now: datetime,
+    note: str,
+    narrower_too: bool,
+) -> bool:
+    """End the pauses of this scope among `candidates`, or exempt it. Say whether there were any."""
+    has_lifted = False
+    for each in candidates:
         theirs = each.made.scope
         is_wider = covers(theirs, scope) and not any(covers(lift.scope, scope) for lift in each.lifts)
         if theirs == scope or (narrower_too and covers(scope, theirs)):
@@ -236,8 +320,7 @@ def resume(
         else:
             continue
         has_lifted = True
-    if (always_start or not has_lifted) and not all(pauses.is_started(key, now) for key in keys):
-        _record(db, Action.START, scope, by, now, note=note)
+    return has_lifted
 
 
 def check_start_variable(db: Connection, value: bool | None) -> bool:
@@ -258,18 +341,6 @@ def record_start_variable(db: Connection, value: bool | None, now: datetime) -> 
         _record(db, Action.START_ALL if value else Action.UNDO_START_ALL, "*", START_VARIABLE, now)
 
 
-def _record(
-    db: Connection,
-    action: Action,
-    scope: str,
-    by: str,
-    now: datetime,
-    *,
-    note: str = "",
-    until: datetime | None = None,
-    pause_id: int | None = None,
-) -> None:
-    change = PauseChange(
-        action=action, scope=scope, pause_id=pause_id, made_by=by, made_at=now, note=note, until=until
-    )
+def _record(db: Connection, action: Action, scope: str, by: str, now: datetime, **details: Any) -> None:
+    change = PauseChange(action=action, scope=scope, made_by=by, made_at=now, **details)
     db.execute(insert(pause_changes), {name: value for name, value in asdict(change).items() if name != "id"})

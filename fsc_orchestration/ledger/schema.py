@@ -112,6 +112,18 @@ removed_rows = Table(
     Column("with_most_rows", Boolean, nullable=False),
 )
 
+# What each `a & b` row still waits for, once the first of its workflows has succeeded.
+awaited = Table(
+    "fsc_awaited",
+    metadata,
+    Column("repo", Text, primary_key=True),
+    Column("workflow", Text, primary_key=True),
+    Column("join_name", Text, primary_key=True),
+    Column("upstream", Text, primary_key=True),
+    Column("since", Instant, nullable=False),
+    Column("expected_by", Instant, nullable=False),
+)
+
 # The repos in each running scheduler's fsc.toml. They differ during a rolling deploy.
 repo_lists = Table(
     "fsc_repo_lists",
@@ -133,6 +145,8 @@ slots = Table(
     Column("work", Text, nullable=False, server_default=""),
     Column("cause", Word(Cause), nullable=False),
     Column("asked_by", Prose),
+    Column("asked_at", Instant),
+    Column("released_at", Instant),
     Column("request", Document(Request), nullable=False),
     Column("state", Word(State), nullable=False),
     Column("reason_code", Word(Reason)),
@@ -207,6 +221,8 @@ pause_changes = Table(
     Column("made_at", Instant, nullable=False),
     Column("note", Prose, nullable=False),
     Column("until", Instant),
+    Column("starts_at", Instant),
+    Column("catches_up", Boolean, nullable=False, server_default=false()),
 )
 
 incidents = Table(

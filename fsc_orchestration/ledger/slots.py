@@ -26,18 +26,20 @@ from fsc_orchestration.schedules.model import Key
 
 _FIRST_LOOK = 30_000
 _FIELDS = Slot.__struct_fields__
-_ALL = select(*(slots.c[name] for name in _FIELDS))
+ALL = select(*(slots.c[name] for name in _FIELDS))
 _LAST_REVISION = select(func.coalesce(func.max(slots.c.revision), 0))
 _EVENTS = select(*(slot_events.c[name] for name in SlotEvent.__struct_fields__)).order_by(slot_events.c.id)
 _EVENTS = _EVENTS.where(slot_events.c.slot_id.in_(bindparam("ids")))
-_BY_ID = _ALL.where(slots.c.id.in_(bindparam("ids")))
-_IN_STATES = _ALL.where(slots.c.state.in_(bindparam("states")))
-_BY_RUN = _ALL.where(slots.c.run_id.in_(bindparam("runs")))
+_BY_ID = ALL.where(slots.c.id.in_(bindparam("ids")))
+_IN_STATES = ALL.where(slots.c.state.in_(bindparam("states")))
+_BY_RUN = ALL.where(slots.c.run_id.in_(bindparam("runs")))
 _TAKEN = select(slots.c.repo, slots.c.run_id).where(slots.c.run_id.in_(bindparam("runs")))
 _SENDING = select(slots.c.repo).where(slots.c.state == State.SENDING, slots.c.sent_at > bindparam("since"))
-_OF_WORKFLOW = _ALL.where(slots.c.repo == bindparam("repo"), slots.c.workflow == bindparam("workflow"))
-_NEWEST = _OF_WORKFLOW.order_by(slots.c.due_at.desc(), slots.c.sequence.desc()).limit(bindparam("limit"))
-_NEWEST_OF_WORK = _OF_WORKFLOW.where(slots.c.work == bindparam("work"))
+_OF_WORKFLOW = ALL.where(slots.c.repo == bindparam("repo"), slots.c.workflow == bindparam("workflow"))
+# A backfill's slots lie among the old ones, and say nothing of how the workflow is doing now.
+_LIVE = _OF_WORKFLOW.where(slots.c.cause != Cause.BACKFILL)
+_NEWEST = _LIVE.order_by(slots.c.due_at.desc(), slots.c.sequence.desc()).limit(bindparam("limit"))
+_NEWEST_OF_WORK = _LIVE.where(slots.c.work == bindparam("work"))
 _NEWEST_OF_WORK = _NEWEST_OF_WORK.order_by(slots.c.due_at.desc()).limit(bindparam("limit"))
 _NEWEST_OF_WORK_IN = _NEWEST_OF_WORK.where(slots.c.state.concat("").in_(bindparam("states")))
 # The concatenation keeps SQLite on the key's index, and off the state's.
@@ -45,12 +47,12 @@ _NEWEST_IN = _NEWEST.where(slots.c.state.concat("").in_(bindparam("states")))
 _NEWEST_IN_SINCE = _NEWEST_IN.where(slots.c.due_at >= bindparam("since"))
 _ENDS = _NEWEST_OF_WORK.with_only_columns(slots.c.ended_at)
 _AT = _OF_WORKFLOW.where(slots.c.due_at == bindparam("due_at")).order_by(slots.c.sequence)
-_BETWEEN = _ALL.where(
+_BETWEEN = ALL.where(
     slots.c.repo.in_(bindparam("repos")),
     slots.c.workflow.in_(bindparam("workflows")),
     slots.c.due_at.between(bindparam("start"), bindparam("end")),
 )
-_SENT = _ALL.where(slots.c.due_at >= bindparam("start"), slots.c.due_at < bindparam("end"))
+_SENT = ALL.where(slots.c.due_at >= bindparam("start"), slots.c.due_at < bindparam("end"))
 _SENT = _SENT.where(slots.c.sent_at < bindparam("end"), slots.c.run_id.is_not(None))
 _SENT = _SENT.order_by(slots.c.due_at.desc()).limit(1)
 _LAST_SENT = (
@@ -76,7 +78,7 @@ _DUE_SINCE = slots.c.due_at >= bindparam("start")
 _STATE = slots.c.state.concat("")
 _OUTCOMES = select(_STATE, func.count()).where(_DUE_SINCE).group_by(_STATE)
 _LAGS = select(slots.c.due_at, slots.c.sent_at, slots.c.started_at, slots.c.attempt).where(
-    _DUE_SINCE, slots.c.cause == Cause.SCHEDULE, slots.c.sent_at.is_not(None)
+    _DUE_SINCE, slots.c.cause == Cause.SCHEDULE, slots.c.sent_at.is_not(None), slots.c.released_at.is_(None)
 )
 
 
@@ -94,7 +96,7 @@ def _last_dispatch_of_waiting() -> Executable:
 _LAST_DISPATCH_OF_WAITING = _last_dispatch_of_waiting()
 
 
-def _fetch(db: Connection, query: Executable, **parameters: object) -> list[Slot]:
+def fetch(db: Connection, query: Executable, **parameters: object) -> list[Slot]:
     rows: Sequence[Any] = db.execute(query, parameters).all()
     return [Slot(**dict(zip(_FIELDS, row, strict=True))) for row in rows]
 
@@ -124,11 +126,11 @@ def events(db: Connection, ids: Collection[int]) -> dict[int, list[SlotEvent]]:
 
 
 def by_ids(db: Connection, ids: Collection[int]) -> list[Slot]:
-    return _fetch(db, _BY_ID, ids=list(ids))
+    return fetch(db, _BY_ID, ids=list(ids))
 
 
 def by_runs(db: Connection, repo: str, run_ids: Collection[int]) -> list[Slot]:
-    return [slot for slot in _fetch(db, _BY_RUN, runs=list(run_ids)) if slot.repo == repo]
+    return [slot for slot in fetch(db, _BY_RUN, runs=list(run_ids)) if slot.repo == repo]
 
 
 def taken_runs(db: Connection, repo: str, run_ids: Collection[int]) -> set[int]:
@@ -142,7 +144,7 @@ def repos_sending(db: Connection, *, since: datetime) -> list[str]:
 
 
 def at(db: Connection, key: Key, due_at: datetime) -> list[Slot]:
-    return _fetch(db, _AT, **key._asdict(), due_at=due_at)
+    return fetch(db, _AT, **key._asdict(), due_at=due_at)
 
 
 def due_between(
@@ -151,7 +153,7 @@ def due_between(
     """Give these workflows' slots in [start, end], and perhaps those of a few more."""
     repos, workflows = (list({key[part] for key in keys}) for part in (0, 1))
     found = defaultdict(list)
-    for slot in _fetch(db, _BETWEEN, repos=repos, workflows=workflows, start=start, end=end):
+    for slot in fetch(db, _BETWEEN, repos=repos, workflows=workflows, start=start, end=end):
         found[slot.key].append(slot)
     return found
 
@@ -159,18 +161,18 @@ def due_between(
 def in_states(db: Connection, states: Collection[State] = OPEN) -> list[Slot]:
     """Oldest first. Meant for the open states, which stay few."""
     # Sorted here: asked to sort, a database may walk the whole due_at index.
-    return sorted(_fetch(db, _IN_STATES, states=list(states)), key=lambda slot: (slot.due_at, slot.id))
+    return sorted(fetch(db, _IN_STATES, states=list(states)), key=lambda slot: (slot.due_at, slot.id))
 
 
 def newest(db: Connection, key: Key, limit: int) -> list[Slot]:
-    return _fetch(db, _NEWEST, **key._asdict(), limit=limit)
+    return fetch(db, _NEWEST, **key._asdict(), limit=limit)
 
 
 def newest_of_work(
     db: Connection, key: Key, work: str, limit: int, states: Collection[State] = ()
 ) -> list[Slot]:
     query = _NEWEST_OF_WORK_IN if states else _NEWEST_OF_WORK
-    return _fetch(db, query, **key._asdict(), work=work, limit=limit, states=list(map(str, states)))
+    return fetch(db, query, **key._asdict(), work=work, limit=limit, states=list(map(str, states)))
 
 
 def last_end(db: Connection, key: Key, work: str) -> datetime | None:
@@ -183,17 +185,17 @@ def newest_in(
 ) -> list[Slot]:
     """`since` bounds the search, which is long for a workflow that has seldom been in those states."""
     query = _NEWEST_IN if since is None else _NEWEST_IN_SINCE
-    return _fetch(db, query, **key._asdict(), states=list(map(str, states)), limit=limit, since=since)
+    return fetch(db, query, **key._asdict(), states=list(map(str, states)), limit=limit, since=since)
 
 
 def last_sent(db: Connection, start: datetime, end: datetime, *part_of_key: str) -> Slot | None:
     """The last slot due in [start, end) that got its run by then: of all, of a repo, or of a workflow."""
     names = dict(zip(Key._fields, part_of_key, strict=False))
-    return next(iter(_fetch(db, _LAST_SENT[len(names)], start=start, end=end, **names)), None)
+    return next(iter(fetch(db, _LAST_SENT[len(names)], start=start, end=end, **names)), None)
 
 
 def changed_since(db: Connection, revision: int, limit: int) -> list[Slot]:
-    return _fetch(db, _ALL.where(slots.c.revision > revision).order_by(slots.c.revision).limit(limit))
+    return fetch(db, ALL.where(slots.c.revision > revision).order_by(slots.c.revision).limit(limit))
 
 
 def history(
@@ -206,13 +208,13 @@ def history(
     limit: int,
 ) -> list[Slot]:
     """The newest slots in [start, end), of `keys` or of every workflow."""
-    query = _ALL.order_by(slots.c.due_at.desc()).limit(limit)
+    query = ALL.order_by(slots.c.due_at.desc()).limit(limit)
     if start:
         query = query.where(slots.c.due_at >= start)
     if end:
         query = query.where(slots.c.due_at < end)
     if keys is None:
-        return _newest_first(_in_states(db, query, states, limit) if states else _fetch(db, query))
+        return _newest_first(_in_states(db, query, states, limit) if states else fetch(db, query))
     if states:
         query = query.where(slots.c.state.concat("").in_(list(map(str, states))))
     # One short index walk for each workflow; a single IN would sort all of their history.
@@ -230,9 +232,9 @@ def _in_states(db: Connection, newest: Select[Any], states: Collection[State], l
     """A common state is soon found among the newest slots, and a rare one by the state's own index."""
     lately = newest.with_only_columns(slots.c.id, slots.c.state).limit(_FIRST_LOOK).subquery()
     if (db.scalar(select(func.count()).where(lately.c.state.in_(states))) or 0) >= limit:
-        return _fetch(db, newest.where(slots.c.state.concat("").in_(list(map(str, states)))))
+        return fetch(db, newest.where(slots.c.state.concat("").in_(list(map(str, states)))))
     by_state = newest.where(slots.c.state.in_(states)).order_by(None)
-    return _fetch(db, by_state.order_by(func.coalesce(slots.c.due_at, slots.c.due_at).desc()))
+    return fetch(db, by_state.order_by(func.coalesce(slots.c.due_at, slots.c.due_at).desc()))
 
 
 def earlier_attempts(db: Connection, found: Iterable[Slot]) -> dict[int, list[SlotEvent]]:
@@ -280,7 +282,7 @@ def count_as_sent(db: Connection, credentials: Sequence[str], window: timedelta,
 
 def prune(db: Connection, before: datetime, limit: int) -> int:
     """Delete old, closed slots. The last revision stays, so that revisions never start over."""
-    old = select(slots.c.id).where(slots.c.due_at < before, slots.c.state.not_in(OPEN))
+    old = select(slots.c.id).where(slots.c.due_at < before, slots.c.state.not_in((*OPEN, State.PLANNED)))
     old = old.where(slots.c.revision < last_revision(db)).limit(limit)
     return remove(db, list(db.scalars(old)))
 

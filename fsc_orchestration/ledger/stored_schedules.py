@@ -55,8 +55,14 @@ class StoredSchedule(Struct, frozen=True):
         return self.schedule.key
 
     def timeout_of(self, slot: Slot) -> timedelta:
-        learnt = timedelta(seconds=self.learnt_timeouts.get(slot.work, 0))
-        return self.schedule.policy.timeout or learnt or TIMEOUT_WITHOUT_HISTORY
+        return self._timeout(self.learnt_timeouts.get(slot.work, 0))
+
+    @property
+    def longest_timeout(self) -> timedelta:
+        return self._timeout(max(self.learnt_timeouts.values(), default=0))
+
+    def _timeout(self, learnt_seconds: float) -> timedelta:
+        return self.schedule.policy.timeout or timedelta(seconds=learnt_seconds) or TIMEOUT_WITHOUT_HISTORY
 
 
 class RemovedRow(Struct, frozen=True, kw_only=True):

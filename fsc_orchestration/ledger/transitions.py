@@ -19,8 +19,9 @@ _RESULTS = {State.SUCCEEDED, State.FAILED, State.CANCELLED, State.SKIPPED, State
 _NOT_RUN = {State.PAUSED, State.TOO_LATE, State.SUPERSEDED, State.OVERLAPPED, State.CANCELLED}
 
 MOVES: Mapping[State, set[State]] = {
+    State.PLANNED: {State.WAITING, State.PAUSED, State.SUPERSEDED, State.CANCELLED},
     # To queued or unclear: a native slot needs no request, and an answer may come after we gave up on it.
-    State.WAITING: {State.SENDING, State.QUEUED, State.UNCLEAR, *_NOT_RUN},
+    State.WAITING: {State.SENDING, State.QUEUED, State.UNCLEAR, State.PLANNED, *_NOT_RUN},
     State.SENDING: {State.QUEUED, State.UNCLEAR, State.WAITING, State.REFUSED},
     State.UNCLEAR: {State.QUEUED, State.WAITING, State.REFUSED, State.LOST},
     State.QUEUED: {State.RUNNING, State.RETRYING, State.LOST, State.TOO_LATE, *_RESULTS},
@@ -30,7 +31,7 @@ MOVES: Mapping[State, set[State]] = {
     **{state: {State.QUEUED} for state in (*_RESULTS, State.LOST)},
 }
 
-_TIMES_TO_CLAMP = ("first_sent_at", "sent_at", "unseen_since")
+_TIMES_TO_CLAMP = ("released_at", "first_sent_at", "sent_at", "unseen_since")
 _TIMES_TO_WAIT_FOR = ("resend_at", "trust_lists_at", "recheck_at", "retry_at", "cancel_again_at")
 _EVENT_FIELDS = [name for name in SlotEvent.__struct_fields__ if name in Slot.__struct_fields__]
 _UPDATE = update(schema.slots).where(
@@ -41,6 +42,15 @@ _ADD_EVENT = insert(schema.slot_events)
 
 def hold(db: Connection, slot: Slot, code: Reason | None, reason: str, now: datetime) -> Slot | None:
     return _move(db, slot, State.WAITING, now, reason_code=code, reason=reason)
+
+
+def postpone(db: Connection, slot: Slot, code: Reason | None, reason: str, now: datetime) -> Slot | None:
+    return _move(db, slot, State.PLANNED, now, reason_code=code, reason=reason)
+
+
+def release(db: Connection, slot: Slot, now: datetime) -> Slot | None:
+    """Hand a planned slot to the dispatcher. Its lateness counts from now."""
+    return _move(db, slot, State.WAITING, now, released_at=now, reason_code=None, reason="")
 
 
 def close(
@@ -126,8 +136,8 @@ def adopt_earlier_run(
     return _queue(db, slot, run_id, url, Reason.ALREADY_RAN, reason, now, sent_at=sent_at)
 
 
-def require_search(db: Connection, slot: Slot) -> Slot | None:
-    return _update(db, slot, search_from=slot.search_from or slot.due_at)
+def require_search(db: Connection, slot: Slot, since: datetime) -> Slot | None:
+    return _update(db, slot, search_from=slot.search_from or since)
 
 
 def mark_seen(db: Connection, slot: Slot, url: str | None, now: datetime) -> Slot | None:
@@ -192,8 +202,8 @@ def plan_retry(db: Connection, slot: Slot, at: datetime) -> Slot | None:
 
 
 def request_cancel(db: Connection, slot: Slot, by: str, now: datetime) -> Slot | None:
-    """A waiting slot closes at once. A run is cancelled at the next poll."""
-    if slot.state is State.WAITING:
+    """A planned or waiting slot closes at once. A run is cancelled at the next poll."""
+    if slot.state in {State.PLANNED, State.WAITING}:
         code, reason = Reason.CANCELLED_ON_REQUEST, f"Cancelled by {by} before it ran."
         return _move(db, slot, State.CANCELLED, now, cancelled_by=by, reason_code=code, reason=reason)
     # An earlier refusal is no answer to this request.

@@ -12,8 +12,13 @@ def what_is_sent(slot: Slot) -> str:
 
 
 def full_reason(slot: Slot) -> str:
-    origin = {Cause.MANUAL: f"Started by {slot.asked_by}.", Cause.AFTER: f"After {slot.asked_by}."}
-    said = " ".join(filter(None, [slot.reason, origin.get(slot.cause)]))
+    origin = {
+        Cause.MANUAL: f"Started by {slot.asked_by}.",
+        Cause.AFTER: f"After {slot.asked_by}.",
+        Cause.BACKFILL: f"Backfill by {slot.asked_by}.",
+    }
+    caught_up = "Caught up after a pause." if slot.released_at and slot.is_automatic else ""
+    said = " ".join(filter(None, [slot.reason, origin.get(slot.cause), caught_up]))
     return said or ("Ran on schedule." if slot.run_url else "")
 
 

@@ -202,7 +202,11 @@ def note_duplicates(
         if not is_scheduler or now - run.created_at > DUPLICATES_SHOW_WITHIN:
             continue
         if run.workflow not in recent:
-            recent[run.workflow] = slots.newest(db, Key(repo, run.workflow), 10)
+            key = Key(repo, run.workflow)
+            backfills = [
+                slot for slot in slots.in_states(db, IN_DOUBT) if slot.key == key and slot.is_backfill
+            ]
+            recent[run.workflow] = slots.newest(db, key, 10) + backfills
         slot = find_duplicated_slot(run, recent[run.workflow], skew)
         if slot and not slot.duplicate_run_url:
             transitions.mark_duplicated(db, slot, run.html_url or str(run.id))

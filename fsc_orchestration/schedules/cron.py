@@ -110,11 +110,12 @@ _ANY_DAY = ("*", "?", "*/1")
 _ONE_MINUTE = timedelta(minutes=1)
 _TIMES_OF_DAY = tuple(timedelta(minutes=minute) for minute in range(24 * 60))
 _LEAP_YEAR = 2000
+_MONDAY, _FRIDAY = 1, 5
 
 
 @dataclass(frozen=True)
 class Cron:
-    """A parsed expression. It fires on a day that any of its four day rules names."""
+    """A parsed expression. It fires on a day that any of its day rules names."""
 
     text: str
     minutes: tuple[int, ...]
@@ -125,6 +126,10 @@ class Cron:
     weekdays: frozenset[int]
     """Sunday is 0."""
     last_weekdays: frozenset[int]
+    nth_weekdays: frozenset[tuple[int, int]]
+    """Each is a weekday and its place in the month: 1#2, the second Monday, is (1, 2)."""
+    last_workday: bool
+    """LW: the month's last day that is no Saturday or Sunday."""
     plain: tuple[bool, ...]
     """For each field, whether every cron library takes it the same way."""
     overlong_steps: tuple[tuple[Field, int], ...]
@@ -138,12 +143,31 @@ class Cron:
         if day.month not in self.months:
             return False
         weekday = day.isoweekday() % 7
-        if day.day in self.days or weekday in self.weekdays:
+        if (
+            day.day in self.days
+            or weekday in self.weekdays
+            or (weekday, (day.day + 6) // 7) in self.nth_weekdays
+        ):
             return True
-        if not self.last_day and weekday not in self.last_weekdays:
+        if not (self.last_day or self.last_workday or weekday in self.last_weekdays):
             return False
         days_left = monthrange(day.year, day.month)[1] - day.day
-        return days_left < (7 if weekday in self.last_weekdays else 1)
+        if (
+            self.last_workday
+            and _MONDAY <= weekday <= _FRIDAY
+            and days_left < (3 if weekday == _FRIDAY else 1)
+        ):
+            return True
+        return days_left < 7 if weekday in self.last_weekdays else self.last_day and days_left == 0
+
+    def as_nth_weekday(self) -> str | None:
+        """Give what was probably meant by one week of days with one weekday, as in "0 7 1-7 * 1"."""
+        first = min(self.days, default=0)
+        if len(self.weekdays) != 1 or self.days != set(range(first, first + 7)):
+            return None
+        minute, hour, _, month, _ = self.text.split()
+        place = "L" if first + 6 == DAY.high else f"#{(first + 9) // 7}"
+        return f"{minute} {hour} * {month} {min(self.weekdays)}{place}"
 
     def instants(self, timezone: str, start: datetime, end: datetime | None = None) -> Iterator[datetime]:
         """Return the UTC instants in [start, end), ascending."""
@@ -227,13 +251,16 @@ def _parse_fields(words: list[str]) -> Cron:
     minute, hour, day, month, weekday = (word.upper() for word in words)
     day_terms = [] if day in _ANY_DAY else day.split(",")
     weekday_terms = [] if weekday in _ANY_DAY else weekday.split(",")
-    last_weekdays = [term for term in weekday_terms if len(term) > 1 and term.endswith("L")]
+    last_weekdays = [
+        term for term in weekday_terms if len(term) > 1 and term.endswith("L") and "#" not in term
+    ]
+    nth_weekdays = [term for term in weekday_terms if "#" in term]
     terms: dict[Field, list[Term]] = {
         MINUTE: [MINUTE.read(term) for term in minute.split(",")],
         HOUR: [HOUR.read(term) for term in hour.split(",")],
-        DAY: [DAY.read(term) for term in day_terms if term != "L"],
+        DAY: [DAY.read(term) for term in day_terms if term not in ("L", "LW")],
         MONTH: [MONTH.read(term) for term in month.split(",")],
-        WEEKDAY: [WEEKDAY.read(term) for term in weekday_terms if term not in last_weekdays],
+        WEEKDAY: [WEEKDAY.read(term) for term in weekday_terms if term not in last_weekdays + nth_weekdays],
     }
     values = {field: frozenset(n for term in terms[field] for n in term.values) for field in _FIELDS}
     longest_month = max(monthrange(_LEAP_YEAR, number)[1] for number in values[MONTH])
@@ -246,6 +273,8 @@ def _parse_fields(words: list[str]) -> Cron:
         last_day="L" in day_terms,
         weekdays=values[WEEKDAY] if day_terms or weekday_terms else frozenset(range(7)),
         last_weekdays=frozenset(WEEKDAY.value(term[:-1]) % 7 for term in last_weekdays),
+        nth_weekdays=frozenset(map(_nth_weekday, nth_weekdays)),
+        last_workday="LW" in day_terms,
         plain=tuple(
             word == "*" or ("*" not in word.split(",") and all(term.plain for term in terms[field]))
             for field, word in zip(_FIELDS, words, strict=True)
@@ -254,12 +283,29 @@ def _parse_fields(words: list[str]) -> Cron:
             (field, term.step) for field in _FIELDS for term in terms[field] if term.step > field.size
         ),
     )
-    if not (cron.days or cron.last_day or cron.weekdays or cron.last_weekdays):
+    if not (
+        cron.days
+        or cron.last_day
+        or cron.weekdays
+        or cron.last_weekdays
+        or cron.nth_weekdays
+        or cron.last_workday
+    ):
         raise Mistake(
             f"never fires: its month has no day {min(values[DAY])}.",
             "For the last day of a month, write L as the day.",
         )
     return cron
+
+
+def _nth_weekday(term: str) -> tuple[int, int]:
+    weekday, _, place = term.partition("#")
+    if not weekday or place not in ("1", "2", "3", "4", "5"):
+        raise Mistake(
+            f"has {quoted(term)} for its weekday.",
+            "Write a weekday, # and its place from 1 to 5, as in MON#1. The last Monday is 1L.",
+        )
+    return WEEKDAY.value(weekday) % 7, int(place)
 
 
 def _likely_fix(words: list[str]) -> str | None:

@@ -26,14 +26,19 @@ _END_OF_VALUE = re.compile(rf"(?<![\s,;])[\s,;]++(?={_KEY.pattern}|\Z)|\Z", re.A
 
 
 def parse_inputs(text: str) -> dict[str, str]:
-    if len(text) > MAX_INPUT_CHARACTERS:
+    check_input_limits(0, len(text))
+    inputs = _from_json(text) if text.startswith("{") else _from_pairs(text)
+    check_input_limits(len(inputs), len(text))
+    return inputs
+
+
+def check_input_limits(count: int, characters: int) -> None:
+    if characters > MAX_INPUT_CHARACTERS:
         raise Mistake(
             f"The inputs are longer than GitHub's {MAX_INPUT_CHARACTERS:,} characters.", "Shorten them."
         )
-    inputs = _from_json(text) if text.startswith("{") else _from_pairs(text)
-    if len(inputs) > MAX_INPUTS:
-        raise Mistake(f"There are {len(inputs)} inputs; GitHub takes {MAX_INPUTS}.", "Remove some.")
-    return inputs
+    if count > MAX_INPUTS:
+        raise Mistake(f"There are {count} inputs; GitHub takes {MAX_INPUTS}.", "Remove some.")
 
 
 def _from_json(text: str) -> dict[str, str]:
@@ -80,13 +85,18 @@ def _value(text: str, key: re.Match[str]) -> tuple[str, int]:
             f"It is unclear where the input {quoted(key[1])} ends.",
             "Put its value in 'single quotes', or a semicolon after it.",
         )
-    # GitHub refuses True and FALSE for a boolean input.
-    return value.lower() if value.lower() in ("true", "false") else value, end.end()
+    return as_input(value), end.end()
+
+
+def as_input(value: str) -> str:
+    """GitHub refuses True and FALSE for a boolean input."""
+    return value.lower() if value.lower() in ("true", "false") else value
 
 
 NAME = "workflow_name"
 CRON = "workflow_schedule"
 MAX_NAME_LENGTH = 200
+MAX_JOINED, MAX_JITTER = 50, timedelta(hours=12)
 
 _YES = ("true", "t", "yes", "y", "on", "1", "1.0")
 _NO = ("false", "f", "no", "n", "off", "0", "0.0")
@@ -137,7 +147,7 @@ def _zones() -> dict[str, str]:
     return {zone.lower(): zone for zone in available_timezones() - {"localtime", "Factory"}}
 
 
-def _ref(text: str) -> str:
+def read_ref(text: str) -> str:
     if _NOT_IN_A_REF.search(text) or not text.isprintable() or len(text) > 255:
         raise Mistake(f"{quoted(text)} is not a branch or tag.", "Write its name, such as main.")
     return text
@@ -174,13 +184,29 @@ def _count(column: str, low: int, high: int, text: str) -> int:
     return int(whole[1])
 
 
-def _after(text: str) -> tuple[str, ...]:
+def _jitter(text: str) -> timedelta:
+    if (jitter := _duration("jitter", text)) > MAX_JITTER:
+        raise Mistake(f"jitter is {quoted(text)}, which is over 12 hours.", "Shorten it, or move the cron.")
+    return jitter
+
+
+def _after(text: str) -> list[tuple[str, ...]]:
+    names = [name.strip() for name in re.split(r"&&?", text)]
+    if not all(names) or len(names) > MAX_JOINED:
+        raise Mistake(
+            f"after is {quoted(text)}.", f"Write up to {MAX_JOINED} workflows, with & between them."
+        )
+    return list(map(_upstream_name, names))
+
+
+def _upstream_name(text: str) -> tuple[str, ...]:
     """Return the parts of workflow, repo/workflow or owner/repo/workflow."""
     *repo, workflow = (part.strip() for part in text.removeprefix(f"{WORKFLOWS_FOLDER}/").split("/"))
-    if len(repo) > 2 or not all((*repo, workflow)) or not text.isprintable() or set(text) & set(",;"):
+    if len(repo) > 2 or not all((*repo, workflow)) or not text.isprintable() or set(text) & set(",;|"):
         raise Mistake(
             f"after is {quoted(text)}.",
-            "Write one workflow, repo/workflow or owner/repo/workflow, and a row for each further one.",
+            "Write workflow, repo/workflow or owner/repo/workflow. For both of two, write a & b; "
+            "for either, give each a row.",
         )
     return (*repo, split_name(workflow)[0])
 
@@ -188,7 +214,8 @@ def _after(text: str) -> tuple[str, ...]:
 READERS: dict[str, Callable[[str], Any]] = {
     CRON: lambda text: parse_cron(unquoted(text)).text,
     "timezone": read_timezone,
-    "ref": _ref,
+    "jitter": _jitter,
+    "ref": read_ref,
     "inputs": parse_inputs,
     "enabled": _enabled,
     "max_late": partial(_duration, "max_late"),

@@ -30,11 +30,11 @@ _MOST_SUGGESTIONS = 20  # Each one is a search through every name.
 
 def check_budget(csvs: Sequence[LoadedCsv], per_minute: int, now: datetime) -> list[Problem]:
     """Warn of the busiest minute, and the busiest hour, if they are over GitHub's limits."""
-    alike: dict[tuple[tuple[str | None, str], ...], list[tuple[str, Schedule]]] = defaultdict(list)
+    alike: dict[tuple[tuple[str | None, str, timedelta], ...], list[tuple[str, Schedule]]] = defaultdict(list)
     for loaded in csvs:
         for schedule in loaded.schedules:
             if schedule.enabled and schedule.uses_github:
-                timing = tuple((row.cron, row.timezone) for row in schedule.triggers)
+                timing = tuple((row.cron, row.timezone, row.offset) for row in schedule.triggers)
                 alike[timing].append((loaded.file, schedule))
     start = datetime.combine(now.astimezone(UTC), time(), UTC)
     load = _load_by_minute([(group[0][1], len(group)) for group in alike.values()], start)
@@ -83,11 +83,7 @@ def shortest_gap(schedule: Schedule, now: datetime) -> timedelta | None:
 def check_order(csvs: Sequence[LoadedCsv], *, whole_fleet: bool = True) -> list[Problem]:
     """Find unknown names and cycles. Without the whole fleet, other repos' workflows are taken on trust."""
     places = {s.key: (loaded.file, s.line) for loaded in csvs for s in loaded.schedules}
-    upstream = {
-        schedule.key: list(dict.fromkeys(trigger.after for trigger in schedule.triggers if trigger.after))
-        for loaded in csvs
-        for schedule in loaded.schedules
-    }
+    upstream = {schedule.key: schedule.upstream for loaded in csvs for schedule in loaded.schedules}
 
     def problem(key: Key, what: str, fix: str) -> Problem:
         file, line = places[key]
@@ -113,6 +109,25 @@ def check_order(csvs: Sequence[LoadedCsv], *, whole_fleet: bool = True) -> list[
         what = f"{quoted(key.workflow)} is caught in a cycle of afters, through {quoted(str(awaited))}."
         problems.append(problem(key, what, "Give one workflow of the cycle a cron in place of its after."))
     return problems
+
+
+def check_joins(csvs: Sequence[LoadedCsv]) -> Iterator[Problem]:
+    """Warn of separate `after` rows whose workflows are due together, since `a & b` was probably meant."""
+    schedules = {schedule.key: (loaded.file, schedule) for loaded in csvs for schedule in loaded.schedules}
+    for file, schedule in schedules.values():
+        together: dict[object, list[str]] = defaultdict(list)
+        for row in schedule.triggers if schedule.enabled else ():
+            if row.after in schedules and not row.also_after:
+                timing = frozenset((r.cron, r.timezone, r.upstream) for r in schedules[row.after][1].triggers)
+                name = str(row.after).removeprefix(f"{schedule.repo}/")
+                together[row.work, timing].append(name)
+        for names in (list(dict.fromkeys(names)) for names in together.values() if len(set(names)) > 1):
+            yield Mistake(
+                f"{quoted(schedule.workflow)} runs after each of {' and '.join(map(quoted, names))}, "
+                "without waiting for the rest.",
+                f"To run it once, when all have succeeded, write one row with {quoted(' & '.join(names))}.",
+                schedule.line,
+            ).at(file, *schedule.key, severity="warning")
 
 
 def _unknown(

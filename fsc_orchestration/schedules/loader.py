@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from fsc_orchestration.schedules.csv_columns import (
     unquoted,
 )
 from fsc_orchestration.schedules.csv_table import Row, Table, count_lines, normalized_heading, read_table
+from fsc_orchestration.schedules.due_times import stable_offset
 from fsc_orchestration.schedules.model import (
     Key,
     LoadedCsv,
@@ -185,6 +187,14 @@ def _warnings(values: dict[str, Any]) -> Iterator[Mistake]:
                 f"a step starts again after {unit.name} {unit.high}, so only its first {unit.name} fires.",
                 "Write the times that you want, on several rows if need be.",
             )
+        if meant := parse_cron(values[CRON]).as_nth_weekday():
+            yield Mistake(
+                f"{quoted(values[CRON])} fires on each of those days, and also on that weekday every week: "
+                "about ten times a month.",
+                f"For once a month, write {quoted(meant)}.",
+            )
+    elif values.get("jitter") and "after" in values:
+        yield Mistake("A row with an after does not use its jitter.", "Leave it blank.")
     if "dbt" in values and "inputs" in values:
         yield Mistake("A row with a dbt command does not use its inputs.", "Pass them with --vars.")
 
@@ -293,8 +303,8 @@ def _schedule(repo: Repo, workflow: str, rows: list[CsvRow], listing: _WorkflowN
     return Schedule(
         repo=repo.name,
         workflow=workflow,
-        triggers=tuple(_trigger(repo, row.values, listing) for row in enabled or good),
-        disabled_triggers=tuple(_trigger(repo, row.values, listing) for row in disabled if enabled),
+        triggers=tuple(_trigger(repo, workflow, row.values, listing) for row in enabled or good),
+        disabled_triggers=tuple(_trigger(repo, workflow, row.values, listing) for row in disabled if enabled),
         file=candidates[0] if candidates else None,
         enabled=bool(enabled),
         policy=replace(repo.policy, **agreed),
@@ -302,15 +312,16 @@ def _schedule(repo: Repo, workflow: str, rows: list[CsvRow], listing: _WorkflowN
     )
 
 
-def _trigger(repo: Repo, values: dict[str, Any], listing: _WorkflowNames) -> Trigger:
+def _trigger(repo: Repo, workflow: str, values: dict[str, Any], listing: _WorkflowNames) -> Trigger:
+    jitter = values.get("jitter") if CRON in values else None
     return Trigger(
         cron=values.get(CRON),
         timezone=values.get("timezone", "UTC"),
-        after=_upstream(repo, values["after"], listing) if "after" in values else None,
+        offset=stable_offset(Key(repo.name, workflow), jitter) if jitter else timedelta(0),
         ref=values.get("ref", repo.ref),
         inputs=values.get("inputs", {}),
         dbt=values.get("dbt"),
-    )
+    ).with_upstream(_upstream(repo, parts, listing) for parts in values.get("after", ()))
 
 
 def _upstream(repo: Repo, parts: tuple[str, ...], listing: _WorkflowNames) -> Key:

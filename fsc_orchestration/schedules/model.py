@@ -1,12 +1,14 @@
-"""Schedules, and the problems found in them. The ledger stores these, so a new field needs a migration."""
+"""Schedules, and the problems found in them. The ledger stores these, so a new field needs a default."""
 
 import difflib
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fsc_orchestration.config import Policy
 
@@ -34,7 +36,11 @@ class Trigger(Struct, frozen=True, kw_only=True):
 
     cron: str | None = None
     timezone: str = "UTC"
+    offset: timedelta = timedelta(0)
+    """How long after its cron's time it is due: the workflow's share of the row's jitter."""
     after: Key | None = None
+    also_after: tuple[Key, ...] = ()
+    """The further workflows of `a & b`."""
     ref: str | None = None
     inputs: dict[str, str] = {}
     dbt: str | None = None
@@ -43,6 +49,24 @@ class Trigger(Struct, frozen=True, kw_only=True):
     @property
     def work(self) -> str:
         return work_of(self.ref, self.inputs, self.dbt)
+
+    @property
+    def upstream(self) -> tuple[Key, ...]:
+        """The workflows that must all succeed before it runs."""
+        return (self.after, *self.also_after) if self.after else ()
+
+    @property
+    def after_text(self) -> str:
+        return " & ".join(map(str, self.upstream))
+
+    @property
+    def join_name(self) -> str:
+        """Tells an `after` row from its workflow's others, in whichever order its names are written."""
+        return " ".join([*sorted(map(str, self.upstream)), self.work])
+
+    def with_upstream(self, keys: Iterable[Key]) -> "Trigger":
+        distinct = tuple(dict.fromkeys(keys))
+        return replace(self, after=distinct[0], also_after=distinct[1:]) if distinct else self
 
 
 class Schedule(Struct, frozen=True, kw_only=True):
@@ -63,6 +87,10 @@ class Schedule(Struct, frozen=True, kw_only=True):
     @property
     def key(self) -> Key:
         return Key(self.repo, self.workflow)
+
+    @property
+    def upstream(self) -> list[Key]:
+        return list(dict.fromkeys(key for trigger in self.triggers for key in trigger.upstream))
 
     @property
     def uses_github(self) -> bool:

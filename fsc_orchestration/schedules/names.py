@@ -14,6 +14,10 @@ from fsc_orchestration.schedules.model import Key
 _MEANINGS = (("*/*/{}", "*/{}/*"), ("*/{}", "{}/*"), ("{}",))
 
 
+class UnknownNameError(UserError):
+    pass
+
+
 class Selection(NamedTuple):
     scopes: list[str]
     """Globs over owner/repo/workflow. One that came from a repo or a glob also covers rows added later."""
@@ -39,7 +43,7 @@ def _select_one(typed: str, known: Collection[Key], may_be_ambiguous: bool) -> S
     matches = {pattern: [key for key in known if fnmatchcase(str(key), pattern)] for pattern in patterns}
     matches = {pattern: keys for pattern, keys in matches.items() if keys}
     if not matches:
-        raise UserError(f'No workflow or repo is called "{typed}". {_suggestion(name, known)}')
+        raise UnknownNameError(f'No workflow or repo is called "{typed}". {_suggestion(name, known)}')
     pattern, keys = next(iter(matches.items()))
     if is_glob:
         return Selection([pattern], keys)

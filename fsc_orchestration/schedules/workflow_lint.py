@@ -87,18 +87,22 @@ def _errors(repo: Repo, csv: str, schedule: Schedule, workflow: WorkflowFile) ->
         ).at(csv, *schedule.key)
         return
     for trigger in schedule.triggers:
-        for mistake in () if trigger.dbt else _input_mistakes(trigger, workflow, schedule.line):
+        for mistake in () if trigger.dbt else input_mistakes(trigger, workflow, schedule.line):
             # On another branch the file may declare other inputs.
             yield mistake.at(csv, *schedule.key, severity="error" if trigger.ref == repo.ref else "warning")
 
 
-def _input_mistakes(trigger: Trigger, workflow: WorkflowFile, line: int) -> Iterator[Mistake]:
+def input_mistakes(
+    trigger: Trigger, workflow: WorkflowFile, line: int = 1, given_in: str = "the row's inputs column"
+) -> Iterator[Mistake]:
     for name, value in trigger.inputs.items():
         declared = workflow.inputs.get(name)
         if not declared:
             close = nearest(name[:100], workflow.inputs)
             fix = (
-                f"Did you mean {quoted(close)}?" if close else "Declare it there, or take it out of the row."
+                f"Did you mean {quoted(close)}?"
+                if close
+                else f"Declare it there, or take it out of {given_in}."
             )
             yield Mistake(f"{workflow.path} declares no input {quoted(name)}.", fix, line)
         elif declared.choices and value not in declared.choices:
@@ -106,7 +110,7 @@ def _input_mistakes(trigger: Trigger, workflow: WorkflowFile, line: int) -> Iter
             yield Mistake(f"The input {quoted(name)} cannot be {quoted(value)}.", fix, line)
     for name, declared in workflow.inputs.items():
         if declared.required and not declared.default and not trigger.inputs.get(name):
-            fix = "Give it in the row's inputs column, or give it a default."
+            fix = f"Give it in {given_in}, or give it a default."
             yield Mistake(f"{workflow.path} requires the input {quoted(name)}.", fix, line)
 
 

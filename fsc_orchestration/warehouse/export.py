@@ -105,7 +105,7 @@ def _slot_row(slot: Slot) -> dict[str, object]:
 
 def _describe_trigger(trigger: Trigger) -> str:
     if trigger.cron is None:
-        return f"after {trigger.after}"
+        return f"after {trigger.after_text}"
     return trigger.cron if trigger.timezone == "UTC" else f"{trigger.cron} {trigger.timezone}"
 
 

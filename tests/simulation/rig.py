@@ -13,6 +13,7 @@ from datetime import UTC, datetime, time, timedelta
 from fnmatch import fnmatchcase
 
 from fsc_orchestration.config import Config, GitHubSettings, Repo
+from fsc_orchestration.dispatch.backfill import plan_backfill, record_backfill
 from fsc_orchestration.dispatch.csv_sync import read_folders, reload, with_stored_spelling
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.github.auth import read_credentials
@@ -107,6 +108,15 @@ class Rig:
                 pauses.resume(db, scope, keys, by=by, now=self.wall_clock(), **details)
             else:
                 pauses.pause(db, scope, by=by, now=self.wall_clock(), **details)
+
+    def backfill(self, start, end, scope="*", **options):
+        start, end = (self.at(each) if isinstance(each, str) else each for each in (start, end))
+        with self.ledger.write() as db:
+            chosen = [
+                e.schedule for key, e in stored_schedules.entries(db).items() if fnmatchcase(str(key), scope)
+            ]
+            found = plan_backfill(db, chosen, start, end, now=self.wall_clock(), **options)
+            return record_backfill(db, found, by="tester", now=self.wall_clock())
 
     def at(self, text):
         """Read "10:05" or "10:05:30" as that time on the clock's day."""

@@ -134,7 +134,7 @@ from {{ fsc_views.exported_rows('fsc_model_results') }} as results
     from ({{ fsc_views.gha_task_history_view() | indent(8) }}    ) as history
     inner join {{ fsc_views.exported_rows('fsc_schedules') }} as schedules
         on history.repo = schedules.repo and history.workflow_name = schedules.workflow
-    where history.cause != 'manual'
+    where history.cause not in ('manual', 'backfill')
 )
 {%- endmacro %}
 

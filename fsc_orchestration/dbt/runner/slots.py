@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from fsc_orchestration.dispatch.rules import KEEPS_ITS_TURN, lapsed
 from fsc_orchestration.ledger import slots, stored_schedules, transitions
-from fsc_orchestration.ledger.model import UNDER_WAY, Cause, Diagnosis, Reason, Slot, State
+from fsc_orchestration.ledger.model import UNDER_WAY, Diagnosis, Reason, Slot, State
 from fsc_orchestration.runs.results import RunStatus, record_status
 from fsc_orchestration.runs.retry_and_cancel import claim_retry, wants_command
 
@@ -117,4 +117,4 @@ def _overtaken(db: Connection, slot: Slot, now: datetime) -> State | None:
         return State.TOO_LATE
     newest = slots.newest_of_work(db, slot.key, slot.work, 1, UNDER_WAY)
     newer = any(other.due_at > slot.due_at for other in newest)
-    return State.SUPERSEDED if newer and slot.cause is not Cause.MANUAL else None
+    return State.SUPERSEDED if newer and slot.is_automatic else None

@@ -102,7 +102,7 @@ def workflow_schedule(entry: StoredSchedule, *, start_on: bool | None) -> Schedu
 
 
 def _parents(schedule: Schedule) -> list[Key]:
-    return list(dict.fromkeys(trigger.after for trigger in schedule.triggers if trigger.after))
+    return schedule.upstream
 
 
 def _describe(schedule: Schedule) -> str:
@@ -111,7 +111,7 @@ def _describe(schedule: Schedule) -> str:
 
 
 def _when(trigger: Trigger) -> str:
-    when = f"after {trigger.after}" if trigger.after else f"at {trigger.cron} {trigger.timezone}"
+    when = f"after {trigger.after_text}" if trigger.after else f"at {trigger.cron} {trigger.timezone}"
     return f"{when}, as dbt {trigger.dbt}" if trigger.dbt else when
 
 
@@ -143,7 +143,7 @@ def _record(context: OpExecutionContext, schedule: Schedule) -> Slot:
     with resources.ledger().write() as db:
         # An `after` row that this Dagster run also holds would otherwise run twice.
         holds_downstream = any(
-            asset_key(entry.key) in selected and any(t.after == schedule.key for t in entry.schedule.triggers)
+            asset_key(entry.key) in selected and schedule.key in entry.schedule.upstream
             for entry in stored_schedules.with_after_rows(db)
         )
         return record_manual(

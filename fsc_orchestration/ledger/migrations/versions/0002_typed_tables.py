@@ -177,6 +177,15 @@ def _create_tables() -> None:
         Column("with_most_rows", Boolean, nullable=False),
     )
     op.create_table(
+        "fsc_awaited",
+        Column("repo", Text, primary_key=True),
+        Column("workflow", Text, primary_key=True),
+        Column("join_name", Text, primary_key=True),
+        Column("upstream", Text, primary_key=True),
+        Column("since", DateTime, nullable=False),
+        Column("expected_by", DateTime, nullable=False),
+    )
+    op.create_table(
         "fsc_repo_lists",
         Column("id", _ID, primary_key=True),
         Column("repos", Text, nullable=False),
@@ -281,7 +290,7 @@ def _upgrade_slots() -> None:
     op.add_column("fsc_slots", Column("search_from", DateTime))
     op.add_column("fsc_slots", Column("is_replaced", Boolean, nullable=False, server_default=false()))
     op.add_column("fsc_slots", Column("reason_code", Text))
-    for name in ("trust_lists_at", "recheck_at", "retry_at", "cancel_again_at"):
+    for name in ("trust_lists_at", "recheck_at", "retry_at", "cancel_again_at", "asked_at", "released_at"):
         op.add_column("fsc_slots", Column(name, DateTime))
     # Renamed, since SQLite would write the whole table anew to drop one.
     op.execute("ALTER TABLE fsc_slots RENAME COLUMN not_before TO resend_at")
@@ -366,6 +375,8 @@ def _upgrade_pauses() -> None:
         Column("made_at", DateTime, nullable=False),
         Column("note", Text, nullable=False),
         Column("until", DateTime),
+        Column("starts_at", DateTime),
+        Column("catches_up", Boolean, nullable=False, server_default=false()),
     )
 
     def record(flip: Any, action: str, **values: object) -> int:

@@ -54,7 +54,7 @@ class BuildTimes:
         if not (schedule and schedule.enabled and self._pauses.position(key, self._now).is_on) or key in path:
             return False
         return any(
-            row.cron or all(self._is_on(parent, path | {key}) for parent in _parents(row))
+            row.cron or all(self._is_on(parent, path | {key}) for parent in row.upstream)
             for row in schedule.triggers
         )
 
@@ -66,7 +66,7 @@ class BuildTimes:
         for row in rows:
             ends = [
                 due_at + timedelta(seconds=self._usual_seconds.get(parent, 0))
-                for parent in _parents(row)
+                for parent in row.upstream
                 if (due_at := self._slot_after(parent, None, start, path | {key}))
             ]
             times.append(max(ends, default=None))
@@ -78,7 +78,7 @@ class BuildTimes:
         for row in rows:
             waits = [
                 gap + timedelta(seconds=self._usual_seconds.get(parent, 0))
-                for parent in _parents(row)
+                for parent in row.upstream
                 if (gap := self._longest_gap(parent, None, path | {key}))
             ]
             gaps.append(max(waits, default=None))
@@ -90,10 +90,6 @@ class BuildTimes:
         if schedule is None or key in path:
             return ()
         return [row for row in schedule.triggers if work in {None, row.work}]
-
-
-def _parents(row: Trigger) -> Sequence[Key]:
-    return row.upstream
 
 
 def _allowance(usual_seconds: float) -> timedelta:

@@ -34,7 +34,7 @@ def test_slots_from_before_the_row_run_oldest_first_and_one_at_a_time(rig):
     rig.run_until("10:03")
 
     assert sent(rig) == ["06:30", "07:30", "08:30"]
-    assert all(a.latest.ends_at <= b.created_at for a, b in pairwise(rig.runs()))
+    assert all(a.ended_at <= b.created_at for a, b in pairwise(rig.runs()))
     assert rig.states() == [State.SUCCEEDED] * 3
 
 
@@ -128,7 +128,7 @@ def test_after_rows_run_once_at_the_end(rig):
     rig.run_until("10:02")
 
     (report,) = rig.runs("report")
-    assert report.created_at >= rig.runs("load")[2].latest.ends_at
+    assert report.created_at >= rig.runs("load")[2].ended_at
 
 
 def test_a_restored_backup_repeats_nothing_and_credits_each_run_to_its_slot(rig):

@@ -12,7 +12,7 @@ def test_a_join_runs_once_when_both_have_succeeded_since_it_last_ran(rig):
     rig.restart()
     rig.run_until("10:04:30", every=10)
     pairs = zip(rig.runs("b"), rig.runs("c"), strict=True)
-    assert [c.created_at >= b.latest.ends_at for b, c in pairs] == [True, True]
+    assert [c.created_at >= b.ended_at for b, c in pairs] == [True, True]
 
 
 def test_a_workflow_that_never_comes_shows_in_health_once_it_is_overdue(tmp_path):

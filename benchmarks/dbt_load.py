@@ -42,7 +42,9 @@ def load_stock() -> Any:
         )
 
     fleet = Path(os.environ["FSC_CONFIG"]).parent
-    return Definitions(assets=[assets_of(folder) for folder in sorted(fleet.glob("repo*"))])
+    return Definitions(
+        assets=[assets_of(folder) for folder in sorted(fleet.iterdir()) if (folder / MANIFEST).exists()]
+    )
 
 
 def load_here(side: str) -> None:

@@ -14,6 +14,7 @@ LONG = [
     "upgrade",
     "upgrade --postgres",
     "dbt_load",
+    "model_state",
     "simulation",
     "budget",
     "quiet_week",

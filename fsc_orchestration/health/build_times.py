@@ -1,10 +1,14 @@
 """When the CSV rows that build models are due, and by when a build should have ended."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import islice, pairwise
 
+from sqlalchemy import Connection
+
+from fsc_orchestration.ledger import models, pauses, stored_schedules
 from fsc_orchestration.ledger.models import Builder
 from fsc_orchestration.ledger.pauses import Pauses
 from fsc_orchestration.schedules.due_times import next_slot, slots_between
@@ -12,7 +16,7 @@ from fsc_orchestration.schedules.model import Key, Schedule, Trigger
 
 GRACE = timedelta(minutes=15)
 """For the wait for a runner, and for the run's log to be read."""
-_SLOWER_THAN_USUAL = 2
+_SLOWER_THAN_USUAL, _WINDOW_SLACK = 2, 1.4
 _SAMPLE_FROM = datetime(2024, 1, 1, tzinfo=UTC)
 _SAMPLED_SLOTS = 14
 
@@ -27,26 +31,35 @@ class BuildTimes:
             self._usual_seconds[builder.key] = max(builder.seconds, self._usual_seconds.get(builder.key, 0))
         # Asked for each of thousands of models, which share a few hundred rows.
         self.is_on: Callable[[Key], bool] = cache(self._is_on)
+        self.next_build: Callable[[Key, str], datetime | None] = cache(self._next_build)
         self._slot_after = cache(self._first_slot_after)
-
-    def next_build(self, builder: Builder) -> datetime | None:
-        """None: it is paused with no end, or nothing schedules it."""
-        if not (schedule := self._schedules.get(builder.key)) or not schedule.enabled:
-            return None
-        start = self._now if self.is_on(builder.key) else self._pauses.position(builder.key, self._now).until
-        return start and self._slot_after(builder.key, builder.work, start, frozenset())
+        self._deadlines: dict[object, datetime | None] = {}
 
     def deadline(self, builder: Builder, built_at: datetime, runs_sat_out: int) -> datetime | None:
         """Return when a model that was built at `built_at` should have been built again by this row."""
-        due_at: datetime | None = built_at.replace(second=0, microsecond=0)
-        for _ in range(1 + runs_sat_out):
-            due_at = due_at and self._slot_after(builder.key, builder.work, due_at, frozenset())
-        return due_at and due_at + _allowance(builder.seconds)
+        asked = builder.repo, builder.workflow, builder.work, built_at.timestamp() // 60, runs_sat_out
+        if asked not in self._deadlines:
+            due_at: datetime | None = built_at
+            for _ in range(1 + runs_sat_out):
+                due_at = due_at and self._slot_after(builder.key, builder.work, due_at, frozenset())
+            self._deadlines[asked] = due_at and due_at + _allowance(builder.seconds)
+        return self._deadlines[asked]
 
-    def longest_wait(self, builder: Builder) -> timedelta | None:
-        """Return the oldest that the row's models get between two builds that are on time."""
-        gap = self._longest_gap(builder.key, builder.work, frozenset())
-        return gap and gap + _allowance(builder.seconds)
+    def window_seconds(self, builder: Builder) -> float | None:
+        """Return the oldest that the row's models get between two builds that are on time, rounded up."""
+        if not (gap := self._longest_gap(builder.key, builder.work, frozenset())):
+            return None
+        needed = math.ceil((gap + _allowance(builder.seconds)) / GRACE) * GRACE.total_seconds()
+        # A new window reloads Dagster's definitions, so one that is only a little too wide is kept.
+        current = builder.window_seconds
+        return current if current and needed <= current <= needed * _WINDOW_SLACK else needed
+
+    def _next_build(self, key: Key, work: str) -> datetime | None:
+        """None: it is paused with no end, or nothing schedules it."""
+        if not (schedule := self._schedules.get(key)) or not schedule.enabled:
+            return None
+        start = self._now if self.is_on(key) else self._pauses.position(key, self._now).until
+        return start and self._slot_after(key, work, start, frozenset())
 
     def _is_on(self, key: Key, path: frozenset[Key] = frozenset()) -> bool:
         """A workflow that only follows others is off when they all are."""
@@ -90,6 +103,11 @@ class BuildTimes:
         if schedule is None or key in path:
             return ()
         return [row for row in schedule.triggers if work in {None, row.work}]
+
+
+def read_build_times(db: Connection, now: datetime) -> BuildTimes:
+    schedules = {key: entry.schedule for key, entry in stored_schedules.entries(db).items()}
+    return BuildTimes(schedules, models.builders(db), pauses.read(db), now)
 
 
 def _allowance(usual_seconds: float) -> timedelta:

@@ -9,9 +9,11 @@ from sqlalchemy import Connection
 
 from fsc_orchestration.health.model import Finding
 from fsc_orchestration.health.model_state import (
+    UNHEALTHY,
     ModelFacts,
     ModelHealth,
     ModelState,
+    describe_drop,
     describe_test,
     judge_models,
     read_model_facts,
@@ -29,6 +31,7 @@ _JUDGED_EVERY = timedelta(minutes=1)
 _REST_FOR_EACH_MODEL = timedelta(milliseconds=2.5)
 # Long enough for the run that has just ended to have its log read.
 _OWN_LIMIT_PATIENCE = timedelta(minutes=3)
+_IF_MEANT = "If that is meant, remove the model, or set `fsc_overdue_after: never` in its meta."
 
 
 class ModelCache:
@@ -79,13 +82,15 @@ def overdue_findings(
         shown, verdict = unexplained or late, verdicts.get(key) if key else None
         names = shown[0].model.relation if len(shown) == 1 else count_of(len(shown), "model")
         built = [f"{e.model.relation}, last built {format_instant(e.built_at or now)}" for e in shown]
-        advice = "If that is meant, remove the model, or set `fsc_overdue_after: never` in its meta."
+        lines = [shown[0].detail, listed(built, "\n")]
+        if shown[0].is_dropped:
+            lines = [describe_drop(shown[0]), lines[1], _IF_MEANT]
         yield Finding(
             subject=f"overdue {key or repo}",
             kind="overdue",
             since=min(each.overdue_at or now for each in late),
             title=f"{names} of {repo} {'is' if len(shown) == 1 else 'are'} overdue",
-            detail="\n".join([shown[0].detail, listed(built, "\n"), *([advice] * shown[0].is_dropped)]),
+            detail="\n".join(lines),
             repo=repo,
             owner=verdict.entry.schedule.policy.owner if verdict else None,
             should_alert=bool(unexplained) and (any(e.is_dropped for e in shown) or not is_blind(repo)),
@@ -116,7 +121,8 @@ def warning_findings(troubled: Iterable[ModelHealth], repos: Collection[str]) ->
 
 def _is_explained(late: ModelHealth, verdicts: Mapping[Key, ScheduleHealth]) -> bool:
     """Whether a failure, a pause or a run that is still going accounts for the model's age."""
-    if late.state is not ModelState.OVERDUE:
+    # A model that failed, and was then dropped to make the run pass, has no other incident left.
+    if late.state is not ModelState.OVERDUE and not (late.is_dropped and late.state in UNHEALTHY):
         return True
     for verdict in filter(None, map(verdicts.get, late.builders)):
         if not (verdict.is_on and verdict.healthy):

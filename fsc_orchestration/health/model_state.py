@@ -138,6 +138,10 @@ def downstream(known: Mapping[str, Model], roots: Collection[str]) -> dict[str, 
     return causes
 
 
+def describe_drop(health: ModelHealth) -> str:
+    return f"{listed([str(key) for key in health.builders])} succeeds, but no longer builds it."
+
+
 def describe_test(test: NodeResult) -> str:
     if test.test == SOURCE_FRESHNESS:
         return f"its source freshness check {test.status}"
@@ -176,7 +180,9 @@ class _Judge:
             tests=self.tests.get(model.relation, ()),
             builders=tuple(dict.fromkeys(row.key for row in rows)),
             is_dropped=bool(rows) and not current,
-            next_build_at=min(filter(None, map(self._times.next_build, current)), default=None),
+            next_build_at=min(
+                filter(None, (self._times.next_build(row.key, row.work) for row in current)), default=None
+            ),
             overdue_at=self._overdue_at(model, result, rows),
         )
         state, detail = self._state(health)
@@ -233,7 +239,7 @@ class _Judge:
         assert health.overdue_at
         names = listed([str(key) for key in health.builders])
         if health.is_dropped:
-            return f"{names} succeeds, but no longer builds it."
+            return describe_drop(health)
         if health.builders and not any(map(self._times.is_on, health.builders)):
             return f"{names} is paused or off."
         if age := health.model.max_age_seconds:

@@ -135,6 +135,16 @@ def test_a_failing_workflow_has_only_its_own_incident(rig, dbt, hook):
     assert (dbt.health().state, hook.titles) == ("skipped", ["acme/models/core failed"])
 
 
+def test_a_model_dropped_after_a_failure_is_not_forgotten(rig, dbt, hook):
+    rig.workflow("core").script = Outcome("failure")
+    run_until(rig, "11:30")
+    rig.workflow("core").script, dbt.selects["core"] = Outcome(), ["users"]
+
+    run_until(rig, "12:30")
+
+    assert hook.titles == ["acme/models/core failed", "acme/models/core has recovered", OVERDUE]
+
+
 @pytest.mark.parametrize("meta", [{}, {"fsc_overdue_after": "70m"}], ids=["by its schedule", "by its meta"])
 def test_a_pause_makes_a_model_overdue_and_sends_nothing(rig, dbt, hook, meta):
     dbt.define(model("orders", meta=meta), model("users"))
@@ -226,8 +236,10 @@ def test_the_window_covers_the_longest_gap_between_slots(rig, dbt, cron, gap):
     rig.schedule(f"core,{cron}")
     facts = dbt.facts()
 
-    wait = BuildTimes(facts.schedules, facts.builders, facts.pauses, rig.clock()).longest_wait(
-        facts.builders[0]
-    )
+    times = BuildTimes(facts.schedules, facts.builders, facts.pauses, rig.clock())
 
-    assert timedelta(minutes=18) <= wait - gap <= timedelta(minutes=20)
+    assert (
+        timedelta(minutes=18)
+        <= timedelta(seconds=times.window_seconds(facts.builders[0])) - gap
+        <= timedelta(minutes=30)
+    )

@@ -13,8 +13,8 @@ from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.times import format_instant
 
 HEALTH_CHECK = "up_to_date_and_passing"
+NEXT_BUILD = "next build"
 _MOST_TESTS = 20
-_ONLY_A_WARNING = (ModelState.OUT_OF_DATE, ModelState.UNKNOWN, ModelState.WARNED)
 
 
 def manifest_key(repo: str) -> AssetKey:
@@ -22,8 +22,8 @@ def manifest_key(repo: str) -> AssetKey:
 
 
 def result_metadata(result: Result | NodeResult) -> dict[str, Any]:
+    """An asset's page goes on showing its last build's, so this holds no status."""
     known = {
-        "status": str(result.status),
         "seconds": result.seconds,
         "failing rows": result.failing_rows,
         "message": result.message,
@@ -47,7 +47,10 @@ def check_of_health(health: ModelHealth | None, now: datetime) -> dict[str, Any]
         return {"passed": True, "description": headline(health)}
     return {
         "passed": False,
-        "severity": AssetCheckSeverity.WARN if health.state in _ONLY_A_WARNING else AssetCheckSeverity.ERROR,
+        # The catalog keeps an asset green when its check only warns.
+        "severity": AssetCheckSeverity.WARN
+        if health.state is ModelState.WARNED
+        else AssetCheckSeverity.ERROR,
         "description": headline(health),
         "metadata": health_metadata(health, now),
     }
@@ -73,7 +76,6 @@ def headline(health: ModelHealth | None) -> str:
 
 
 def health_metadata(health: ModelHealth | None, now: datetime) -> dict[str, Any]:
-    """An asset's page shows each label's latest value, so `status` replaces that of the last build."""
     if health is None:
         return {"status": str(ModelState.OK)}
     shown: dict[str, Any] = {"status": str(health.state), **run_link(health.run_url)}
@@ -88,8 +90,8 @@ def next_build(health: ModelHealth | None, now: datetime) -> dict[str, str]:
     if health is None or not health.builders:
         return {}
     if health.next_build_at is None:
-        return {"next build": "none: no workflow that builds it is on"}
-    return {"next build": format_instant(health.next_build_at)} if health.next_build_at > now else {}
+        return {NEXT_BUILD: "none: no workflow that builds it is on"}
+    return {NEXT_BUILD: format_instant(health.next_build_at)} if health.next_build_at > now else {}
 
 
 def run_link(run_url: str | None) -> dict[str, Any]:

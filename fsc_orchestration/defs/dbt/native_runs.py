@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 import dagster as dg
 import msgspec
+from sqlalchemy import Connection
 
 from fsc_orchestration.dbt.results.log_parser import Result
 from fsc_orchestration.dbt.results.store import Origin, RunResults, save_results, save_run_end
@@ -14,17 +15,18 @@ from fsc_orchestration.dbt.runner.project import Project
 from fsc_orchestration.dbt.runner.run import DbtFailed, run_commands
 from fsc_orchestration.dbt.runner.slots import BEAT_EVERY, Order, launch_key, native_slots, update_slot
 from fsc_orchestration.defs import resources
-from fsc_orchestration.defs.dbt.display import check_of_test, result_metadata
+from fsc_orchestration.defs.dbt.display import NEXT_BUILD, check_of_test, result_metadata
 from fsc_orchestration.defs.internals import runs
 from fsc_orchestration.defs.internals.assets import read_events
 from fsc_orchestration.defs.internals.storage import lasting_instance
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.health.build_times import read_build_times
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import LedgerError
 from fsc_orchestration.ledger.model import Diagnosis, Slot
 from fsc_orchestration.ledger.node_results import Status
 from fsc_orchestration.schedules.model import Mistake
-from fsc_orchestration.times import utc_now
+from fsc_orchestration.times import format_instant, utc_now
 
 _SLOT_TAG, _WORKFLOW_TAG = "fsc/slot", "fsc/workflow"
 
@@ -36,7 +38,7 @@ class Row(dg.Config):
 
 @dg.op(name="run_commands", out={})
 def run_row(context: dg.OpExecutionContext, config: Row) -> Iterator[object]:
-    results = []
+    results, upcoming = [], _next_build(context.run)
     with _beating(context.instance, context.run_id):
         try:
             for result in run_dbt(context.run, config.repo, config.commands):
@@ -45,7 +47,7 @@ def run_row(context: dg.OpExecutionContext, config: Row) -> Iterator[object]:
                 if key and is_check_result(result):
                     yield dg.AssetCheckEvaluation(key, result.name, **check_of_test(result))
                 elif key and result.status is Status.BUILT:
-                    yield dg.AssetMaterialization(key, metadata=result_metadata(result))
+                    yield dg.AssetMaterialization(key, metadata=result_metadata(result) | upcoming)
         except dg.Failure as failure:
             _save_end(context.run, results, "failure", failure.description)
             raise
@@ -136,9 +138,21 @@ def _save(run: dg.DagsterRun, repo: str, result: Result) -> None:
 def _save_end(run: dg.DagsterRun, results: list[Result], conclusion: str, error: str | None = None) -> None:
     ended = RunResults(results=results, conclusion=conclusion, ended_at=utc_now(), error=error)
     with _ledger_or_warning("The run's end"), resources.ledger().write() as db:
-        # A run that somebody launched from the job's page has no slot.
-        for slot in slots.by_ids(db, [int(run.tags[_SLOT_TAG])] if _SLOT_TAG in run.tags else []):
+        for slot in _slots_of(db, run):
             save_run_end(db, slot, _origin(run, slot.repo), ended)
+
+
+def _next_build(run: dg.DagsterRun) -> dict[str, str]:
+    with suppress(LedgerError), resources.ledger().read() as db:
+        for slot in _slots_of(db, run):
+            if due_at := read_build_times(db, utc_now()).next_build(slot.key, slot.work):
+                return {NEXT_BUILD: format_instant(due_at)}
+    return {}
+
+
+def _slots_of(db: Connection, run: dg.DagsterRun) -> list[Slot]:
+    """One, or none for a run that somebody launched from the job's page."""
+    return slots.by_ids(db, [int(run.tags[_SLOT_TAG])] if _SLOT_TAG in run.tags else [])
 
 
 def _origin(run: dg.DagsterRun, repo: str) -> Origin:

@@ -1,7 +1,6 @@
 """The sensors that read GitHub's logs into the ledger, and that show the ledger's results on the assets."""
 
 import hashlib
-import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -25,7 +24,7 @@ from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler.display import JOB_TAGS
 from fsc_orchestration.health.build_times import BuildTimes
 from fsc_orchestration.health.model_checks import ModelCache
-from fsc_orchestration.health.model_state import ModelHealth, ModelState
+from fsc_orchestration.health.model_state import RANK, ModelHealth, ModelState
 from fsc_orchestration.ledger import models, node_results
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.models import Shown
@@ -33,11 +32,8 @@ from fsc_orchestration.ledger.node_results import NodeResult, Status
 from fsc_orchestration.schedules.model import Key, Problem
 from fsc_orchestration.times import utc_now
 
-FAILURES_JOB = "dbt_models_not_built"
-"""The name of the runs that turn models red. Nothing executes in them."""
 _RED = (ModelState.FAILED, ModelState.SKIPPED)
 _SECONDS_A_TICK, _BATCH = 15, 200
-_WINDOW_STEP, _WINDOW_SLACK = timedelta(minutes=15).total_seconds(), 0.7
 _MOST_MODELS_LISTED = 500
 
 
@@ -122,7 +118,7 @@ class Publisher:
             with self._ledger.read() as db:
                 results = node_results.unshown(db, _BATCH)
             for result in results:
-                if key := self._keys.get(result.relation):
+                if not result.is_native and (key := self._keys.get(result.relation)):
                     self._show_result(key, result, now)
             if results:
                 with self._ledger.write() as db:
@@ -132,20 +128,16 @@ class Publisher:
     def _show_result(self, key: dg.AssetKey, result: NodeResult, now: datetime) -> None:
         health = self._cache.health.get(result.relation)
         if result.test:
-            if not result.is_native:
-                fields = display.check_of_test(result)
-                fields["metadata"] |= display.run_link(result.run_url)
-                self._report_check(dg.AssetCheckKey(key, result.test), **fields)
-        elif result.is_native:
-            if result.status is Status.BUILT and (upcoming := display.next_build(health, now)):
-                self._observe(key, "dbt built it.", upcoming)
+            fields = display.check_of_test(result)
+            fields["metadata"] |= display.run_link(result.run_url)
+            self._report_check(dg.AssetCheckKey(key, result.test), **fields)
         elif result.status is Status.BUILT:
             metadata = display.result_metadata(result) | display.run_link(result.run_url)
             metadata["workflow"] = dg.MetadataValue.asset(asset_key(Key(result.repo, result.workflow or "")))
             self._report_build(key, metadata | display.next_build(health, now), min(result.finished_at, now))
         elif result.last_built_at and self._last_build_shown(key) < result.last_built_at.timestamp() - 1:
             # It was built and has failed again since the last tick.
-            self._report_build(key, {"status": str(Status.BUILT)}, min(result.last_built_at, now))
+            self._report_build(key, {}, min(result.last_built_at, now))
 
     def _show_states(self, now: datetime) -> Iterator[int]:
         with self._ledger.read() as db:
@@ -159,7 +151,9 @@ class Publisher:
                 changes[relation] = new
         # Failures first, each run's together, so that they share one run in Dagster.
         batches: dict[str | None, list[str]] = defaultdict(list)
-        for relation in sorted(changes, key=lambda name: changes[name].state not in _RED):
+        for relation in sorted(
+            changes, key=lambda name: (changes[name].state not in _RED, RANK[ModelState(changes[name].state)])
+        ):
             is_red = changes[relation].state in _RED
             batches[health[relation].run_url or "" if is_red else None].append(relation)
         for relations in batches.values():
@@ -176,14 +170,13 @@ class Publisher:
         parts: list[object] = [state, health and (health.detail, _is_stopped(health))]
         if health and state is not ModelState.OK:
             # Shown again before Dagster prunes the failed run, or the check leaves the definitions.
-            period = self._retention / 2 if state in _RED else timedelta(days=1)
+            period = min(self._retention / 2, timedelta(days=1))
             parts += [
                 now.timestamp() // period.total_seconds(),
                 state is ModelState.OUT_OF_DATE or health.run_url,
             ]
-            parts.append(health.built_at)  # A build's own event says "built", so the state must follow it.
         summary = _digest(parts)
-        needs_check = health is not None and _is_troubled(health) and state not in _RED
+        needs_check = health is not None and _is_troubled(health)
         is_new = old is None or old.summary != summary
         has_check = dg.AssetCheckKey(self._keys[relation], display.HEALTH_CHECK) in self._checks
         # Dagster drops a check's result at the next build, unless neither belongs to a run.
@@ -211,8 +204,7 @@ class Publisher:
                 asset_events.clear_failure(self._instance, key)
         if errors:
             tags = JOB_TAGS | ({"fsc/link": run_url} if run_url else {})
-            why = f"dbt did not build these models. Its run: {run_url}"
-            asset_events.report_failures(self._instance, FAILURES_JOB, tags, errors, why)
+            asset_events.report_failures(self._instance, errors, tags, display.run_link(run_url))
 
     def _show_workflows(self, now: datetime) -> Iterator[int]:
         facts = self._cache.facts
@@ -220,7 +212,7 @@ class Publisher:
         built: dict[Key, set[str]] = defaultdict(set)
         for builder in (each for each in facts.builders if each.key in facts.schedules):
             built[builder.key].update(name for name in builder.builds if name in self._keys)
-            window = _window_seconds(times.longest_wait(builder), builder.window_seconds)
+            window = times.window_seconds(builder)
             if window != builder.window_seconds:
                 with self._ledger.write() as db:
                     models.save_window(db, replace(builder, window_seconds=window))
@@ -278,11 +270,3 @@ def _needs_telling(health: ModelHealth) -> bool:
 
 def _digest(parts: Sequence[object]) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-def _window_seconds(needed: timedelta | None, current: float | None) -> float | None:
-    """A new window reloads the code location, so one that is only a little too wide is kept."""
-    if needed is None:
-        return None
-    rounded = math.ceil(needed.total_seconds() / _WINDOW_STEP) * _WINDOW_STEP
-    return current if current and current * _WINDOW_SLACK <= rounded <= current else rounded

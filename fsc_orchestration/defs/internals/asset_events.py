@@ -1,6 +1,5 @@
 """Asset events that Dagster has no public way to write: a dated build, a failure, and a short history."""
 
-import logging
 import uuid
 from collections.abc import Mapping
 from datetime import datetime
@@ -13,14 +12,18 @@ from dagster import (
     DagsterEventType,
     DagsterInstance,
     DagsterRun,
+    job,
+    op,
 )
-from dagster._core.events import AssetMaterializationPlannedData, JobFailureData, StepMaterializationData
+from dagster._core.events import AssetMaterializationPlannedData, StepMaterializationData
 from dagster._core.instance.utils import RUNLESS_JOB_NAME, RUNLESS_RUN_ID
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable, SqlEventLogStorageTable
 from sqlalchemy import bindparam, delete, select
 
 from fsc_orchestration.defs.internals.events import event_tags
+from fsc_orchestration.defs.internals.runs import Metadata, RunWriter, snapshot_ids
 from fsc_orchestration.defs.internals.storage import event_index
+from fsc_orchestration.times import utc_now
 
 RECENT_EVENTS = 5
 _events, _checks = SqlEventLogStorageTable, AssetCheckExecutionsTable
@@ -49,27 +52,37 @@ def report_build(instance: DagsterInstance, build: AssetMaterialization, at: dat
     instance.report_dagster_event(event, RUNLESS_RUN_ID, timestamp=at.timestamp())
 
 
+@op
+def dbt() -> None:
+    """Stands for the dbt run in which the models were not built."""
+
+
+@job
+def dbt_models_not_built() -> None:
+    """Never executed. The run page needs a job to draw."""
+    dbt()
+
+
 def report_failures(
-    instance: DagsterInstance,
-    job_name: str,
-    tags: Mapping[str, str],
-    errors: Mapping[AssetKey, str],
-    why: str,
+    instance: DagsterInstance, errors: Mapping[AssetKey, str], tags: Mapping[str, str], link: Metadata
 ) -> None:
     """Turn assets red. Dagster does that only when the latest run that planned to build them has failed."""
-    run = instance.add_run(DagsterRun(job_name=job_name, run_id=str(uuid.uuid4()), tags=tags))
-    instance.report_dagster_event(DagsterEvent(DagsterEventType.RUN_START.value, job_name), run.run_id)
-    for key, error in errors.items():
-        instance.report_dagster_event(_planned(job_name, key, error), run.run_id, logging.ERROR)
-    end = DagsterEvent(
-        DagsterEventType.RUN_FAILURE.value, job_name, message=why, event_specific_data=JobFailureData(None)
+    name, (job_id, plan_id) = dbt_models_not_built.name, snapshot_ids(instance, dbt_models_not_built)
+    run = instance.add_run(
+        DagsterRun(
+            name, str(uuid.uuid4()), tags=tags, job_snapshot_id=job_id, execution_plan_snapshot_id=plan_id
+        )
     )
-    instance.report_dagster_event(end, run.run_id, logging.ERROR)
+    writer, now = RunWriter(instance, run, dbt.name), utc_now()
+    writer.start(now, "This records what became of models in another run.", link)
+    for key in errors:
+        instance.report_dagster_event(_planned(name, key), run.run_id)
+    writer.fail(now, "\n\n".join(["dbt did not build these models.", *errors.values()]), {})
 
 
 def clear_failure(instance: DagsterInstance, key: AssetKey) -> None:
     """A plan that belongs to no run takes the failed run's place as the latest."""
-    instance.report_dagster_event(_planned(RUNLESS_JOB_NAME, key, ""), RUNLESS_RUN_ID)
+    instance.report_dagster_event(_planned(RUNLESS_JOB_NAME, key), RUNLESS_RUN_ID)
 
 
 def thin_events(instance: DagsterInstance, key: AssetKey, kind: DagsterEventType, tag: str) -> None:
@@ -90,6 +103,6 @@ def thin_check_results(instance: DagsterInstance, key: AssetCheckKey) -> None:
             db.execute(delete(_checks).where(_checks.c.id == row.id))
 
 
-def _planned(job_name: str, key: AssetKey, message: str) -> DagsterEvent:
+def _planned(job_name: str, key: AssetKey) -> DagsterEvent:
     kind, data = DagsterEventType.ASSET_MATERIALIZATION_PLANNED, AssetMaterializationPlannedData(key)
-    return DagsterEvent(kind.value, job_name, message=message, event_specific_data=data)
+    return DagsterEvent(kind.value, job_name, event_specific_data=data)

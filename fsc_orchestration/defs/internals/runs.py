@@ -41,7 +41,7 @@ def create_run(
     instance: DagsterInstance, location: Location, job_name: str, run_id: str, tags: Mapping[str, str]
 ) -> DagsterRun:
     job = location.job(job_name)
-    job_id, plan_id = _snapshot_ids(instance, job) if job else (None, None)
+    job_id, plan_id = snapshot_ids(instance, job) if job else (None, None)
     origin = location.origin
     return instance.add_run(
         DagsterRun(
@@ -58,7 +58,7 @@ def create_run(
 _PLAN_IDS: dict[tuple[DagsterInstance, str], str] = {}
 
 
-def _snapshot_ids(instance: DagsterInstance, job: JobDefinition) -> tuple[str, str]:
+def snapshot_ids(instance: DagsterInstance, job: JobDefinition) -> tuple[str, str]:
     """Store what the run page draws, once for each version of a job."""
     job_id, storage = job.get_job_snapshot_id(), instance.run_storage
     if (instance, job_id) not in _PLAN_IDS:

@@ -1,5 +1,8 @@
 """Runs on the loopback GitHub, from their logs to Dagster's event log and to a diagnosis."""
 
+import json
+import subprocess
+from contextlib import nullcontext
 from datetime import timedelta
 
 import dagster as dg
@@ -22,14 +25,20 @@ from tests.dbt.logs import FAILING, MANIFESTS, PASSING
 from tests.dbt.manifests import fleet, manifest, model
 from tests.dbt.rows import add_native_row
 from tests.dbt.test_graph import load
+from tests.product.harness import SCRIPTS
+from tests.servers import postgres
 
 
 @pytest.fixture
-def github(tmp_path, serve_config):
+def github(request, tmp_path, serve_config):
     stand_in = FakeGitHub()
     stand_in.add_repo("acme/shop")
-    with serve(stand_in) as url:
+    with (
+        serve(stand_in) as url,
+        postgres() if getattr(request, "param", "") == "postgres" else nullcontext() as server,
+    ):
         env = {"GITHUB_API_URL": url, "GITHUB_TOKEN": "test-token", "DB_PASSWORD": "correct-horse-battery"}
+        env |= {"FSC_DATABASE_URL": server.new_database()} if server else {}
         serve_config(fleet(tmp_path, env=env, **MANIFESTS))
         yield stand_in
 
@@ -136,6 +145,7 @@ def test_a_run_materializes_its_models_once_and_at_the_time_in_its_log(github, i
     assert latest_observation(instance, workflow).metadata["models"].value == list(SHOP)
 
 
+@pytest.mark.parametrize("github", ["sqlite", "postgres"], indirect=True)
 def test_a_failure_is_red_with_its_error_until_the_model_is_built_again(github, instance):
     finished(github, PASSING)
     failed = finished(github, FAILING, "failure")
@@ -161,7 +171,7 @@ def test_a_failure_is_red_with_its_error_until_the_model_is_built_again(github, 
         check_results(instance, "shop.core.lone"),
         check_results(instance, "reader.core.report"),
     )
-    assert (tests.passed, tests.severity.value, report.severity.value) == (False, "ERROR", "WARN")
+    assert (tests.passed, tests.severity.value, report.severity.value) == (False, "ERROR", "ERROR")
     assert "unique_lone_id failed with 3 rows" in tests.description
 
     finished(github, PASSING + "04:05:50  1 of 1 PASS unique_lone_id .. [PASS in 0.10s]")
@@ -169,7 +179,7 @@ def test_a_failure_is_red_with_its_error_until_the_model_is_built_again(github, 
 
     assert not any(is_red(instance, place) for place in SHOP)
     assert check_results(instance, "shop.core.lone")[0].passed
-    assert latest_observation(instance, key("shop.silver.orders")).metadata["status"].value == "ok"
+    assert check_results(instance, "shop.silver.orders")[0].passed
 
 
 def test_a_test_on_github_sets_its_check_in_a_repo_with_native_rows(github, instance):
@@ -359,3 +369,27 @@ def test_one_owners_spent_budget_holds_only_its_own_logs(tmp_path, serve_config,
         assert waiting_after_a_tick() == ["globex/reader"]
         session.learn({"globex/*": ApiStatus(heard_at=now + timedelta(seconds=1))})
         assert waiting_after_a_tick() == []
+
+
+def fsc_models(*words):
+    return subprocess.run([SCRIPTS / "fsc", "models", *words], capture_output=True, text=True)
+
+
+def test_the_command_lists_the_worst_first_and_finds_models_by_any_name(github, instance):
+    finished(github, PASSING)
+    finished(github, FAILING, "failure")
+    tick(instance)
+
+    everything, by_name, misspelt = (
+        fsc_models(),
+        fsc_models("lone", "*.silver.*", "--json"),
+        fsc_models("lon"),
+    )
+
+    assert everything.stdout.splitlines()[1].split()[:2] == ["shop.silver.orders", "failed"]
+    assert everything.stdout.endswith("1 failed, 1 tests failed, 2 skipped, 1 out of date, 1 unknown.\n")
+    failed, lone, archived = json.loads(by_name.stdout)["models"]
+    assert (failed["built_by"], archived["state"]) == (["acme/shop/core"], "unknown")
+    assert lone["tests"][0]["failing_rows"] == 3
+    assert (everything.returncode, misspelt.returncode) == (1, 1)
+    assert "Did you mean lone?" in misspelt.stderr

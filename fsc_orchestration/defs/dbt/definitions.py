@@ -1,5 +1,6 @@
 """The `dbt` code location, which reloads when a manifest or a native row changes."""
 
+import gc
 from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 from typing import NamedTuple
@@ -93,7 +94,15 @@ class _BuiltOnDemand(dg.RepositoryData):
 
     @cached_property
     def _built(self) -> dg.RepositoryDefinition:
-        return build_definitions().get_repository_def()
+        # The graph lives as long as the process. Searching it for garbage would add a third to a large load.
+        gc.disable()
+        try:
+            built = build_definitions().get_repository_def()
+            built.load_all_definitions()
+            gc.freeze()
+            return built
+        finally:
+            gc.enable()
 
     def get_job(self, job_name: str) -> dg.JobDefinition:
         return dbt_command if job_name == dbt_command.name else self._built.get_job(job_name)

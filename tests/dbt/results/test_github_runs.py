@@ -182,6 +182,17 @@ def test_a_failure_is_red_with_its_error_until_the_model_is_built_again(github, 
     assert check_results(instance, "shop.silver.orders")[0].passed
 
 
+def test_the_health_check_can_be_executed_by_hand(github, instance):
+    finished(github, FAILING, "failure")
+    tick(instance)
+    check = dg.AssetCheckKey(key("reader.core.report"), "up_to_date_and_passing")
+    job = load().get_job("__ASSET_JOB").get_subset(asset_selection=set(), asset_check_selection={check})
+
+    [result] = job.execute_in_process().get_asset_check_evaluations()
+
+    assert (result.passed, result.metadata["status"].value) == (False, "out of date")
+
+
 def test_a_test_on_github_sets_its_check_in_a_repo_with_native_rows(github, instance):
     add_native_row(resources.ledger(), "acme/shop", "run")
     summary = "04:05:51  Failure in test unique_lone_id (a.yml)\n04:05:51    Got 3 results\n"

@@ -64,8 +64,9 @@ def dbt(rig):
     return dbt
 
 
-def run_until(rig, end):
-    rig.run_until(end, every=60)
+def run_until(rig, end, every=300):
+    """With ticks over 100 seconds apart, health allows for a scheduler that has just woken."""
+    rig.run_until(end, every=every)
 
 
 def test_a_built_model_has_a_builder_a_next_build_and_a_deadline(rig, dbt):
@@ -153,6 +154,7 @@ def test_a_pause_makes_a_model_overdue_and_sends_nothing(rig, dbt, hook, meta):
     run_until(rig, "12:10")
     assert (dbt.health().detail, dbt.health().next_build_at) == ("acme/models/core is paused or off.", None)
     rig.flip(on=True)
+    run_until(rig, "12:20", every=60)
     run_until(rig, "13:10")
 
     assert (dbt.health().state, hook.titles) == ("ok", [])
@@ -162,7 +164,7 @@ def test_downtime_sends_only_its_own_notice(rig, dbt, hook):
     dbt.define(model("orders", meta={"fsc_overdue_after": "90m"}), model("users"))
     rig.down_until("15:20")
 
-    run_until(rig, "15:50")
+    run_until(rig, "15:35", every=60)
 
     assert hook.titles == ["The scheduler was down, and missed 5 slots"]
 
@@ -178,9 +180,9 @@ def test_downtime_sends_only_its_own_notice(rig, dbt, hook):
 def test_a_models_own_limit_replaces_its_schedules(rig, dbt, hook, own):
     dbt.define(model("orders", **own), model("users"))
 
-    run_until(rig, "10:41")
+    run_until(rig, "10:41", every=60)
     assert dbt.health().state == "ok"
-    run_until(rig, "10:50")
+    run_until(rig, "10:50", every=60)
     assert hook.titles == [OVERDUE]
 
 

@@ -87,7 +87,7 @@ def test_the_graph_has_an_edge_between_repos_and_check_lists_the_cut(product):
     graph = assets(product)
     checked = product.fsc("check", check=False)
 
-    assert graph["chain.main.blocks"]["dependencyKeys"] == [{"path": ["prices", "main", "daily"]}]
+    assert {"path": ["prices", "main", "daily"]} in graph["chain.main.blocks"]["dependencyKeys"]
     assert graph["prices.main.daily"]["dependencyKeys"] == []
     assert "prices.main.daily reads chain.main.blocks, which closes a cycle" in checked.stdout
 

@@ -214,7 +214,7 @@ def test_warnings_alert_a_repo_that_asks(rig, dbt, hook, asks):
 def test_a_pause_leaves_stale_what_its_followers_build_and_nothing_else_does(rig, dbt):
     rig.schedule("core,0 * * * *,", "marts,,core", "spare,0 * * * *,", columns="after")
     dbt.selects = {"core": ["users"], "marts": ["orders"], "spare": ["users"]}
-    run_until(rig, "11:10")
+    run_until(rig, "11:20")
     assert rig.at("12:02") <= dbt.health().next_build_at <= rig.at("12:03")
     rig.flip("*/core", on=False)
 

@@ -1,11 +1,15 @@
 """Real dbt on DuckDB, inside Dagster's steps."""
 
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import dagster as dg
 import duckdb
 import pytest
 
+from fsc_orchestration.dbt.manifest.parser import index_manifest
+from fsc_orchestration.dbt.results.locator import Locator
+from fsc_orchestration.dbt.results.log_parser import LogParser
 from fsc_orchestration.dbt.runner.commands import parse_commands
 from fsc_orchestration.dbt.runner.prepare import prepare_project
 from fsc_orchestration.dbt.runner.project import Project
@@ -13,11 +17,13 @@ from fsc_orchestration.dbt.runner.run import run_commands
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.definitions import build_definitions
 from fsc_orchestration.defs.dbt.native_runs import dbt_command, fsc_dbt_native_runs
-from fsc_orchestration.ledger import node_results
+from fsc_orchestration.ledger import models, node_results, pauses
 from fsc_orchestration.ledger.model import State
+from fsc_orchestration.times import utc_now
 from tests.dbt.manifests import configure, manifest, model, source, write_files
 from tests.dbt.projects import sources_file, write_project
 from tests.dbt.rows import add_native_row, claimed_slot, reread
+from tests.product.harness import SCRIPTS
 
 FILES = {
     "seeds/prices.csv": "id\n1\n2\n",
@@ -196,3 +202,63 @@ def test_runs_at_once_take_turns_at_a_duckdb_file(shop, tmp_path):
     assert not left_by_a_kill.exists()
     with duckdb.connect(tmp_path / "shop/shop.duckdb") as db:
         assert db.sql("select * from slow").fetchall() == [(1,)]
+
+
+_TROUBLED = {
+    "models/broken.sql": "select missing from (select 1 as id)",
+    "models/events.yml": """\
+sources:
+  - name: app
+    schema: information_schema
+    database: system
+    tables:
+      - name: schemata
+        config: {loaded_at_field: "timestamp '2020-01-01'", freshness: {warn_after: {count: 1, period: day}}}
+""",
+}
+
+
+def test_a_stale_source_and_a_failed_model_are_saved_with_dbts_words(shop, tmp_path):
+    write_files(tmp_path / "shop", _TROUBLED)
+
+    with resources.ledger().write() as db:
+        pauses.record_start_variable(db, True, utc_now())
+    slot, result = run_row("source freshness && run -s orders broken")
+
+    with resources.ledger().read() as db:
+        [freshness], [row] = node_results.of_unpassed_tests(db), models.builders(db, slot.key)
+    assert (freshness.relation, freshness.status) == ("system.information_schema.schemata", "warned")
+    assert 'column "missing"' in saved_results()["shop.main.broken"].message
+    assert row.builds == ("shop.main.broken", "shop.main.orders")
+    assert "next build" in result.get_asset_materialization_events()[0].materialization.metadata
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+def test_what_dbt_really_prints_can_be_read_as_a_github_log(shop, tmp_path, log_format):
+    write_files(tmp_path / "shop", _TROUBLED)
+    words = [
+        SCRIPTS / "dbt",
+        "build",
+        "--log-format",
+        log_format,
+        "-s",
+        "orders+",
+        "broken",
+        "--vars",
+        "{id: 2}",
+    ]
+    log = LogParser()
+
+    log.feed(subprocess.run(words, cwd=tmp_path / "shop", capture_output=True).stdout)
+    log.end()
+
+    index = index_manifest((tmp_path / "shop/target/manifest.json").read_bytes())
+    found = {each.label: each for each in Locator(index).results_of(log, {})}
+    assert [found[f"shop.main.{n}"].status for n in ("orders", "broken", "totals")] == [
+        "built",
+        "failed",
+        "skipped",
+    ]
+    assert 'column "missing"' in found["shop.main.broken"].message
+    assert found["unique_orders_id"].failing_rows == 1
+    assert found["unique_orders_id"].message.endswith("Got 1 result, configured to fail if != 0")

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
@@ -15,16 +15,15 @@ from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_tabl
 from fsc_orchestration.cli.run import NEEDS_DAGSTER, follow, require_github
 from fsc_orchestration.cli.service import is_up, open_service
 from fsc_orchestration.config import Config
-from fsc_orchestration.dispatch.backfill import Backfill, plan_backfill, record_backfill
+from fsc_orchestration.dispatch.backfill import Backfill, describe, plan_backfill, record_backfill, with_crons
 from fsc_orchestration.dispatch.csv_sync import known_schedules
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import pauses, slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Reason, Slot, State
 from fsc_orchestration.ledger.wording import what_is_sent
-from fsc_orchestration.schedules.model import Schedule
 from fsc_orchestration.schedules.names import select
-from fsc_orchestration.text import count_of, listed, shorten
+from fsc_orchestration.text import count_of, shorten
 from fsc_orchestration.times import format_instant, utc_now
 
 ASK_ABOVE = 20
@@ -52,7 +51,7 @@ def backfill(
     )
     config, ledger = open_service()
     entries = known_schedules(ledger, config)
-    schedules = _with_crons([entries[key].schedule for key in select(names, entries).keys])
+    schedules, notes = with_crons([entries[key].schedule for key in select(names, entries).keys])
     plan = partial(
         plan_backfill,
         schedules=schedules,
@@ -63,8 +62,8 @@ def backfill(
         history_lasts=config.retention.ledger,
     )
     with ledger.read() as db:
-        found = plan(db)
-    for line in _summary(found, ledger):
+        found, known = plan(db), pauses.read(db)
+    for line in (*notes, *describe(found, known, utc_now(), latest="--latest")):
         _say(line)
     if dry_run:
         return _print_plan(found.to_run, as_json)
@@ -89,48 +88,6 @@ def backfill(
     ):
         raise typer.Exit(1)
     return None
-
-
-def _with_crons(schedules: Sequence[Schedule]) -> list[Schedule]:
-    disabled = [str(each.key) for each in schedules if not each.enabled]
-    followers = [str(each.key) for each in schedules if each.enabled and all(r.after for r in each.triggers)]
-    notes = [f"Left out, because enabled is false: {listed(disabled)}."] if disabled else []
-    if followers:
-        notes.append(
-            f"Left out, because only a cron has slots to backfill: {listed(followers)}."
-            " An `after` row runs once, when its upstream workflow's backfill ends well."
-        )
-    left_out = {*disabled, *followers}
-    if len(left_out) == len(schedules):
-        raise UserError(plain(" ".join(notes)))
-    for note in notes:
-        _say(note)
-    return [each for each in schedules if str(each.key) not in left_out]
-
-
-def _summary(found: Backfill, ledger: Ledger) -> Iterator[str]:
-    keys = list(dict.fromkeys(slot.key for slot in found.to_run))
-    others = [f"{found.succeeded:,} had succeeded"] if found.succeeded else []
-    others += [f"{len(found.going):,} running or planned already"] if found.going else []
-    rest = f" ({'; '.join(others)})" if others else ""
-    if not keys:
-        yield f"Nothing to run{rest}." if others else "Nothing to run: no slot was due in that range."
-        return
-    times = [slot.due_at for slot in found.to_run]
-    of = keys[0] if len(keys) == 1 else count_of(len(keys), "workflow")
-    span = " to ".join(dict.fromkeys(map(format_instant, (min(times), max(times)))))
-    yield f"{count_of(len(times), 'slot')} of {of} to run, due {span}{rest}."
-    if len(times) > len({(slot.key, slot.work) for slot in found.to_run}):
-        alike = [s for s in found.to_run if s.request.inputs_at(s.due_at) == s.request.inputs]
-        if same := list(dict.fromkeys(str(slot.key) for slot in alike)):
-            yield (
-                f"Every run of {listed(same)} does the same, since no input has {{due_at}} or {{due_date}}."
-                " With --latest, each row runs once."
-            )
-    with ledger.read() as db:
-        known = pauses.read(db)
-    if off := [str(key) for key in keys if not known.position(key, utc_now()).is_on]:
-        yield f"Paused or never started, which does not hold a backfill back: {listed(off)}."
 
 
 def _print_plan(to_run: Sequence[Slot], as_json: bool) -> None:

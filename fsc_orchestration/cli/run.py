@@ -16,7 +16,7 @@ from fsc_orchestration.dispatch.csv_sync import known_schedules
 from fsc_orchestration.dispatch.planner import record_manual, usual_row
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.auth import Missing, read_credentials
-from fsc_orchestration.github.client import GitHub, connect
+from fsc_orchestration.github.client import GitHub, connect_if_possible
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Reason, Slot, State
@@ -60,7 +60,7 @@ def follow(
     config: Config, ledger: Ledger, ids: Collection[int], *, until: Callable[[Slot], bool]
 ) -> Iterator[Slot]:
     """Yield each change of these slots. Without credentials here, the work is left to the scheduler."""
-    if github := _github(config):
+    if github := connect_if_possible(config):
         return run_and_wait(ledger, github, config.github, ids, until=until)
 
     def wait_for_scheduler(_: Sequence[Slot]) -> None:
@@ -68,10 +68,6 @@ def follow(
         time.sleep(1)
 
     return watch(ledger, ids, until=until, meanwhile=wait_for_scheduler)
-
-
-def _github(config: Config) -> GitHub | None:
-    return None if isinstance(read_credentials(config), Missing) else connect(config)
 
 
 def run(
@@ -95,7 +91,7 @@ def run(
     if ref is not None and not ref.strip():
         raise UserError("--ref is empty. Name a branch or tag, or leave it out.")
     config, ledger = open_service()
-    github = _github(config)
+    github = connect_if_possible(config)
     chosen = _schedules_to_run(names, known_schedules(ledger, config), config, github)
     require_github(config, ledger)
     with ledger.read() as db:

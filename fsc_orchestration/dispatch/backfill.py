@@ -14,8 +14,10 @@ from fsc_orchestration.dispatch.planner import new_slot
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.model import Cause, Reason, Slot, State
+from fsc_orchestration.ledger.pauses import Pauses
 from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.schedules.model import Schedule, Trigger
+from fsc_orchestration.text import count_of, listed
 from fsc_orchestration.times import format_duration, format_instant
 
 MOST_SLOTS = 5_000
@@ -33,6 +35,22 @@ class Backfill(Struct, frozen=True):
     succeeded: int
     going: list[Slot]
     """Slots of the range that are open, or that an earlier backfill will run."""
+
+
+def with_crons(schedules: Sequence[Schedule]) -> tuple[list[Schedule], list[str]]:
+    """Return the schedules that can be backfilled, and what to say of the others."""
+    disabled = [str(each.key) for each in schedules if not each.enabled]
+    followers = [str(each.key) for each in schedules if each.enabled and all(r.after for r in each.triggers)]
+    notes = [f"Left out, because enabled is false: {listed(disabled)}."] if disabled else []
+    if followers:
+        notes.append(
+            f"Left out, because only a cron has slots to backfill: {listed(followers)}."
+            " An `after` row runs once, when its upstream workflow's backfill ends well."
+        )
+    left_out = {*disabled, *followers}
+    if len(left_out) == len(schedules):
+        raise UserError(" ".join(notes))
+    return [each for each in schedules if str(each.key) not in left_out], notes
 
 
 def plan_backfill(
@@ -96,6 +114,30 @@ def record_backfill(db: Connection, backfill: Backfill, *, by: str, now: datetim
         ),
     )
     return slots.changed_since(db, revision, MOST_SLOTS)
+
+
+def describe(found: Backfill, known: Pauses, now: datetime, *, latest: str) -> Iterator[str]:
+    """Say what a backfill would do. `latest` is how the person asks for only the latest slots."""
+    keys = list(dict.fromkeys(slot.key for slot in found.to_run))
+    others = [f"{found.succeeded:,} had succeeded"] if found.succeeded else []
+    others += [f"{len(found.going):,} running or planned already"] if found.going else []
+    rest = f" ({'; '.join(others)})" if others else ""
+    if not keys:
+        yield f"Nothing to run{rest}." if others else "Nothing to run: no slot was due in that range."
+        return
+    times = [slot.due_at for slot in found.to_run]
+    of = keys[0] if len(keys) == 1 else count_of(len(keys), "workflow")
+    span = " to ".join(dict.fromkeys(map(format_instant, (min(times), max(times)))))
+    yield f"{count_of(len(times), 'slot')} of {of} to run, due {span}{rest}."
+    if len(times) > len({(slot.key, slot.work) for slot in found.to_run}):
+        alike = [s for s in found.to_run if s.request.inputs_at(s.due_at) == s.request.inputs]
+        if same := list(dict.fromkeys(str(slot.key) for slot in alike)):
+            yield (
+                f"Every run of {listed(same)} does the same, since no input has {{due_at}} or {{due_date}}."
+                f" With {latest}, each row runs once."
+            )
+    if off := [str(key) for key in keys if not known.position(key, now).is_on]:
+        yield f"Paused or never started, which does not hold a backfill back: {listed(off)}."
 
 
 def _check_range(start: datetime, end: datetime, now: datetime, history_lasts: timedelta | None) -> None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.github.auth import read_credentials
+from fsc_orchestration.github.auth import Missing, read_credentials
 from fsc_orchestration.github.model import (
     Answer,
     Deferred,
@@ -220,3 +220,7 @@ def connect(config: Config) -> GitHub:
         raise UserError(f"ca_bundle is {bundle}, which does not exist. Correct it under [github].")
     session = Session(base_url, PyGithubTransport(base_url, config.github), read_credentials(config), utc_now)
     return GitHub(session, verify=str(bundle) if bundle else True)
+
+
+def connect_if_possible(config: Config) -> GitHub | None:
+    return None if isinstance(read_credentials(config), Missing) else connect(config)

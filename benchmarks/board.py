@@ -112,6 +112,7 @@ def addresses(rows):
         **pages,
         **{f"{name}, what did not succeed": f"{path}?show=trouble" for name, path in pages.items()},
         "tables": "tables",
+        "pausing everything, the form": "pause?name=*",
         "coming day": "day",
     }
 

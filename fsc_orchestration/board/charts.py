@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from fsc_orchestration.ledger.model import Slot, State
-from fsc_orchestration.ledger.pauses import Pause, Pauses, is_name
+from fsc_orchestration.ledger.pauses import Pauses, is_name
 from fsc_orchestration.schedules.due_times import slots_between
 from fsc_orchestration.schedules.model import Schedule
 
@@ -62,19 +62,15 @@ def coming_day(schedules: Sequence[Schedule], known: Pauses, start: datetime, no
         for (first, is_on), (last, _) in pairwise([*switches, (end, False)]):
             counts = day.sent if is_on else day.held
             for due_at, _ in slots_between(alike[shape][0], first, last):
-                counts[due_at] += len(alike[shape])
+                counts[due_at.replace(second=0) if due_at.second else due_at] += len(alike[shape])
     return day
-
-
-def pauses_within(known: Pauses, now: datetime, end: datetime) -> list[Pause]:
-    return known.live(now)
 
 
 def _changing_pauses(known: Pauses, now: datetime, end: datetime) -> dict[str, set[datetime]]:
     """Return the instants at which a pause begins or ends, by its scope."""
     edges = defaultdict(set)
-    for pause in pauses_within(known, now, end):
-        for at in (pause.made.until,):
+    for pause in (*known.live(now), *known.planned(now)):
+        for at in (pause.made.begins_at, pause.made.until):
             if at and now < at < end:
                 edges[pause.made.scope].add(at)
     return edges

@@ -30,12 +30,6 @@ _FAR_AHEAD = timedelta(days=8 * 366)  # From one 29 February to the next, at wor
 # No index finds a workflow's rare states, so a search for them goes this far back at a time.
 _SEARCHED_AT_ONCE = timedelta(days=30)
 _NOT_SUCCEEDED = [state for state in State if state not in {State.SUCCEEDED, State.PAUSED}]
-_FILTERS: dict[str, Callable[[ScheduleHealth], bool]] = {
-    "all": lambda verdict: True,
-    "unhealthy": lambda verdict: not verdict.healthy,
-    "running": lambda verdict: any(slot.is_open for slot in verdict.recent),
-    "paused": lambda verdict: not verdict.is_on,
-}
 
 
 class Paged(Struct, Generic[T], frozen=True):
@@ -67,7 +61,13 @@ def overview(visit: Visit) -> Page:
 
 def schedules(visit: Visit) -> Page:
     found = _matching(visit, visit.state.schedules, lambda verdict: str(verdict.key))
-    lists = {name: list(filter(test, found)) for name, test in _FILTERS.items()}
+    busy = _busy(visit)
+    lists = {
+        "all": found,
+        "unhealthy": [verdict for verdict in found if not verdict.healthy],
+        "running": [verdict for verdict in found if verdict.key in busy],
+        "paused": [verdict for verdict in found if not verdict.is_on],
+    }
     show = visit.field("show") if visit.field("show") in lists else "all"
     counts = {name: len(own) for name, own in lists.items()}
     also = _matching(visit, visit.tables.ordered, _table_text) if visit.field("q") else []
@@ -79,6 +79,11 @@ def tables(visit: Visit) -> Page:
     among = _tables_of(visit, visit.field("of")) if visit.field("of") else visit.tables.ordered
     found = _matching(visit, among, _table_text)
     return Page("tables.html", {"counts": Counter(e.state for e in found), "found": _paged(visit, found)})
+
+
+def pauses(visit: Visit) -> Page:
+    found = summary.holds(visit.pauses, visit.state.schedules, visit.now)
+    return Page("pauses.html", {"found": _paged(visit, found)})
 
 
 def repo(visit: Visit) -> Page:
@@ -93,6 +98,7 @@ def repo(visit: Visit) -> Page:
             "found": _paged(visit, own),
             "troubles": summary.troubles(own),
             "holds": summary.holds(visit.pauses, own, visit.now),
+            "can_cancel": any(key.repo == name for key in _busy(visit)),
             "tables": _tables_of(visit, name),
             "history": _history(visit, [verdict.key for verdict in own]),
         },
@@ -117,7 +123,7 @@ def workflow(visit: Visit) -> Page:
             "holds": summary.holds(visit.pauses, own, visit.now),
             "upcoming": _upcoming(visit, verdict) if verdict else [],
             "durations": {work: chart for work, chart in runs.items() if chart},
-            "going": [slot for slot in visit.state.open_slots if slot.key == key],
+            "can_cancel": key in _busy(visit),
             "tables": _tables_of(visit, str(key)),
             "history": _history(visit, [key]),
         },
@@ -149,6 +155,11 @@ def _repo_named(visit: Visit) -> str:
     """GitHub ignores the case of owners and repos."""
     typed = "{owner}/{repo}".format_map(visit.request.path_params)
     return next((each.name for each in visit.config.repos if each.name.lower() == typed.lower()), typed)
+
+
+def _busy(visit: Visit) -> set[Key]:
+    backfilling = (each.next for each in visit.state.backfills)
+    return {slot.key for slot in (*visit.state.open_slots, *backfilling)}
 
 
 def _tables_of(visit: Visit, name: str) -> list[ModelHealth]:

@@ -15,6 +15,7 @@ from starlette.requests import Request
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
+from fsc_orchestration.github.client import GitHub, connect_if_possible
 from fsc_orchestration.health.cache import HealthCache
 from fsc_orchestration.health.model_checks import ModelCache
 from fsc_orchestration.health.model_state import RANK, UNHEALTHY, ModelFacts, ModelHealth, ModelState
@@ -55,6 +56,9 @@ class Visit(Struct, frozen=True, kw_only=True):
     state: Report
     pauses: Pauses
     tables: Tables
+    clock: Callable[[], datetime]
+    github: Callable[[], GitHub | None]
+    """Only for reading a workflow file that no checkout has."""
 
     @property
     def now(self) -> datetime:
@@ -77,8 +81,12 @@ class Service:
     """
 
     def __init__(
-        self, open_service: Callable[[], tuple[Config, Ledger]], clock: Callable[[], datetime] = utc_now
+        self,
+        open_service: Callable[[], tuple[Config, Ledger]],
+        clock: Callable[[], datetime] = utc_now,
+        connect: Callable[[Config], GitHub | None] = connect_if_possible,
     ) -> None:
+        self._github = cache(lambda: connect(self._open()[0]))
         self._open, self.clock = cache(open_service), clock
         self._health, self._health_lock = HealthCache(), Lock()
         self._models, self._models_lock = ModelCache(), Lock()
@@ -99,6 +107,8 @@ class Service:
             state=state,
             pauses=pauses,
             tables=tables,
+            clock=self.clock,
+            github=self._github,
         )
 
     def catch_up_on_tables(self) -> None:

@@ -25,6 +25,9 @@ class Headline(Struct, frozen=True):
     text: str
 
 
+UNKNOWN = Headline("warn", "Health is unknown")
+
+
 class Trouble(Struct, frozen=True):
     """One row's finding, or those of many rows that went wrong in the same way."""
 
@@ -92,13 +95,14 @@ def troubles(schedules: Iterable[ScheduleHealth]) -> list[Trouble]:
 
 
 def holds(known: Pauses, schedules: Collection[ScheduleHealth], now: datetime) -> list[Hold]:
-    """Return each pause that holds some of these schedules: the widest first, and then the newest."""
-    held = defaultdict(list)
+    """Return each pause that holds some of these schedules, the widest first, and then those that will."""
+    held, has_plans = defaultdict(list), bool(known.planned(now))
     for verdict in schedules:
-        for pause in () if verdict.switch.is_on else known.holding(verdict.key, now):
+        holding = [] if verdict.switch.is_on else known.holding(verdict.key, now)
+        for pause in holding + (known.planned(now, verdict.key) if has_plans else []):
             held[pause.made.id].append(verdict.key)
-    order = sorted(held, key=lambda number: (len(held[number]), number), reverse=True)
-    return [Hold(known.by_id[number], held[number]) for number in order]
+    found = [Hold(known.by_id[number], keys) for number, keys in held.items()]
+    return sorted(found, key=lambda hold: (max(hold.pause.made.begins_at, now), -len(hold.keys)))
 
 
 def repo_lines(schedules: Sequence[ScheduleHealth]) -> list[RepoLine]:

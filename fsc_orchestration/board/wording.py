@@ -21,6 +21,7 @@ SLOT_TONES = {
     **dict.fromkeys(OPEN, "going"),
     **dict.fromkeys((State.REFUSED, State.TOO_LATE, State.LOST), "warn"),
     **dict.fromkeys((State.SKIPPED, State.SUPERSEDED, State.OVERLAPPED, State.CANCELLED), "idle"),
+    State.PLANNED: "going",
     State.SUCCEEDED: "good",
     State.FAILED: "bad",
     State.PAUSED: "paused",
@@ -39,6 +40,7 @@ TABLE_TONES = {
 }
 
 _MOST_TIMES = 4
+_PLACES = ("first", "second", "third", "fourth", "fifth")
 
 
 def local_time(instant: datetime, now: datetime, zone: ZoneInfo) -> str:
@@ -58,13 +60,14 @@ def rough(span: timedelta) -> str:
 
 def with_code(text: str) -> Markup:
     """Escape a message, and set its `commands` as code."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def trigger_in_words(trigger: Trigger) -> str:
-    if trigger.cron:
-        return cron_in_words(trigger.cron, trigger.timezone)
-    return f"After {trigger.after}"
+    if not trigger.cron:
+        return f"After {_and([str(key) for key in trigger.upstream])}"
+    delay = f", plus {format_duration(trigger.offset)} of jitter" if trigger.offset else ""
+    return cron_in_words(trigger.cron, trigger.timezone) + delay
 
 
 @lru_cache(maxsize=4096)
@@ -104,7 +107,8 @@ def _days(cron: Cron) -> str:
     if len(cron.weekdays) == WEEKDAY.size or len(cron.days) == 31:
         return in_months and f"daily in {in_months}"
     of_month = [f"day {_spans(cron.days, [str(n) for n in range(32)])}"] if cron.days else []
-    of_month += ["the last day"] * cron.last_day
+    of_month += ["the last day"] * cron.last_day + ["the last weekday"] * cron.last_workday
+    of_month += [f"the {_PLACES[place - 1]} {weekdays[day]}" for day, place in sorted(cron.nth_weekdays)]
     of_month += [f"the last {weekdays[number]}" for number in sorted(cron.last_weekdays)]
     rules = [f"on {_and(of_month)} of {in_months or 'the month'}"] if of_month else []
     if cron.weekdays:

@@ -114,7 +114,12 @@ def going_stale(facts: ModelFacts, paused: Collection[Key], at: datetime) -> tup
     """Return the models of `paused` that no other workflow builds at that time, and those downstream."""
     times = BuildTimes(facts.schedules, facts.builders, facts.pauses, at)
     stopped = _with_followers(paused, facts.schedules)
-    kept = {name for row in facts.builders if times.is_on(row.key) for name in row.builds}
+    kept = {
+        name
+        for row in facts.builders
+        if row.key not in stopped and times.is_on(row.key)
+        for name in row.builds
+    }
     own = {name for row in facts.builders if row.key in stopped for name in row.builds} - kept
     own &= facts.models.keys()
     readers = downstream(facts.models, own).keys() - own

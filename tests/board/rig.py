@@ -36,7 +36,8 @@ def serving(service, port=0, **options):
 
 
 def board_of(rig, **options):
-    return serving(Service(lambda: (rig.config, rig.ledger), rig.wall_clock), **options)
+    service = Service(lambda: (rig.config, rig.ledger), rig.wall_clock, lambda _: rig.scheduler.github)
+    return serving(service, **options)
 
 
 def read(url, status=200, **options):
@@ -66,3 +67,9 @@ def add_tables(rig, workflow, *names, failed=None):
         models.save_builder(db, Builder(repo=REPO, workflow=workflow, work="", builds=tuple(relations)))
         node_results.save(db, built)
     rig.run_for(seconds=5)
+
+
+def refresh(page):
+    """Move the page's installed clock on to its next refresh, and wait until that is over."""
+    page.clock.run_for(10_000)
+    page.evaluate("async () => { while (isRefreshing) await fetch('/fsc/static/icon.svg').catch(() => {}) }")

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from fsc_orchestration.ledger.model import Diagnosis
 from fsc_orchestration.testing.github import Outcome
-from tests.board.rig import add_tables, board_of
+from tests.board.rig import add_tables, board_of, refresh
 
 ERROR = "Database Error in model blocks: Division by zero"
 
@@ -19,12 +19,6 @@ def failing(rig):
     rig.schedule("core,0 * * * *", script=Outcome("failure"))
     rig.schedule("ingest,*/30 * * * *", repo="acme/raw")
     rig.run_until("10:01")
-
-
-def refresh(page):
-    """Move the page's clock on to its next refresh, and wait until that is over."""
-    page.clock.run_for(10_000)
-    page.evaluate("async () => { while (isRefreshing) await fetch('/fsc/static/icon.svg').catch(() => {}) }")
 
 
 def test_a_failures_cause_is_on_the_first_screen_and_its_history_one_click_away(rig, failing, board, page):

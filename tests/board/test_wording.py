@@ -22,6 +22,8 @@ from fsc_orchestration.board.wording import cron_in_words, local_time
         ("0 6 1,L * *", "On day 1 and the last day of the month at 06:00 UTC"),
         ("0 6 * * 5L", "On the last Friday of the month at 06:00 UTC"),
         pytest.param("0 6 1 * 1", "On day 1 of the month and every Monday at 06:00 UTC", id="either day"),
+        ("0 7 * * MON#2", "On the second Monday of the month at 07:00 UTC"),
+        ("0 7 LW * *", "On the last weekday of the month at 07:00 UTC"),
         ("0 0 29 2 *", "On day 29 of February at 00:00 UTC"),
         ("0 0 * 6-8 *", "Daily in June to August at 00:00 UTC"),
     ],

@@ -15,6 +15,10 @@ if (!hasZone()) {
   }
 }
 
+// What an action said belongs to this visit, and not to an address that is shared or reloaded.
+if (new URLSearchParams(location.search).has("done")) history.replaceState(null, "", location.pathname);
+
+const ownTitle = document.title;
 let skips = 0;
 let isRefreshing = false;
 
@@ -24,7 +28,7 @@ async function refresh() {
   skips = 0;
   isRefreshing = true;
   try {
-    const reply = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const reply = await fetch(document.body.dataset.refreshesFrom || location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
     show(new DOMParser().parseFromString(await reply.text(), "text/html"));
   } catch {
     showLost();
@@ -37,7 +41,7 @@ function show(fresh) {
   if (!fresh.getElementById("read-at")) throw new Error("A proxy has answered in place of the board.");
   // Forms lie outside the live parts, so nothing that was typed is ever replaced.
   for (const part of document.querySelectorAll("[data-live]")) swap(part, fresh.getElementById(part.id));
-  document.title = fresh.title;
+  document.title = document.body.dataset.refreshesFrom ? ownTitle : fresh.title;
   document.body.className = fresh.body.className;
   document.getElementById("lost").hidden = true;
 }

@@ -15,6 +15,8 @@ LONG = [
     "upgrade --postgres",
     "dbt_load",
     "model_state",
+    "board",
+    "board --scale 10 --days 36",
     "simulation",
     "budget",
     "quiet_week",

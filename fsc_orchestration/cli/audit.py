@@ -13,16 +13,19 @@ import typer
 from fsc_orchestration.audit.lateness import Lateness
 from fsc_orchestration.audit.reader import Reader
 from fsc_orchestration.audit.report import Audit, Note, WorkflowAudit, audit_repos, explained
-from fsc_orchestration.cli.output import JsonFlag, plain, print_json, print_table
+from fsc_orchestration.cli.output import JsonFlag, OutFile, plain, print_json, print_table
 from fsc_orchestration.cli.sources import connect, optional_config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.model import GitHubError
+from fsc_orchestration.report.page import Chart, Headline, Page, Section, write_html
 from fsc_orchestration.text import count_of, listed
-from fsc_orchestration.times import format_duration, utc_now
+from fsc_orchestration.times import format_duration, format_instant, utc_now
 
 _AT_ONCE = 6
 _SECONDS_BETWEEN_LINES = 5
 _NAME = re.compile(r"(?:https://[^/@]+/)?([\w-]+(?:/(?!\.+/?\Z)[\w.-]+?)?)(?:\.git)?/?", re.ASCII)
+_HEADINGS = ("Workflow", "Slots", "Never ran", "Failed", "Late: median", "p95", "Worst", "Notes")
+_MOST_BARS = 10
 _LEGEND = {
     Note.DISABLED_BY_GITHUB: "GitHub disabled it for inactivity. Slots after its last run are not counted.",
     Note.SWITCHED_OFF: "Somebody disabled it. Slots after its last run are not counted.",
@@ -41,6 +44,7 @@ def audit(
         list[str], typer.Argument(metavar="OWNER[/REPO]...", help="An organization, a user, or single repos.")
     ],
     days: Annotated[int, typer.Option(min=1, max=90, help="How far to look back.")] = 30,
+    out: OutFile = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show how late GitHub's cron has been, and what never ran. It needs only a token that can read."""
@@ -62,6 +66,8 @@ def audit(
     else:
         _print_workflows(result.workflows)
         _print_summary(result, days)
+    if out:
+        write_html(_page(result, days), out)
     if result.unread:
         raise typer.Exit(1)
 
@@ -96,23 +102,29 @@ class _Progress:
 def _print_workflows(workflows: list[WorkflowAudit]) -> None:
     if not workflows:
         return
-    headings = ["WORKFLOW", "SLOTS", "NEVER RAN", "FAILED", "LATE: MEDIAN", "P95", "WORST", "NOTES"]
-    rows = (
-        [
-            f"{own.repo}/{own.workflow}",
-            *("?" if number is None else f"{number:,}" for number in (own.slots, own.never_ran, own.failed)),
-            *(_durations(own.lateness) if own.lateness else ["-"] * 3),
-            ", ".join(own.notes),
-        ]
-        for own in workflows
-    )
-    print_table(headings, rows, ["red" if Note.DISABLED_BY_GITHUB in own.notes else "" for own in workflows])
+    colours = ["red" if Note.DISABLED_BY_GITHUB in own.notes else "" for own in workflows]
+    print_table([heading.upper() for heading in _HEADINGS], map(_row, workflows), colours)
     typer.echo()
-    if notes := [note for note in Note if any(note in own.notes for own in workflows)]:
+    if notes := _notes(workflows):
         typer.echo("".join(f"{note}: {_LEGEND[note]}\n" for note in notes))
 
 
-def _durations(lateness: Lateness) -> list[str]:
+def _row(own: WorkflowAudit) -> list[str]:
+    return [
+        f"{own.repo}/{own.workflow}",
+        *("?" if number is None else f"{number:,}" for number in (own.slots, own.never_ran, own.failed)),
+        *_durations(own.lateness),
+        ", ".join(own.notes),
+    ]
+
+
+def _notes(workflows: list[WorkflowAudit]) -> list[Note]:
+    return [note for note in Note if any(note in own.notes for own in workflows)]
+
+
+def _durations(lateness: Lateness | None) -> list[str]:
+    if lateness is None:
+        return ["-"] * 3
     seconds = (lateness.median_seconds, lateness.p95_seconds, lateness.worst_seconds)
     return [format_duration(timedelta(seconds=own)) for own in seconds]
 
@@ -129,12 +141,7 @@ def _print_summary(result: Audit, days: int) -> None:
             )
         )
     if workflows:
-        slots, never_ran = (
-            sum(own.slots or 0 for own in workflows),
-            sum(own.never_ran or 0 for own in workflows),
-        )
-        runs, failed = sum(own.runs for own in workflows), sum(own.failed for own in workflows)
-        disabled = sum(Note.DISABLED_BY_GITHUB in own.notes for own in workflows)
+        slots, never_ran, runs, failed, disabled = _totals(workflows)
         typer.echo(
             f"  Never ran: {'at least ' * bool(never_ran)}{never_ran:,} of {count_of(slots, 'slot')}\n"
             f"  Failed: {failed:,} of {count_of(runs, 'run')}\n"
@@ -146,3 +153,53 @@ def _print_summary(result: Audit, days: int) -> None:
         by_reason[unread.reason].append(unread.name)
     for reason, unread_names in by_reason.items():
         typer.secho(plain(f"Not read, and so not counted: {listed(unread_names)}. {reason}"), fg="red")
+
+
+def _totals(workflows: list[WorkflowAudit]) -> tuple[int, int, int, int, int]:
+    return (
+        sum(own.slots or 0 for own in workflows),
+        sum(own.never_ran or 0 for own in workflows),
+        sum(own.runs for own in workflows),
+        sum(own.failed for own in workflows),
+        sum(Note.DISABLED_BY_GITHUB in own.notes for own in workflows),
+    )
+
+
+def _page(result: Audit, days: int) -> Page:
+    workflows, (median, p95, worst) = result.workflows, _durations(result.lateness)
+    slots, never_ran, runs, failed, disabled = _totals(workflows)
+    minutes = [(own.lateness.median_seconds / 60, _row(own)[0]) for own in workflows if own.lateness]
+    latest = sorted(minutes, reverse=True)[:_MOST_BARS]
+    chart = Chart(
+        "Minutes late, median", [name for _, name in latest], {"median": [m for m, _ in latest]}, True
+    )
+    unread = Section(
+        title="Not read, and so not counted",
+        note="The figures leave these out.",
+        headings=("Name", "Why"),
+        rows=[(each.name, each.reason) for each in result.unread],
+    )
+    return Page(
+        title="What GitHub's cron has cost",
+        period=f"{count_of(result.repos, 'repo')}, in the {count_of(days, 'day')}"
+        f" to {format_instant(result.until)}.",
+        headlines=[
+            Headline("Late by at least", median, f"median; 95th percentile {p95}, worst {worst}"),
+            Headline("Never ran, at least", f"{never_ran:,}", f"of {count_of(slots, 'slot')}"),
+            Headline("Failed", f"{failed:,}", f"of {count_of(runs, 'run')}"),
+            Headline("Disabled by GitHub", f"{disabled:,}", f"of {count_of(len(workflows), 'workflow')}"),
+            Headline("fsc migrate would move", f"{result.would_move:,}", "to judge by the workflow files"),
+        ],
+        sections=[
+            *[unread] * bool(result.unread),
+            Section(
+                title="Workflows on GitHub's cron",
+                note=" ".join(
+                    ["Worst first.", *(f"“{note}”: {_LEGEND[note]}" for note in _notes(workflows))]
+                ),
+                headings=_HEADINGS,
+                rows=[_row(own) for own in workflows],
+                chart=chart if latest else None,
+            ),
+        ],
+    )

@@ -21,6 +21,7 @@ _MODULES = {
     "models": "models",
     "history": "history",
     "logs": "logs",
+    "report": "report",
     "pause": "pause",
     "resume": "pause",
     "run": "run",

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -18,6 +19,7 @@ from fsc_orchestration.text import shorten
 from fsc_orchestration.times import format_duration, parse_instant
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
+OutFile = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Write it as one HTML file.")]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

@@ -18,14 +18,14 @@ FLAPPING_WINDOW = 18
 """This many results hold three separate failures, however slowly a row flaps without being steady."""
 _GROUP_WINDOW = 30
 _DEPTHS = (STRIP, 30, 300)
-_RESULTS = frozenset({State.SUCCEEDED, State.FAILED, State.REFUSED, State.TOO_LATE, State.LOST})
+RESULT_STATES = frozenset({State.SUCCEEDED, State.FAILED, State.REFUSED, State.TOO_LATE, State.LOST})
 
 
 def is_result(slot: Slot) -> bool:
     """Whether it says how the workflow is doing. One that we passed over or cancelled does not."""
     if slot.state is State.CANCELLED:
         return slot.sent_at is not None and not slot.is_cancel_requested
-    return slot.state in _RESULTS
+    return slot.state in RESULT_STATES
 
 
 def settled_at(slot: Slot) -> datetime:

@@ -44,6 +44,14 @@ def test_a_newcomer_gets_the_figures_and_nothing_is_changed(audit, github, tmp_p
     assert ({seen.method for seen in github.requests}, list(tmp_path.iterdir())) == ({"GET"}, [])
 
 
+def test_the_html_file_has_the_figures_and_what_was_not_read(audit, tmp_path):
+    result = audit("acme", "globex/models", "--out", "audit.html")
+    page = (tmp_path / "audit.html").read_text()
+
+    assert "<b>2</b><small>of 30 slots" in page
+    assert (result.returncode, "<td>globex/models</td>" in page, "<img" in page) == (1, True, True)
+
+
 def test_one_repo_for_fewer_days_as_json(audit):
     result = json.loads(audit("https://git.example/acme/models.git", "--days", "7", "--json").stdout)
 

@@ -1,0 +1,1 @@
+"""Trends over a period, for the terminal and as one HTML file."""

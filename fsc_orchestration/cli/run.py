@@ -17,7 +17,7 @@ from fsc_orchestration.dispatch.planner import record_manual, usual_row
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.auth import Missing, read_credentials
 from fsc_orchestration.github.client import GitHub, connect_if_possible
-from fsc_orchestration.ledger import slots
+from fsc_orchestration.ledger import pauses, slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Reason, Slot, State
 from fsc_orchestration.ledger.pauses import scope_of
@@ -92,7 +92,7 @@ def run(
         raise UserError("--ref is empty. Name a branch or tag, or leave it out.")
     config, ledger = open_service()
     github = connect_if_possible(config)
-    chosen = _schedules_to_run(names, known_schedules(ledger, config), config, github)
+    chosen = _schedules_to_run(names, ledger, config, github)
     require_github(config, ledger)
     with ledger.read() as db:
         rows = [
@@ -169,10 +169,10 @@ def _inputs(typed: Sequence[str]) -> dict[str, str]:
 
 
 def _schedules_to_run(
-    names: Sequence[str], entries: Mapping[Key, StoredSchedule], config: Config, github: GitHub | None
+    names: Sequence[str], ledger: Ledger, config: Config, github: GitHub | None
 ) -> list[Schedule]:
     """A workflow without a row runs only by its own name, so that a glob never starts a deploy."""
-    with_rows, without = [], {}
+    entries, with_rows, without = known_schedules(ledger, config), [], {}
     for name in names:
         try:
             select([name], entries)
@@ -187,11 +187,11 @@ def _schedules_to_run(
             if scopes != [scope_of(keys[0])]:
                 raise UserError(plain(f"{name} has no rows. Name one workflow, such as {keys[0]}.")) from None
             without[keys[0]] = files[keys[0]]
-    return [*_with_rows(with_rows, entries), *without.values()]
+    return [*_with_rows(with_rows, entries, ledger), *without.values()]
 
 
-def _with_rows(names: Sequence[str], entries: Mapping[Key, StoredSchedule]) -> list[Schedule]:
-    """Only its own name runs a disabled workflow. A repo's name or a glob passes it over."""
+def _with_rows(names: Sequence[str], entries: Mapping[Key, StoredSchedule], ledger: Ledger) -> list[Schedule]:
+    """A repo's name or a glob passes over a workflow that is disabled, or that another of them will start."""
     scopes, keys = select(names, entries)
     disabled = [key for key in keys if not entries[key].schedule.enabled and scope_of(key) not in scopes]
     if disabled:
@@ -199,7 +199,19 @@ def _with_rows(names: Sequence[str], entries: Mapping[Key, StoredSchedule]) -> l
         if disabled == keys:
             raise UserError(plain(left_out))
         typer.echo(plain(left_out), err=True)
-    return [entries[key].schedule for key in keys if key not in disabled]
+    chosen = {key: entries[key].schedule for key in keys if key not in disabled}
+    following = [
+        key
+        for key, schedule in chosen.items()
+        if scope_of(key) not in scopes
+        and any(row.after and chosen.keys() >= set(row.upstream) for row in schedule.triggers)
+    ]
+    with ledger.read() as db:
+        known_pauses, now = pauses.read(db), utc_now()
+    if following := [key for key in following if known_pauses.position(key, now).is_on]:
+        names_left = listed([*map(str, following)])
+        typer.echo(plain(f"Left to start when their `after` workflows succeed: {names_left}."), err=True)
+    return [schedule for key, schedule in chosen.items() if key not in following]
 
 
 def _numbered_row(schedule: Schedule, number: int) -> Trigger:

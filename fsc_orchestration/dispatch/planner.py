@@ -50,8 +50,11 @@ def record_due(db: Connection, entries: Iterable[StoredSchedule], now: datetime)
 
 
 def record_gap(db: Connection, schedule: Schedule, removed_at: datetime, now: datetime) -> None:
-    """Record the slots that came due while these rows were missing from the CSV."""
-    known_pauses, start = pauses.read(db), next_slot(schedule, removed_at)
+    """Record the slots that came due while these rows were missing, and again any that this cancelled."""
+    newest = (slots.newest_of_work(db, schedule.key, row.work, 1) for row in schedule.triggers)
+    dropped = [slot for found in newest for slot in found if slot.reason_code is Reason.ROW_REMOVED]
+    starts = [next_slot(schedule, removed_at), *(s.due_at for s in dropped if s.cause is Cause.SCHEDULE)]
+    known_pauses, start = pauses.read(db), min(filter(None, starts), default=None)
     while start and start <= now:
         recorded = slots.due_between(db, [schedule.key], start, now)[schedule.key]
         new, start = _due_slots(schedule, start, now, MOST_ROWS_AT_ONCE, recorded)
@@ -61,7 +64,8 @@ def record_gap(db: Connection, schedule: Schedule, removed_at: datetime, now: da
         for succeeded in slots.newest_in(db, upstream, [State.SUCCEEDED]):
             ended_at, own = succeeded.ended_at or now, slots.newest(db, schedule.key, 1)
             # A run that ended just before the row went may have been seen only after.
-            if ended_at > removed_at - _SEEN_WITHIN and not any(slot.due_at >= ended_at for slot in own):
+            is_missed = ended_at > removed_at - _SEEN_WITHIN and not any(s.due_at >= ended_at for s in own)
+            if is_missed or any(s.cause is Cause.AFTER and s.due_at >= ended_at for s in dropped):
                 _record_after(db, schedule, succeeded, now)
 
 
@@ -145,7 +149,8 @@ def _due_slots(
 
     Some may be `recorded` already: by a scheduler whose clock was ahead, by a backfill, or for other rows.
     """
-    done = {(slot.due_at, slot.work) for slot in recorded if slot.cause is Cause.SCHEDULE or slot.is_backfill}
+    kept = (slot for slot in recorded if slot.reason_code is not Reason.ROW_REMOVED)
+    done = {(slot.due_at, slot.work) for slot in kept if slot.cause is Cause.SCHEDULE or slot.is_backfill}
     taken = {(slot.due_at, slot.sequence) for slot in recorded}
     new, last = [], now
     for last, sharing in islice(groupby(slots_between(schedule, start, now + _INSTANT), itemgetter(0)), most):

@@ -26,6 +26,7 @@ START_VARIABLE = "START_GHA_TASKS"
 UI = "the Dagster UI"
 """The author of what is done there, since it has no login."""
 _PLANNED_WITHIN = timedelta(days=366)
+_JUST_NOW = timedelta(days=3)
 _LAST_CHANGE = select(func.max(pause_changes.c.id))
 _ALL = select(pause_changes).order_by(pause_changes.c.id)
 _ESCAPED = re.compile(r"\[([*?[])\]")
@@ -103,6 +104,10 @@ class Pause(Struct):
 
     def is_planned(self, at: datetime) -> bool:
         return self.made.made_at <= at < self.made.begins_at and not self._is_over(at)
+
+    def has_just_run_out(self, at: datetime) -> bool:
+        is_ended = any(lift.action is Action.END for lift in self.lifts)
+        return not is_ended and bool(self.made.until and at - _JUST_NOW < self.made.until <= at)
 
     def _is_over(self, at: datetime) -> bool:
         has_ended = any(lift.action is Action.END and lift.made_at <= at for lift in self.lifts)
@@ -289,6 +294,10 @@ def resume(
     lift = partial(_lift, db, scope, by=by, now=now, note=note, narrower_too=narrower_too)
     are_started = all(pauses.is_started(key, now) for key in keys)
     has_lifted = lift(pauses.live(now), {p.made.id for key in keys for p in pauses.holding(key, now)})
+    if not (has_lifted or are_started or always_start):
+        # Whoever's pause has just run out means to undo that, and not to cut over.
+        ran_out = [p for p in pauses.by_id.values() if p.made.scope == scope and p.has_just_run_out(now)]
+        has_lifted = lift(ran_out, ())
     if narrower_too or not (has_lifted or always_start):
         # A cut-over inside somebody's wider window must start the workflows, and leave the window whole.
         coming = [p for p in pauses.planned(now) if are_started or covers(scope, p.made.scope)]

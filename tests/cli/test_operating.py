@@ -148,6 +148,14 @@ def test_a_shell_is_pointed_to_the_services_database_without_its_password(produc
     assert "hunter2" not in (tmp_path / ".fsc/service.json").read_text()
 
 
+def test_resuming_a_pause_that_has_run_out_is_no_cut_over(product):
+    product.fsc("resume", "green")
+    product.fsc("pause", "*", "--for", "0.001s")
+
+    assert "Never started, and so still off: 3 schedules" in product.fsc("resume", "*").stdout
+    assert "Started 3 schedules for the first time" in product.fsc("resume", "*").stdout
+
+
 def test_a_resume_lists_the_narrower_pauses_that_stay(product):
     product.fsc("resume", "*")
     product.fsc("pause", "green", "--note", "do not resume")
@@ -181,6 +189,16 @@ def test_run_takes_the_usual_row_shows_it_and_passes_over_disabled_ones(product,
     assert "with mode=new. That is row 2 of its 2" in said
     assert "Left out, because enabled is false: acme/models/green" in said
     assert [run.inputs for run in github.runs()] == [{"mode": "new"}, {"mode": "full"}, {}]
+
+
+def test_running_a_repo_leaves_an_after_workflow_to_its_upstream(product, github, tmp_path):
+    (tmp_path / "repo/data/github_actions__workflows.csv").write_text(
+        "workflow_name,workflow_schedule,after\ngreen,0 * * * *,\nred,,green\n"
+    )
+    product.fsc("resume", "models")
+
+    assert "workflows succeed: acme/models/red." in product.fsc("run", "models").stderr
+    assert [slot["workflow"] for slot in product.history() if slot["cause"] == "manual"] == ["green"]
 
 
 @pytest.mark.parametrize(

@@ -202,6 +202,38 @@ def test_a_row_that_comes_back_within_max_late_is_caught_up(rig, back_at, expect
     assert minutes(rig) == expected
 
 
+@pytest.mark.parametrize("held_by", ["downtime", "GitHub"])
+def test_a_slot_that_was_waiting_when_its_row_went_runs_once_when_it_is_back(rig, held_by):
+    rig.schedule("ingest,0 10 * * *")
+    if held_by == "downtime":
+        rig.down_until("10:02")
+    else:
+        rig.transport.connected = False
+        rig.run_until("10:02")
+    for _ in range(2):
+        rig.schedule()
+        rig.transport.connected = True
+        rig.run_for(minutes=2)
+        rig.schedule("ingest,0 10 * * *")
+        rig.run_for(minutes=2)
+
+    assert (rig.states(), minutes(rig)) == ([State.CANCELLED, State.SUCCEEDED], [4])
+
+
+def test_an_after_slot_that_was_waiting_when_its_row_went_runs_when_it_is_back(rig):
+    rows = "ingest,0 10 * * *,", "next,,ingest"
+    rig.schedule(*rows, columns="after")
+    rig.run_until("10:00")
+    rig.stand_in.inject(Fault.LIMIT_429, on="dispatch", seconds=120)
+    rig.run_until("10:01")
+    rig.schedule(rows[0], columns="after")
+    rig.run_until("10:05")
+    rig.schedule(*rows, columns="after")
+    rig.run_for(minutes=2)
+
+    assert (rig.states("next"), minutes(rig, "next")) == ([State.CANCELLED, State.SUCCEEDED], [5])
+
+
 def test_every_slot_of_rows_that_were_missing_is_recorded_and_the_newest_runs(rig):
     rows = "ingest,* * * * *,", "ingest,1 10 * * *,full=true"
     rig.schedule(*rows, columns="inputs", inputs={"full": {}})

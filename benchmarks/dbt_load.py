@@ -33,11 +33,13 @@ def load_stock() -> Any:
     from dagster_dbt import DagsterDbtTranslator, dbt_assets
 
     def assets_of(folder: Path) -> Any:
+        name = folder.name.replace("-", "_")
+
         class Prefixed(DagsterDbtTranslator):
             def get_asset_key(self, dbt_resource_props: Mapping[str, Any]) -> AssetKey:
-                return super().get_asset_key(dbt_resource_props).with_prefix(folder.name)
+                return super().get_asset_key(dbt_resource_props).with_prefix(name)
 
-        return dbt_assets(manifest=folder / MANIFEST, name=folder.name, dagster_dbt_translator=Prefixed())(
+        return dbt_assets(manifest=folder / MANIFEST, name=name, dagster_dbt_translator=Prefixed())(
             lambda context: None
         )
 

@@ -37,8 +37,8 @@ from fsc_orchestration.times import utc_now
 from tests.product.harness import SCRIPTS
 
 _RUN_TAKES = timedelta(minutes=2)
-# One whole round of Dagster's freshness daemon.
-_SETTLE_SECONDS, _IDLE_SECONDS = 60, 300
+# Long enough to hold one round of Dagster's freshness daemon.
+_SETTLE_SECONDS, _IDLE_SECONDS = 60, 30 * fleet.REPOS
 
 
 class Fleet:
@@ -161,18 +161,11 @@ def idle():
     rows = [in_another_month(row) for row in fleet.generate()]
     with scheduler(rows, arrange=lambda folder: Fleet(folder).record_one_run_of_each()) as ours:
         unshown = "select count(*) from fsc_node_results where not is_shown"
-        judged = "select count(*) from event_logs where dagster_event_type = 'FRESHNESS_STATE_CHANGE'"
         wait_until(
             lambda: ours.query("ledger.db", unshown) == [(0,)], "the builds to be shown", 1_800, every=5
         )
-        passing = f"{judged} and event like '%FreshnessState.PASS%'"
-        wait_until(
-            lambda: ours.query("dagster/event_log.db", passing)[0][0] > MODELS * 0.99,
-            "freshness",
-            1_800,
-            every=5,
-        )
-        time.sleep(_SETTLE_SECONDS)
+        # The next freshness round writes an event for every model, which later ones do not.
+        time.sleep(_SETTLE_SECONDS + _IDLE_SECONDS)
         before = cpu_seconds(ours.pids)
         time.sleep(_IDLE_SECONDS)
         return {

@@ -26,10 +26,10 @@ from fsc_orchestration.ledger.wording import what_is_sent
 from fsc_orchestration.runs.manual import (
     ask_to_cancel,
     cancel_backfills,
+    find_workflow,
     prepare_run,
     run_and_wait,
     watch,
-    workflows_of,
 )
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger, quoted
 from fsc_orchestration.schedules.names import UnknownNameError, select
@@ -180,13 +180,8 @@ def _schedules_to_run(
         except UnknownNameError:
             if has_magic(name):
                 raise
-            parts = name.lower().split("/")
-            meant = [repo for repo in config.repos if repo.name.lower().rpartition("/")[2] in parts]
-            files = workflows_of(meant or config.repos, github)
-            scopes, keys = select([name], {*entries, *files})
-            if scopes != [scope_of(keys[0])]:
-                raise UserError(plain(f"{name} has no rows. Name one workflow, such as {keys[0]}.")) from None
-            without[keys[0]] = files[keys[0]]
+            found = find_workflow(name, entries, config, github)
+            without[found.key] = found
     return [*_with_rows(with_rows, entries, ledger), *without.values()]
 
 

@@ -2,10 +2,15 @@
 
 import hashlib
 import re
+from collections import Counter
+from collections.abc import Iterable
 
 from dagster import AssetCheckKey, AssetKey
 
 from fsc_orchestration.schedules.model import Key
+
+ANY_JOB, ANY_STEP = "run_any_workflow", "workflow"
+"""The job, and its one step, that stand for every workflow that has no row."""
 
 
 def asset_key(key: Key) -> AssetKey:
@@ -26,11 +31,25 @@ def csv_check(repo: str) -> AssetCheckKey:
 
 def step_name(key: Key) -> str:
     """Return a unique op name. It has no double underscore, so it is never also a job's name."""
-    return _identifier(f"{key.workflow} {hashlib.sha256(str(key).encode()).hexdigest()[:8]}")
+    return _identifier(f"{key.workflow} {_digest(str(key))}")
 
 
 def group_name(repo: str) -> str:
     return _identifier(repo)
+
+
+def repo_switch_names(repos: Iterable[str]) -> dict[str, str]:
+    """Never a workflow's name, since those hold a double underscore."""
+    names = {repo: _identifier(f"repo {repo}") for repo in repos}
+    uses = Counter(names.values())
+    return {
+        repo: name if uses[name] == 1 else _identifier(f"{name} {_digest(repo)}")
+        for repo, name in names.items()
+    }
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def _identifier(text: str) -> str:

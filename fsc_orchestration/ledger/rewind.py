@@ -16,6 +16,7 @@ _MOST_SLOTS, _MOST_SLOTS_BACK = 10_000_000, 2_000
 _PAST_TIMES = (
     schema.schedules.c.planned_at,
     schema.schedules.c.shown_at,
+    schema.repo_switches.c.shown_at,
     schema.schedules.c.runs_checked_at,
     schema.pause_changes.c.made_at,
     schema.removed_rows.c.removed_at,

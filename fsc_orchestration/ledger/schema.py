@@ -369,6 +369,14 @@ disabled_workflows = Table(
     Column("workflow", Text, primary_key=True),
 )
 
+repo_switches = Table(
+    "fsc_repo_switches",
+    metadata,
+    Column("repo", Text, primary_key=True),
+    Column("shown_on", Boolean, nullable=False),
+    Column("shown_at", Instant, nullable=False),
+)
+
 failed_jobs = Table(
     "fsc_failed_jobs",
     metadata,

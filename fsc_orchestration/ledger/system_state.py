@@ -94,6 +94,15 @@ def save_csv_problems(db: Connection, by_repo: Mapping[str, Iterable[Problem]]) 
     _save_problems(db, "csv", tuple(problem for found in by_repo.values() for problem in found))
 
 
+def workflow_problems(db: Connection) -> tuple[Problem, ...]:
+    """Give the rows that can be read, but that their workflow files do not fit."""
+    return _problems(db, "workflow")
+
+
+def save_workflow_problems(db: Connection, problems: Iterable[Problem]) -> None:
+    _save_problems(db, "workflow", tuple(problems))
+
+
 def manifest_problems(db: Connection) -> tuple[Problem, ...]:
     return _problems(db, "manifest")
 
@@ -113,6 +122,15 @@ def disabled_workflows(db: Connection) -> dict[str, tuple[str, ...]]:
 def save_disabled_workflows(db: Connection, repo: str, workflows: Collection[str]) -> None:
     db.execute(delete(schema.disabled_workflows).where(schema.disabled_workflows.c.repo == repo))
     _insert(db, schema.disabled_workflows, [{"repo": repo, "workflow": name} for name in set(workflows)])
+
+
+def repo_switches(db: Connection) -> dict[str, tuple[bool, datetime]]:
+    """Give the position in which we last saw, or put, each repo's switch in Dagster, and when."""
+    return {row.repo: (row.shown_on, row.shown_at) for row in db.execute(select(schema.repo_switches))}
+
+
+def save_repo_switch(db: Connection, repo: str, *, shown_on: bool, shown_at: datetime) -> None:
+    upsert(db, schema.repo_switches, repo=repo, shown_on=shown_on, shown_at=shown_at)
 
 
 def failed_jobs(db: Connection) -> dict[str, str]:

@@ -18,10 +18,12 @@ from fsc_orchestration.github.remote_csv import GitHubFiles
 from fsc_orchestration.ledger import planned, slots, transitions
 from fsc_orchestration.ledger.database import Ledger, LedgerError
 from fsc_orchestration.ledger.model import Slot, State
+from fsc_orchestration.ledger.pauses import scope_of
 from fsc_orchestration.runs.poller import RepoPoller
 from fsc_orchestration.runs.unconfirmed import mark_abandoned
 from fsc_orchestration.schedules.csv_columns import as_input, check_input_limits, read_ref
 from fsc_orchestration.schedules.model import Key, Mistake, Schedule, Trigger, quoted
+from fsc_orchestration.schedules.names import select
 from fsc_orchestration.schedules.repo_files import WORKFLOW_ENDINGS, FolderFiles, RepoFiles, workflow_files
 from fsc_orchestration.schedules.workflow_file import WorkflowFile, read_workflow, workflow_path
 from fsc_orchestration.schedules.workflow_lint import input_mistakes
@@ -48,6 +50,19 @@ def workflows_of(repos: Iterable[Repo], github: GitHub | None) -> dict[Key, Sche
             key = Key(repo.name, name.rpartition(".")[0])
             found[key] = Schedule(**key._asdict(), triggers=(Trigger(ref=repo.ref),), file=name)
     return found
+
+
+def find_workflow(name: str, with_rows: Collection[Key], config: Config, github: GitHub | None) -> Schedule:
+    """Find one workflow by its own name, so that a glob or a repo's name never starts a deploy."""
+    parts = name.lower().split("/")
+    meant = [repo for repo in config.repos if repo.name.lower().rpartition("/")[2] in parts]
+    files = workflows_of(meant or config.repos, github)
+    scopes, keys = select([name], {*with_rows, *files})
+    if scopes != [scope_of(keys[0])]:
+        raise UserError(f"{quoted(name)} is not one workflow. Name one, such as {keys[0]}.")
+    if keys[0] in with_rows:
+        raise UserError(f"{keys[0]} has a row, and so a job of its own. Launch that.")
+    return files[keys[0]]
 
 
 def _listed(files: RepoFiles) -> list[str]:

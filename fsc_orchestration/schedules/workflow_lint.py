@@ -40,12 +40,9 @@ def check_workflows(repo: Repo, loaded: LoadedCsv, workflows: Workflows, now: da
         mistake = Mistake(what, "Check that the repo's `path` is the root of its checkout.")
         needed = any(schedule.uses_github for schedule in enabled)
         return [mistake.at(loaded.file, repo.name, severity="warning")] if needed else []
-    problems: list[Problem] = []
+    problems = check_file_names(repo, loaded, workflows.names)
     for schedule in enabled:
         if schedule.file not in workflows.names:
-            if schedule.uses_github:
-                missing = _missing(schedule, workflows.names if len(problems) < _MOST_SUGGESTIONS else [])
-                problems.append(missing.at(loaded.file, repo.name, schedule.workflow))
             continue
         try:
             workflow = workflows.get(workflow_path(schedule.file))
@@ -57,6 +54,15 @@ def check_workflows(repo: Repo, loaded: LoadedCsv, workflows: Workflows, now: da
         except Mistake as mistake:
             problems.append(mistake.at(workflow_path(schedule.file), repo.name, schedule.workflow))
     return list(dict.fromkeys(problems))
+
+
+def check_file_names(repo: Repo, loaded: LoadedCsv, names: list[str]) -> list[Problem]:
+    """Find the enabled schedules whose file is not among `names`. An empty folder proves nothing."""
+    lacking = (s for s in loaded.schedules if names and s.enabled and s.uses_github and s.file not in names)
+    return [
+        _missing(schedule, names if count < _MOST_SUGGESTIONS else []).at(loaded.file, *schedule.key)
+        for count, schedule in enumerate(lacking)
+    ]
 
 
 def _missing(schedule: Schedule, names: list[str]) -> Mistake:

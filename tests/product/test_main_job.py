@@ -76,7 +76,9 @@ def test_the_dagster_run_ends_with_githubs_conclusion(product, workflow, status)
 
     assert run["status"] == status
     assert run["tags"]["dagster/schedule_name"] == f"models__{workflow}"
-    assert run["tags"]["fsc/link"] == next(filter(None, (s["run_url"] for s in product.history(workflow))))
+    assert run["tags"]["dagster/fsc_link"] == next(
+        filter(None, (s["run_url"] for s in product.history(workflow)))
+    )
 
 
 def first_paused_slot(product, github, workflow):
@@ -156,7 +158,7 @@ def test_re_executing_a_mirrored_run_dispatches_for_real(product, github):
 
 def test_terminating_cancels_the_github_run(product, github):
     launched = product.launch("models__endless")
-    eventually(lambda: "fsc/link" in product.dagster_runs("models__endless")[0]["tags"])
+    eventually(lambda: "dagster/fsc_link" in product.dagster_runs("models__endless")[0]["tags"])
     product.fsc("run", "endless")
     [mirrored] = eventually(
         lambda: [r for r in product.dagster_runs("models__endless") if r["id"] != launched]

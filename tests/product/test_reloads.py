@@ -51,4 +51,4 @@ def test_a_reload_shows_the_new_row_and_spares_slots_and_open_runs(tmp_path, pro
     due_times = [datetime.fromisoformat(slot["due_at"]) for slot in slots]
     assert all(later - earlier == timedelta(minutes=1) for earlier, later in pairwise(due_times))
     assert [slot["run_id"] for slot in slots] == [run.id for run in github.runs("acme/models", "steady.yml")]
-    assert shown["tags"]["fsc/link"].endswith(str(github.runs("acme/models", "added.yml")[0].id))
+    assert shown["tags"]["dagster/fsc_link"].endswith(str(github.runs("acme/models", "added.yml")[0].id))

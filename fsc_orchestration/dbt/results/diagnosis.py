@@ -31,6 +31,10 @@ _CAUSE_UNKNOWN = (
 )
 
 
+def awaits_diagnosis(slot: Slot) -> bool:
+    return slot.state in {State.FAILED, State.RETRYING} and slot.diagnosis is None and not slot.is_native
+
+
 class Diagnoser:
     """Diagnoses each GitHub run as it fails, in the background, so that its alert can say why."""
 
@@ -45,7 +49,7 @@ class Diagnoser:
         with self._ledger.read() as db:
             changed = slots.changed_since(db, self._revision, _BATCH)
         self._revision = changed[-1].revision if changed else self._revision
-        failed = (s for s in changed if s.state is State.FAILED and s.diagnosis is None and not s.is_native)
+        failed = filter(awaits_diagnosis, changed)
         done, _ = wait([self._pool.submit(self._diagnose, slot) for slot in failed], _WAIT_SECONDS)
         for future in done:
             future.result()

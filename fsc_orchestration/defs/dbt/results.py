@@ -21,7 +21,7 @@ from fsc_orchestration.defs.dbt import display
 from fsc_orchestration.defs.internals import asset_events
 from fsc_orchestration.defs.internals.storage import lasting_instance
 from fsc_orchestration.defs.resources import OURS
-from fsc_orchestration.defs.scheduler.display import JOB_TAGS
+from fsc_orchestration.defs.scheduler.display import JOB_TAGS, LINK_TAG
 from fsc_orchestration.health.build_times import BuildTimes
 from fsc_orchestration.health.model_checks import ModelCache
 from fsc_orchestration.health.model_state import RANK, ModelHealth, ModelState
@@ -203,7 +203,7 @@ class Publisher:
             elif old and old.state in _RED:
                 asset_events.clear_failure(self._instance, key)
         if errors:
-            tags = JOB_TAGS | ({"fsc/link": run_url} if run_url else {})
+            tags = JOB_TAGS | ({LINK_TAG: run_url} if run_url else {})
             asset_events.report_failures(self._instance, errors, tags, display.run_link(run_url))
 
     def _show_workflows(self, now: datetime) -> Iterator[int]:
@@ -224,12 +224,7 @@ class Publisher:
     def _list_models(self, workflow: dg.AssetKey, names: Sequence[str]) -> bool:
         listed = dg.MetadataValue.json(names[:_MOST_MODELS_LISTED])
         metadata: dict[str, Any] = {"model count": len(names), "models": listed}
-        new = dg.AssetObservation(workflow, "The models that it builds.", metadata, tags={OURS: "true"})
-        latest = self._instance.fetch_observations(workflow, limit=1).records
-        if is_news := not latest or latest[0].asset_observation != new:
-            self._instance.report_runless_asset_event(new)
-            asset_events.thin_events(self._instance, workflow, dg.DagsterEventType.ASSET_OBSERVATION, OURS)
-        return is_news
+        return asset_events.observe_workflow(self._instance, workflow, metadata, OURS)
 
     def _last_build_shown(self, key: dg.AssetKey) -> float:
         event = self._instance.get_latest_materialization_event(key)

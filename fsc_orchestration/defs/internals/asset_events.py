@@ -3,11 +3,13 @@
 import uuid
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 
 from dagster import (
     AssetCheckKey,
     AssetKey,
     AssetMaterialization,
+    AssetObservation,
     DagsterEvent,
     DagsterEventType,
     DagsterInstance,
@@ -106,3 +108,14 @@ def thin_check_results(instance: DagsterInstance, key: AssetCheckKey) -> None:
 def _planned(job_name: str, key: AssetKey) -> DagsterEvent:
     kind, data = DagsterEventType.ASSET_MATERIALIZATION_PLANNED, AssetMaterializationPlannedData(key)
     return DagsterEvent(kind.value, job_name, event_specific_data=data)
+
+
+def observe_workflow(instance: DagsterInstance, key: AssetKey, metadata: Mapping[str, Any], tag: str) -> bool:
+    """Add to what the asset's page shows, which is only its latest observation. False: nothing was new."""
+    latest = [record.asset_observation for record in instance.fetch_observations(key, limit=1).records]
+    shown = latest[0].metadata if latest and latest[0] else {}
+    new = AssetObservation(key, metadata={**shown, **metadata}, tags={tag: "true"})
+    if is_news := new.metadata != shown:
+        instance.report_runless_asset_event(new)
+        thin_events(instance, key, DagsterEventType.ASSET_OBSERVATION, tag)
+    return is_news

@@ -18,6 +18,7 @@ from fsc_orchestration.defs.internals.storage import event_index
 _PAGE = 200
 _ENDED = [DagsterRunStatus.SUCCESS, DagsterRunStatus.FAILURE, DagsterRunStatus.CANCELED]
 _RUNLESS = ""
+_LATEST_STATE = ["ASSET_MATERIALIZATION", "ASSET_MATERIALIZATION_PLANNED"]
 _events, _checks = SqlEventLogStorageTable, AssetCheckExecutionsTable
 
 
@@ -85,7 +86,7 @@ def event_tags(stored_event: str) -> Mapping[str, str]:
 def _holding_latest(instance: DagsterInstance, run_ids: Collection[str]) -> set[str]:
     events = select(_events.c.run_id).where(_events.c.run_id.in_(run_ids), _events.c.asset_key.is_not(None))
     # The concatenation keeps SQLite on the run's index, and off the event type's.
-    events = events.where(_events.c.dagster_event_type.concat("") == "ASSET_MATERIALIZATION")
+    events = events.where(_events.c.dagster_event_type.concat("").in_(_LATEST_STATE))
     checks = select(_checks.c.run_id).where(_checks.c.run_id.in_(run_ids))
     with event_index(instance) as db:
         return {

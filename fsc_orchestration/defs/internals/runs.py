@@ -4,10 +4,12 @@ import logging
 import os
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from enum import StrEnum, auto
 from typing import Any
 
 import msgspec
 from dagster import (
+    AssetKey,
     AssetMaterialization,
     DagsterEvent,
     DagsterEventType,
@@ -19,12 +21,16 @@ from dagster import (
     MetadataValue,
     RunsFilter,
 )
-from dagster._core.events import EngineEventData, JobFailureData, StepMaterializationData
+from dagster._core.events import (
+    AssetMaterializationPlannedData,
+    EngineEventData,
+    JobFailureData,
+    StepMaterializationData,
+)
 from dagster._core.execution.api import create_execution_plan
 from dagster._core.execution.plan.objects import StepFailureData, StepSuccessData
 from dagster._core.launcher import LaunchRunContext
 from dagster._core.run_coordinator import QueuedRunCoordinator
-from dagster._core.scheduler.instigation import TickStatus
 from dagster._core.snap import snapshot_from_execution_plan
 from dagster._grpc.client import DagsterGrpcClient
 from dagster_shared.error import SerializableErrorInfo
@@ -36,17 +42,37 @@ from fsc_orchestration.times import utc_now
 
 Metadata = Mapping[str, MetadataValue[Any]]
 
+END_TAG = ".dagster/fsc_ended_by"
+
+
+class Ender(StrEnum):
+    """Who has yet to write the end of a workflow's Dagster run."""
+
+    WORKER = auto()
+    MIRROR = auto()
+    NOBODY = auto()
+
+
+def set_ender(instance: DagsterInstance, run_id: str, ender: Ender) -> None:
+    instance.add_run_tags(run_id, {END_TAG: ender.value})
+
 
 def create_run(
-    instance: DagsterInstance, location: Location, job_name: str, run_id: str, tags: Mapping[str, str]
+    instance: DagsterInstance,
+    location: Location,
+    job_name: str,
+    run_id: str,
+    tags: Mapping[str, str],
+    config: Mapping[str, object],
 ) -> DagsterRun:
     job = location.job(job_name)
-    job_id, plan_id = snapshot_ids(instance, job) if job else (None, None)
+    job_id, plan_id = snapshot_ids(instance, job, config) if job else (None, None)
     origin = location.origin
     return instance.add_run(
         DagsterRun(
             job_name=job_name,
             run_id=run_id,
+            run_config=config,
             tags={**tags, "dagster/code_location": origin.code_location_origin.location_name},
             job_snapshot_id=job_id,
             execution_plan_snapshot_id=plan_id,
@@ -58,19 +84,21 @@ def create_run(
 _PLAN_IDS: dict[tuple[DagsterInstance, str], str] = {}
 
 
-def snapshot_ids(instance: DagsterInstance, job: JobDefinition) -> tuple[str, str]:
+def snapshot_ids(
+    instance: DagsterInstance, job: JobDefinition, config: Mapping[str, object] | None = None
+) -> tuple[str, str]:
     """Store what the run page draws, once for each version of a job."""
     job_id, storage = job.get_job_snapshot_id(), instance.run_storage
     if (instance, job_id) not in _PLAN_IDS:
         if not storage.has_job_snapshot(job_id):
             storage.add_job_snapshot(job.get_job_snapshot())
-        plan = snapshot_from_execution_plan(create_execution_plan(job), job_id)
+        plan = snapshot_from_execution_plan(create_execution_plan(job, config), job_id)
         _PLAN_IDS[instance, job_id] = storage.add_execution_plan_snapshot(plan)
     return job_id, _PLAN_IDS[instance, job_id]
 
 
 class RunWriter:
-    """Adds events, dated as we say, to a run of one step."""
+    """Adds one step's events, dated as we say, to a run."""
 
     def __init__(self, instance: DagsterInstance, run: DagsterRun, step: str) -> None:
         self._instance, self._run, self._step = instance, run, step
@@ -80,22 +108,58 @@ class RunWriter:
         self._add(DagsterEventType.STEP_START, at)
         self._add(DagsterEventType.ENGINE_EVENT, at, message, EngineEventData(metadata))
 
-    def succeed(self, at: datetime, seconds: float, materialization: AssetMaterialization) -> None:
-        self._add(DagsterEventType.ASSET_MATERIALIZATION, at, "", StepMaterializationData(materialization))
-        self._add(DagsterEventType.STEP_SUCCESS, at, "", StepSuccessData(duration_ms=seconds * 1000))
-        self._add(DagsterEventType.RUN_SUCCESS, at)
+    def resume(self, why: str) -> None:
+        """Take back a cancel or a failure. A run's status is that of its latest event."""
+        record = self._instance.get_run_record_by_id(self._run.run_id)
+        started_at = (
+            datetime.fromtimestamp(record.start_time, UTC) if record and record.start_time else utc_now()
+        )
+        self._add(DagsterEventType.RUN_START, started_at, why, level=logging.WARNING)
 
-    def fail(self, at: datetime, why: str, metadata: Metadata) -> None:
+    def begin_cancelling(self) -> None:
+        """An interrupted worker's run ends as cancelled only from this status."""
+        if self._run.status is DagsterRunStatus.STARTED:
+            self._instance.report_run_canceling(self._run)
+
+    def succeed(self, at: datetime, seconds: float, made: AssetMaterialization | None) -> None:
+        if made:
+            self._add(DagsterEventType.ASSET_MATERIALIZATION, at, "", StepMaterializationData(made))
+        self._add(DagsterEventType.STEP_SUCCESS, at, "", StepSuccessData(duration_ms=seconds * 1000))
+        if left := self._other_steps_left():
+            why = f"The worker was stopped, and these steps had failed or not begun: {', '.join(left)}."
+            self._finish(DagsterEventType.RUN_FAILURE, at, why, JobFailureData(None), logging.ERROR)
+        else:
+            self._finish(DagsterEventType.RUN_SUCCESS, at)
+
+    def fail(self, at: datetime, why: str, metadata: Metadata, asset: AssetKey | None = None) -> None:
         error = SerializableErrorInfo(why, [], None)
+        # The catalog shows an asset as failed if the last run that planned it failed. Planned only now, it
+        # stays red while the next run is going, and if that is cancelled.
+        if asset:
+            planned = AssetMaterializationPlannedData(asset)
+            self._add(DagsterEventType.ASSET_MATERIALIZATION_PLANNED, at, "", planned)
         self._add(DagsterEventType.ENGINE_EVENT, at, "The run ended.", EngineEventData(metadata))
         self._add(DagsterEventType.STEP_FAILURE, at, "", StepFailureData(error, None), logging.ERROR)
-        self._add(
-            DagsterEventType.RUN_FAILURE, at, why.partition("\n")[0], JobFailureData(None), logging.ERROR
-        )
+        summary = why.partition("\n")[0]
+        self._finish(DagsterEventType.RUN_FAILURE, at, summary, JobFailureData(None), logging.ERROR)
 
     def cancel(self, at: datetime, why: str) -> None:
         self._add(DagsterEventType.STEP_SKIPPED, at, why)
-        self._add(DagsterEventType.RUN_CANCELED, at, why)
+        self._finish(DagsterEventType.RUN_CANCELED, at, why)
+
+    def _other_steps_left(self) -> list[str]:
+        if not has_worker(self._run):
+            return []
+        planned, succeeded = (
+            {entry.step_key or "" for entry in self._instance.all_logs(self._run.run_id, of_type=kind)}
+            for kind in (DagsterEventType.ASSET_MATERIALIZATION_PLANNED, DagsterEventType.STEP_SUCCESS)
+        )
+        return sorted(planned - succeeded)
+
+    def _finish(self, kind: DagsterEventType, at: datetime, *details: Any) -> None:
+        self._add(kind, at, *details)
+        if END_TAG in self._run.tags:
+            set_ender(self._instance, self._run.run_id, Ender.NOBODY)
 
     def _add(
         self,
@@ -127,18 +191,6 @@ def has_room_for_mirror(instance: DagsterInstance, open_mirrors: RunsFilter) -> 
     )
 
 
-def link_run_to_tick(
-    instance: DagsterInstance, location: Location, run: DagsterRun, due_at: datetime
-) -> None:
-    """List a run under its schedule's tick, which skipped because it had nothing to launch."""
-    due, selector = due_at.timestamp(), location.selector_id(run.job_name)
-    for tick in instance.get_ticks("", selector, before=due + 1, after=due - 1):
-        if tick.status in {TickStatus.SKIPPED, TickStatus.SUCCESS} and run.run_id not in tick.run_ids:
-            instance.update_tick(
-                tick.with_status(TickStatus.SUCCESS, skip_reason=None).with_run_info(run.run_id)
-            )
-
-
 class Launcher(DefaultRunLauncher):
     """The launcher of `fsc serve`."""
 
@@ -156,9 +208,10 @@ class Launcher(DefaultRunLauncher):
         self.launch_run_from_grpc_client(self._instance, run, server)
 
     def terminate(self, run_id: str) -> bool:
-        """A mirrored run has no worker to stop, so Dagster would report a failure while we cancel it."""
+        """Only mark a workflow's run. The mirror asks GitHub, whose run may go on, and so must ours."""
         run = self._instance.get_run_by_id(run_id)
-        if run and run.status is DagsterRunStatus.STARTED and not has_worker(run):
+        is_workflow = run and (not has_worker(run) or run.tags.get(END_TAG, Ender.NOBODY) != Ender.NOBODY)
+        if run and is_workflow and run.status is DagsterRunStatus.STARTED:
             self._instance.report_run_canceling(run)
             return True
         return bool(super().terminate(run_id))  # type: ignore[no-untyped-call]

@@ -1,16 +1,15 @@
 """Health in Dagster: an asset check on each workflow and each CSV, and our failed jobs as incidents."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from itertools import islice
-from typing import NamedTuple
+from threading import Lock
 
 from dagster import (
-    AssetCheckEvaluation,
     AssetCheckKey,
     AssetCheckResult,
-    AssetCheckSeverity,
     AssetCheckSpec,
     AssetsDefinition,
     AssetSpec,
@@ -24,34 +23,47 @@ from dagster import (
     RunsFilter,
     op,
 )
+from sqlalchemy import Connection
 
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.asset_keys import csv_check, csv_key, group_name, health_check
 from fsc_orchestration.defs.internals.assets import checks_of
+from fsc_orchestration.defs.internals.checks import CheckResult, OutdatedChecks, current_results, report_check
 from fsc_orchestration.defs.internals.runs import failed_step
 from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler import display
 from fsc_orchestration.defs.scheduler.dispatch_priority import wait_for_dispatches
+from fsc_orchestration.health.model import Condition
+from fsc_orchestration.health.recent_slots import is_result
 from fsc_orchestration.health.report import ScheduleHealth, report
-from fsc_orchestration.ledger import system_state
+from fsc_orchestration.ledger import slots, system_state
 from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.schedules.model import Key, Problem
-from fsc_orchestration.times import utc_now
+from fsc_orchestration.times import format_instant, utc_now
 
 _MOST_AT_ONCE = 200
 _MOST_PROBLEMS_SHOWN = 100
 _ENDED = [DagsterRunStatus.SUCCESS, DagsterRunStatus.FAILURE]
 # Runs are written by other machines, whose clocks differ.
 _OVERLAP = timedelta(seconds=30)
+_RESULTS = (State.SUCCEEDED, State.FAILED, State.REFUSED, State.LOST)
 
 
-class _Result(NamedTuple):
-    passed: bool
-    description: str
+def row_problems(db: Connection) -> dict[str, tuple[Problem, ...]]:
+    """Give what is wrong with each repo's rows, errors first."""
+    by_repo = defaultdict(list, {repo: list(found) for repo, found in system_state.csv_problems(db).items()})
+    for problem in system_state.workflow_problems(db):
+        by_repo[problem.repo].append(problem)
+    return {
+        repo: tuple(sorted(found, key=lambda p: p.severity != "error")) for repo, found in by_repo.items()
+    }
 
 
 def csv_asset(repo: str, problems: Sequence[Problem]) -> AssetSpec:
-    return AssetSpec(csv_key(repo), description=_list(problems), group_name=group_name(repo), kinds={"csv"})
+    # Only the check can say that all is well: this is loaded before the rows have been compared.
+    description = _list(problems) if problems else "The repo's schedules. Its check shows any bad row."
+    return AssetSpec(csv_key(repo), description=description, group_name=group_name(repo), kinds={"csv"})
 
 
 def repo_checks(repo: str, workflows: Sequence[Key]) -> AssetsDefinition:
@@ -67,7 +79,9 @@ def repo_checks(repo: str, workflows: Sequence[Key]) -> AssetsDefinition:
     )
     def evaluate(context: OpExecutionContext) -> Iterator[AssetCheckResult]:
         with resources.ledger().read() as db:
-            results = _results(report(db, utc_now()).schedules, system_state.csv_problems(db))
+            verdicts = (each for each in report(db, utc_now()).schedules if each.key.repo == repo)
+            results = {health_check(each.key): _judge(each, _last_result(db, each)) for each in verdicts}
+            results |= _csv_results(db, [repo])
         for key in context.selected_asset_check_keys & results.keys():
             yield AssetCheckResult(asset_key=key.asset_key, check_name=key.name, **results[key]._asdict())
 
@@ -75,49 +89,98 @@ def repo_checks(repo: str, workflows: Sequence[Key]) -> AssetsDefinition:
 
 
 class CheckPublisher:
-    """Records a check's result whenever it changes."""
+    """Records a check's result whenever it changes, and again after each of its asset's successes."""
 
-    def __init__(self) -> None:
-        self._published: dict[AssetCheckKey, _Result] = {}
-        self._seen: object = None
+    def __init__(self, ledger: Ledger, instance: DagsterInstance, repos: Iterable[str]) -> None:
+        self._ledger, self._instance, self._repos = ledger, instance, list(repos)
+        self._outdated, self._lock = OutdatedChecks(instance), Lock()
+        self._verdicts: Mapping[Key, ScheduleHealth] = {}
+        self._last_results: dict[Key, Slot | None] = {}
+        self._wanted: dict[AssetCheckKey, CheckResult] = {}
+        self._published: dict[AssetCheckKey, CheckResult] | None = None
 
-    def publish(self, instance: DagsterInstance, verdicts: Mapping[Key, ScheduleHealth]) -> None:
-        with resources.ledger().read() as db:
-            problems = system_state.csv_problems(db)
-        if self._seen == (verdicts, problems):
-            return
-        results = _results(list(verdicts.values()), problems)
-        changed = [(key, result) for key, result in results.items() if self._published.get(key) != result]
-        for key, result in islice(sorted(changed, key=lambda pair: pair[1].passed), _MOST_AT_ONCE):
+    def publish(self, verdicts: Mapping[Key, ScheduleHealth]) -> None:
+        with self._lock:
+            with self._ledger.read() as db:
+                for key, verdict in verdicts.items() if verdicts is not self._verdicts else ():
+                    if verdict is not self._verdicts.get(key):
+                        last = _last_result(db, verdict, self._last_results)
+                        self._wanted[health_check(key)] = _judge(verdict, last)
+                self._wanted |= _csv_results(db, self._repos)
+            self._verdicts = verdicts
+            self._report(self._unpublished())
+
+    def renew(self) -> None:
+        """Repeat the passes that a success has just outdated, which cannot have made them untrue."""
+        with self._lock:
+            self._report([(key, result) for key, result in self._unpublished() if result.passed])
+
+    def _unpublished(self) -> list[tuple[AssetCheckKey, CheckResult]]:
+        if not self._wanted:
+            return []
+        outdated = self._outdated.since_last_call()
+        published = (
+            current_results(self._instance, self._wanted) if self._published is None else self._published
+        )
+        if outdated:
+            published = {key: result for key, result in published.items() if key.asset_key not in outdated}
+        self._published = published
+        return (
+            []
+            if published == self._wanted
+            else [p for p in self._wanted.items() if published.get(p[0]) != p[1]]
+        )
+
+    def _report(self, results: Sequence[tuple[AssetCheckKey, CheckResult]]) -> None:
+        for key, result in islice(sorted(results, key=lambda pair: pair[1].passed), _MOST_AT_ONCE):
             wait_for_dispatches()
-            instance.report_runless_asset_event(
-                AssetCheckEvaluation(
-                    key.asset_key, key.name, severity=AssetCheckSeverity.ERROR, **result._asdict()
-                )
-            )
+            report_check(self._instance, key, result)
+            assert self._published is not None
             self._published[key] = result
-        self._seen = (dict(verdicts), problems) if len(changed) <= _MOST_AT_ONCE else None
 
 
-def _results(
-    verdicts: Sequence[ScheduleHealth], problems: Mapping[str, Sequence[Problem]]
-) -> dict[AssetCheckKey, _Result]:
-    results = {health_check(verdict.key): _judge(verdict) for verdict in verdicts}
-    for repo, found in problems.items():
-        results[csv_check(repo)] = _Result(all(each.severity != "error" for each in found), _list(found))
+def _last_result(
+    db: Connection, verdict: ScheduleHealth, known: dict[Key, Slot | None] | None = None
+) -> Slot | None:
+    """`known` spares a search through every slot of a long pause."""
+    key, known = verdict.key, {} if known is None else known
+    if recent := next(filter(is_result, verdict.recent), None):
+        known[key] = recent
+    elif key not in known:
+        known[key] = next(iter(slots.newest_in(db, key, _RESULTS)), None)
+    return known[key]
+
+
+def _judge(verdict: ScheduleHealth, last: Slot | None) -> CheckResult:
+    if not verdict.healthy:
+        return CheckResult(False, "Unhealthy:" + display.literal(f"{verdict.condition}. {verdict.detail}"))
+    if verdict.condition is Condition.OK:
+        return CheckResult(True, "Healthy.")
+    # A pause silences the alerts, but only a success mends the workflow.
+    if last and last.state is not State.SUCCEEDED:
+        lead = f"Its last run, due at {format_instant(last.due_at)}, did not succeed:"
+        return CheckResult(
+            False, lead + display.literal(f"{display.failure(last)}\n\n{verdict.detail}".strip())
+        )
+    if not verdict.is_on:
+        return CheckResult(True, "Switched off:" + display.literal(verdict.detail))
+    return CheckResult(True, "Its last run succeeded." if last else "It has not run yet.")
+
+
+def _csv_results(db: Connection, repos: Iterable[str]) -> dict[AssetCheckKey, CheckResult]:
+    problems, results = row_problems(db), {}
+    has_compared = system_state.heartbeats(db)["reload"].worked_at is not None
+    for repo in repos:
+        found = problems.get(repo, ())
+        if (has_errors := any(each.severity == "error" for each in found)) or has_compared:
+            description = _list(found) if found else "No bad row was found. `fsc check` looks further."
+            results[csv_check(repo)] = CheckResult(not has_errors, description)
     return results
 
 
-def _judge(verdict: ScheduleHealth) -> _Result:
-    if verdict.healthy:
-        return _Result(True, "Healthy." if verdict.is_on else "Switched off.")
-    return _Result(False, "Unhealthy:" + display.literal(f"{verdict.condition}. {verdict.detail}"))
-
-
 def _list(problems: Sequence[Problem]) -> str:
-    if not problems:
-        return "Every row is valid."
-    return "To mend:" + display.literal("\n".join(map(str, problems[:_MOST_PROBLEMS_SHOWN])))
+    shown = (str(problem).removesuffix(problem.fix) + f"\n{problem.fix}" for problem in problems)
+    return "To mend:" + display.literal("\n\n".join(islice(shown, _MOST_PROBLEMS_SHOWN)))
 
 
 class FailedJobs:

@@ -9,9 +9,10 @@ from dagster import DagsterInstance
 from fsc_orchestration.config import Retention
 from fsc_orchestration.defs.internals import events
 from fsc_orchestration.defs.internals.location import Location
+from fsc_orchestration.defs.internals.schedules import Automations
 from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.defs.scheduler.dispatch_priority import wait_for_dispatches
-from fsc_orchestration.defs.scheduler.display import JOB_TAGS
+from fsc_orchestration.defs.scheduler.display import OURS_TAG
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
 
@@ -25,7 +26,14 @@ def prune(
     """Delete all that is too old, in small steps. Each yields how many records it deleted."""
     before = now - keep.dagster
     checks = [(key.asset_key, key.name) for key in location.repository.asset_checks_defs_by_key]
-    yield from events.prune_runs(instance, OURS, ["true", JOB_TAGS[OURS]], before)
+    yield from events.prune_runs(instance, OURS, ["true", "workflow"], before)
+    for tag, value in OURS_TAG.items():
+        yield from events.prune_runs(instance, tag, [value], before)
+    # Dagster deletes a schedule's old ticks only as it makes a new one, and it makes none in a pause.
+    automations = Automations(instance, location)
+    for name in automations.defaults:
+        automations.prune_ticks(name, before)
+        yield 0
     yield from events.prune_runless_events(instance, OURS, before)
     yield from events.prune_checks(instance, checks, before)
     while keep.ledger:

@@ -1,8 +1,9 @@
 """The sensors that dispatch, follow runs and check health. Each hands over to the next through the ledger."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from datetime import timedelta
 from threading import Lock
 
 from dagster import DefaultSensorStatus, SensorEvaluationContext, SkipReason, sensor
@@ -11,6 +12,7 @@ from fsc_orchestration.alerts.monitor import Monitor
 from fsc_orchestration.dbt.results.diagnosis import Diagnoser
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.internals.location import Location
+from fsc_orchestration.defs.internals.schedules import Automations
 from fsc_orchestration.defs.internals.storage import lasting_instance
 from fsc_orchestration.defs.scheduler.dispatch_priority import (
     dispatching,
@@ -21,6 +23,7 @@ from fsc_orchestration.defs.scheduler.health_checks import CheckPublisher, Faile
 from fsc_orchestration.defs.scheduler.mirror import Mirror
 from fsc_orchestration.defs.scheduler.pause_sync import PauseSync
 from fsc_orchestration.defs.scheduler.retention import Pruner
+from fsc_orchestration.defs.scheduler.workflow_files import WorkflowFileChecker
 from fsc_orchestration.dispatch.dispatcher import Dispatcher
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.remote_csv import RemoteReader
@@ -30,43 +33,45 @@ from fsc_orchestration.ledger.system_state import Heartbeat
 from fsc_orchestration.runs.poller import RunPoller
 from fsc_orchestration.times import utc_now
 
+_ROUND = timedelta(seconds=6)
+
 
 class Stages:
     """What the sensors keep from one tick to the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, context: SensorEvaluationContext) -> None:
         shorten_collections()
         config, ledger, github = resources.config(), resources.ledger(), resources.github()
+        instance, location = lasting_instance(context), Location(context)
+        automations, repos = Automations(instance, location), [repo.name for repo in config.repos]
         self.dispatcher = Dispatcher(ledger, github, config.github)
         self.poller = RunPoller(ledger, github, config.github)
         self.diagnoser = Diagnoser(ledger, config, github)
         self.remote = RemoteReader(config, github)
         self.monitor = Monitor(ledger, config)
-        self.checks = CheckPublisher()
+        self.workflow_files = WorkflowFileChecker(ledger, config, github)
+        self.pause_sync = PauseSync(ledger, instance, automations, repos)
+        self.mirror = Mirror(ledger, instance, location, automations)
+        self.checks = CheckPublisher(ledger, instance, repos)
         self.failed_jobs = FailedJobs(ledger)
         self.pruner = Pruner(ledger, config.retention, utc_now())
-        self._pause_sync: PauseSync | None = None
-
-    def pause_sync(self, context: SensorEvaluationContext) -> PauseSync:
-        self._pause_sync = self._pause_sync or PauseSync(
-            resources.ledger(), lasting_instance(context), Location(context)
-        )
-        return self._pause_sync
 
 
-_stages, _first_tick = cache(Stages), Lock()
+_started: list[Stages] = []
+_first_tick = Lock()
 _turns = {name: Lock() for name in ("dispatch", "follow", "health", "reload")}
 
 
 @contextmanager
-def stage(name: str) -> Iterator[Stages]:
+def stage(name: str, context: SensorEvaluationContext) -> Iterator[Stages]:
     """Run one tick of a stage, and record for health whether it worked."""
     # A tick goes on after its daemon has died or given up, so the next one may arrive early.
     with _turns[name]:
         try:
             with _first_tick:
-                stages = _stages()
-            yield stages
+                if not _started:
+                    _started.append(Stages(context))
+            yield _started[0]
         except Exception as error:
             why = str(error) if isinstance(error, UserError) else f"{type(error).__name__}. See its ticks."
             with suppress(LedgerError), resources.ledger().write() as db:
@@ -85,8 +90,8 @@ every_round = sensor(minimum_interval_seconds=1, default_status=DefaultSensorSta
 @every_round
 def fsc_dispatch(context: SensorEvaluationContext) -> SkipReason:
     """Waits for each slot's instant and dispatches it. While this is off, nothing runs."""
-    with stage("dispatch") as stages, dispatching():
-        sent = stages.dispatcher.run(stages.pause_sync(context).read_switches)
+    with stage("dispatch", context) as stages, dispatching():
+        sent = stages.dispatcher.run(stages.pause_sync.record_clicks)
     return SkipReason(f"Slots dispatched: {sent}.")
 
 
@@ -94,13 +99,16 @@ def fsc_dispatch(context: SensorEvaluationContext) -> SkipReason:
 def fsc_follow(context: SensorEvaluationContext) -> SkipReason:
     """Follows runs to their end and shows them here, and keeps the switches in step with `fsc pause`."""
     wait_for_dispatches()
-    with stage("follow") as stages:
+    with stage("follow", context) as stages:
+        stages.pause_sync.sync()
         repos = stages.poller.run()
         stages.diagnoser.run()
-        stages.pause_sync(context).sync()
-        mirror = Mirror(resources.ledger(), lasting_instance(context), Location(context))
-        mirror.cancel_terminated_runs()
-        shown = mirror.catch_up()
+        if shown := stages.mirror.catch_up():
+            stages.checks.renew()
+        # The next tick could be more than 5 s after a pause has run out.
+        if (expiry := stages.pause_sync.next_expiry()) and expiry - utc_now() < _ROUND:
+            time.sleep(max((expiry - utc_now()).total_seconds(), 0))
+            stages.pause_sync.sync()
     return SkipReason(f"Repos looked at: {repos}. Slots brought up to date: {shown}.")
 
 
@@ -108,8 +116,8 @@ def fsc_follow(context: SensorEvaluationContext) -> SkipReason:
 def fsc_health(context: SensorEvaluationContext) -> SkipReason:
     """Opens and closes incidents, sends their alerts, and keeps the asset checks current."""
     wait_for_dispatches()
-    with stage("health") as stages:
+    with stage("health", context) as stages:
         verdicts = stages.monitor.run()
         stages.failed_jobs.record(lasting_instance(context))
-        stages.checks.publish(lasting_instance(context), verdicts)
+        stages.checks.publish(verdicts)
     return SkipReason(f"Unhealthy schedules: {sum(not each.healthy for each in verdicts.values())}.")

@@ -1,14 +1,14 @@
-"""A workflow's asset, job and schedule, and what the job does when a person launches it."""
+"""A workflow's asset, job and switch, and each repo's switch."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
 
 from dagster import (
     AssetsDefinition,
     AssetSpec,
-    DagsterExecutionInterruptedError,
-    DagsterRunStatus,
     DefaultScheduleStatus,
-    Failure,
+    DefaultSensorStatus,
+    Field,
     In,
     JobDefinition,
     Nothing,
@@ -17,38 +17,41 @@ from dagster import (
     Output,
     ScheduleDefinition,
     ScheduleEvaluationContext,
+    SensorDefinition,
     SkipReason,
     define_asset_job,
     in_process_executor,
+    job,
     op,
 )
 
 from fsc_orchestration.defs import resources
-from fsc_orchestration.defs.asset_keys import asset_key, group_name, step_name
-from fsc_orchestration.defs.internals.assets import asset_of, assets_in_run, resolve_among
-from fsc_orchestration.defs.internals.runs import add_tags
+from fsc_orchestration.defs.asset_keys import ANY_JOB, ANY_STEP, asset_key, group_name, step_name
+from fsc_orchestration.defs.internals.assets import asset_of, resolve_among
 from fsc_orchestration.defs.scheduler import display
 from fsc_orchestration.defs.scheduler.dispatch_priority import wait_for_dispatches
-from fsc_orchestration.dispatch.planner import record_manual
-from fsc_orchestration.ledger import slots, stored_schedules
-from fsc_orchestration.ledger.database import time_out_silent_connections
-from fsc_orchestration.ledger.model import Slot, State
-from fsc_orchestration.ledger.pauses import UI
+from fsc_orchestration.defs.scheduler.launch import LAUNCHPAD_FIELDS, launch, launch_without_row
+from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
-from fsc_orchestration.runs.manual import ask_to_cancel, poll_once, run_and_wait
-from fsc_orchestration.runs.poller import RepoPoller
 from fsc_orchestration.schedules.due_times import dagster_cron
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
-from fsc_orchestration.times import utc_now
+
+# A sensor that is only a switch has no work to do in its ticks.
+_SELDOM = timedelta(days=30)
 
 
 def workflow_asset(schedule: Schedule) -> AssetsDefinition:
     # Named by number, because names made from asset keys can collide or be refused.
     parents = {f"after_{number}": asset_key(key) for number, key in enumerate(_parents(schedule))}
 
-    @op(name=step_name(schedule.key), ins=dict.fromkeys(parents, In(Nothing)), out=Out(Nothing))
-    def run(context: OpExecutionContext) -> Output:  # type: ignore[type-arg]
-        return launch(context, schedule)
+    @op(
+        name=step_name(schedule.key),
+        ins=dict.fromkeys(parents, In(Nothing)),
+        out=Out(Nothing, is_required=False),
+        config_schema=LAUNCHPAD_FIELDS,
+    )
+    def run(context: OpExecutionContext) -> Iterator[Output]:  # type: ignore[type-arg]
+        yield from launch(context, schedule)
 
     spec = AssetSpec(
         asset_key(schedule.key),
@@ -62,7 +65,7 @@ def workflow_asset(schedule: Schedule) -> AssetsDefinition:
 
 
 def workflow_job(entry: StoredSchedule, assets: Mapping[Key, AssetsDefinition]) -> JobDefinition:
-    job = define_asset_job(
+    unresolved = define_asset_job(
         entry.name,
         [asset_key(entry.key)],
         description=_describe(entry.schedule),
@@ -71,8 +74,23 @@ def workflow_job(entry: StoredSchedule, assets: Mapping[Key, AssetsDefinition]) 
         executor_def=in_process_executor,
     )
     return resolve_among(
-        job, [assets[key] for key in (entry.key, *_parents(entry.schedule)) if key in assets]
+        unresolved, [assets[key] for key in (entry.key, *_parents(entry.schedule)) if key in assets]
     )
+
+
+def any_workflow_job() -> JobDefinition:
+    name = Field(str, description="Its file's name without the ending, or REPO/NAME.")
+
+    @op(name=ANY_STEP, out=Out(Nothing), config_schema={"workflow": name, **LAUNCHPAD_FIELDS})
+    def run(context: OpExecutionContext) -> Iterator[Output]:  # type: ignore[type-arg]
+        yield from launch_without_row(context)
+
+    @job(name=ANY_JOB, run_tags=display.JOB_TAGS, tags={}, executor_def=in_process_executor)
+    def run_any_workflow() -> None:
+        """Runs a workflow that has no row in the CSV. Name it in the Launchpad."""
+        run()
+
+    return run_any_workflow
 
 
 def workflow_schedule(entry: StoredSchedule, *, start_on: bool | None) -> ScheduleDefinition | None:
@@ -96,8 +114,34 @@ def workflow_schedule(entry: StoredSchedule, *, start_on: bool | None) -> Schedu
         cron_schedule=crons if len(crons) > 1 else crons[0],
         execution_timezone=timezone,
         execution_fn=report,
-        description=_describe(entry.schedule),
+        description=_describe_switch(entry.schedule),
         default_status=DefaultScheduleStatus.RUNNING if is_on else DefaultScheduleStatus.STOPPED,
+    )
+
+
+def workflow_sensor(entry: StoredSchedule, *, start_on: bool | None) -> SensorDefinition | None:
+    """The switch and the history page of a workflow that has only `after`."""
+    if any(trigger.cron for trigger in entry.schedule.triggers):
+        return None
+    is_on = bool(start_on) and entry.schedule.enabled
+    return _switch(entry.name, _describe_switch(entry.schedule), is_on=is_on, job_name=entry.name)
+
+
+def repo_sensor(repo: str, name: str, *, start_on: bool | None) -> SensorDefinition:
+    description = "Off pauses every workflow of this repo. On ends that pause, and no other:"
+    return _switch(name, description + display.literal(repo), is_on=bool(start_on))
+
+
+def _switch(name: str, description: str, *, is_on: bool, job_name: str | None = None) -> SensorDefinition:
+    return SensorDefinition(
+        name=name,
+        evaluation_fn=lambda: SkipReason(
+            "This sensor is only a switch. The runs are started by fsc_dispatch."
+        ),
+        job_name=job_name,
+        minimum_interval_seconds=int(_SELDOM.total_seconds()),
+        description=description,
+        default_status=DefaultSensorStatus.RUNNING if is_on else DefaultSensorStatus.STOPPED,
     )
 
 
@@ -110,51 +154,12 @@ def _describe(schedule: Schedule) -> str:
     return lead + display.literal("\n".join(f"{schedule.key} {_when(row)}" for row in schedule.triggers))
 
 
+def _describe_switch(schedule: Schedule) -> str:
+    hint = "Point at a tick to see why it ran nothing, or who paused it, why and until when."
+    fixed = "Its switch goes back off until the CSV enables it."
+    return f"{_describe(schedule)}\n\n{hint if schedule.enabled else fixed}"
+
+
 def _when(trigger: Trigger) -> str:
     when = f"after {trigger.after_text}" if trigger.after else f"at {trigger.cron} {trigger.timezone}"
     return f"{when}, as dbt {trigger.dbt}" if trigger.dbt else when
-
-
-TERMINATED = (DagsterRunStatus.CANCELING, DagsterRunStatus.CANCELED)
-
-
-def launch(context: OpExecutionContext, schedule: Schedule) -> Output[None]:
-    ledger, github = resources.ledger(), resources.github()
-    time_out_silent_connections()
-    slot = _record(context, schedule)
-    try:
-        for seen in run_and_wait(ledger, github, resources.config().github, [slot.id], until=_has_ended):
-            slot = seen
-            context.log.info(display.summary(slot))
-            add_tags(context.instance, context.run_id, display.run_tags(slot))
-    except DagsterExecutionInterruptedError:
-        # A shutdown interrupts us too. That must leave the GitHub run alone, and the mirror takes over.
-        run = context.instance.get_run_by_id(context.run_id)
-        if run and run.status in TERMINATED:
-            poll_once(ledger, RepoPoller(ledger, github), ask_to_cancel(ledger, [slot.id], by=UI))
-        raise
-    if slot.state is not State.SUCCEEDED:
-        raise Failure(display.failure(slot), display.metadata(slot), allow_retries=False)
-    return Output(None, metadata=display.metadata(slot))
-
-
-def _record(context: OpExecutionContext, schedule: Schedule) -> Slot:
-    selected = assets_in_run(context)
-    with resources.ledger().write() as db:
-        # An `after` row that this Dagster run also holds would otherwise run twice.
-        holds_downstream = any(
-            asset_key(entry.key) in selected and schedule.key in entry.schedule.upstream
-            for entry in stored_schedules.with_after_rows(db)
-        )
-        return record_manual(
-            db,
-            schedule,
-            by=UI,
-            now=utc_now(),
-            launched_by=context.run_id,
-            starts_downstream=not holds_downstream,
-        )
-
-
-def _has_ended(slot: Slot) -> bool:
-    return not slot.is_open

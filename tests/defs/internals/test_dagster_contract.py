@@ -8,30 +8,13 @@ import pytest
 from dagster import DagsterInstance
 from dagster._annotations import is_public
 from dagster._core.definitions.run_request import InstigatorType
-from dagster._core.remote_representation.external import RemoteRepository
-from dagster._core.remote_representation.external_data import RepositorySnap
-from dagster._core.remote_representation.handle import RepositoryHandle
 from sqlalchemy import Engine, event
 
 import fsc_orchestration
-from fsc_orchestration.config import Config, Retention
 from fsc_orchestration.defs.internals import runs, storage
-from fsc_orchestration.defs.internals.schedules import ScheduleSwitches
-from fsc_orchestration.ledger import stored_schedules
-from fsc_orchestration.serve.dagster_home import make_dagster_home
 from fsc_orchestration.times import utc_now
 
 PACKAGE = Path(fsc_orchestration.__file__).parent
-
-
-@pytest.fixture
-def our_instance(tmp_path, monkeypatch):
-    monkeypatch.setenv("DAGSTER_HOME", "")  # So that it is put back.
-    make_dagster_home(
-        Config(tmp_path / "fsc.toml", tmp_path / "home", retention=Retention(timedelta(hours=60)))
-    )
-    with DagsterInstance.get() as instance:
-        yield instance
 
 
 def test_only_the_internals_folder_uses_what_is_not_public():
@@ -93,25 +76,32 @@ def test_dagster_deletes_ticks_as_our_retention_says(our_instance):
 
 
 def test_we_and_dagster_each_see_the_other_move_a_switch(rig, load, any_instance):
+    rig.schedule("ingest,0 * * * *,", "report,,ingest", columns="after")
+    loaded = load(any_instance, clock=utc_now)
+    ours, ui = loaded.automations, loaded.ui
+
+    for name in ("models__ingest", "models__report"):
+        ours.move(name, on=False, at=utc_now())
+        assert not ui.is_on(name)
+        assert not ours.moved_after(name, utc_now() + timedelta(seconds=1))
+
+        for on in (True, False):
+            before = utc_now()
+            ui.click(name, on=on)
+            assert (ours.positions()[name], ours.moved_after(name, before)) == (on, True)
+            assert (ours.started_at(name) is not None) == on
+
+
+def test_dagster_reads_our_ticks_and_an_instant_has_only_one(rig, load, any_instance):
     rig.schedule("ingest,0 * * * *")
-    location = load(any_instance).location
-    handle = RepositoryHandle.for_test(location_name="scheduler", repository_name="__repository__")
-    repository = RemoteRepository(
-        RepositorySnap.from_def(location.repository), handle, auto_materialize_use_sensors=False
-    )
-    schedule, ours = repository.get_schedule("models__ingest"), ScheduleSwitches(any_instance, location)
-    with rig.ledger.read() as db:
-        [stored] = stored_schedules.entries(db).values()
+    loaded, name, at = load(any_instance), "models__ingest", rig.at("10:00")
+    for _ in range(2):
+        loaded.automations.add_tick(name, at, "Waiting.")
 
-    ours.move(stored, on=False)
-    assert not any_instance.get_instigator_state(
-        schedule.get_remote_origin_id(), schedule.selector_id
-    ).is_running
-    assert not ours.moved_after(stored.name, moved_at := utc_now())
+    loaded.automations.set_tick(name, at, "Paused.", [])
+    assert [(tick.timestamp, tick.skip_reason) for tick in loaded.ui.ticks(name)] == [
+        (at.timestamp(), "Paused.")
+    ]
 
-    any_instance.start_schedule(schedule)
-    assert (ours.positions(), ours.moved_after(stored.name, moved_at)) == ({stored.name: True}, True)
-
-    moved_at = utc_now()
-    any_instance.stop_schedule(schedule.get_remote_origin_id(), schedule.selector_id, schedule)
-    assert (ours.positions(), ours.moved_after(stored.name, moved_at)) == ({stored.name: False}, True)
+    loaded.automations.prune_ticks(name, before=rig.at("10:01"))
+    assert loaded.ui.ticks(name) == []

@@ -140,6 +140,12 @@ def _create_tables() -> None:
         Column("workflow", Text, primary_key=True),
     )
     op.create_table(
+        "fsc_repo_switches",
+        Column("repo", Text, primary_key=True),
+        Column("shown_on", Boolean, nullable=False),
+        Column("shown_at", DateTime, nullable=False),
+    )
+    op.create_table(
         "fsc_failed_jobs",
         Column("job", Text, primary_key=True),
         Column("error", Text, nullable=False),

@@ -22,9 +22,9 @@ NATIVE_ROWS = 40
 
 
 def load_ours() -> Any:
-    from fsc_orchestration.defs.dbt.definitions import build_definitions
+    from fsc_orchestration.defs.dbt.definitions import defs
 
-    return build_definitions()
+    return defs
 
 
 def load_stock() -> Any:
@@ -44,13 +44,12 @@ def load_stock() -> Any:
         )
 
     fleet = Path(os.environ["FSC_CONFIG"]).parent
-    return Definitions(
-        assets=[assets_of(folder) for folder in sorted(fleet.iterdir()) if (folder / MANIFEST).exists()]
-    )
+    folders = (folder for folder in sorted(fleet.iterdir()) if (folder / MANIFEST).exists())
+    return Definitions(assets=[assets_of(folder) for folder in folders]).get_repository_def()
 
 
 def load_here(side: str) -> None:
-    repository = {"ours": load_ours, "stock": load_stock}[side]().get_repository_def()
+    repository = {"ours": load_ours, "stock": load_stock}[side]()
     repository.load_all_definitions()
     graph, used = repository.asset_graph, resource.getrusage(resource.RUSAGE_SELF)
     figures = {

@@ -17,6 +17,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.health.model_state import going_stale, read_model_facts
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.database import Ledger
+from fsc_orchestration.ledger.model import OPEN
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.text import count_of, listed
 from fsc_orchestration.times import format_instant, parse_duration, utc_now
@@ -114,7 +115,7 @@ def _wait_for_runs(config: Config, ledger: Ledger, keys: Collection[Key]) -> Non
     with ledger.read() as db:
         ids = [slot.id for slot in slots.in_states(db) if slot.key in keys]
     if ids:
-        attend(config, ledger, ids, until=lambda slot: not slot.is_open)
+        attend(config, ledger, ids, until=lambda slot: slot.state not in OPEN)
 
 
 def _span(text: str) -> timedelta:

@@ -17,7 +17,7 @@ from fsc_orchestration.dispatch.planner import record_manual, usual_row
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.auth import Missing, read_credentials
 from fsc_orchestration.github.client import GitHub, connect_if_possible
-from fsc_orchestration.ledger import pauses, slots
+from fsc_orchestration.ledger import pauses, planned, slots
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Reason, Slot, State
 from fsc_orchestration.ledger.pauses import scope_of
@@ -138,7 +138,8 @@ def cancel(
     config, ledger = open_service()
     scheduled = known_schedules(ledger, config)
     with ledger.read() as db:
-        keys = set(select(names, {*scheduled, *slots.recorded_keys(db)}).keys)
+        busy = (*slots.in_states(db), *planned.next_in_backfills(db))
+    keys = set(select(names, {*scheduled, *(slot.key for slot in busy)}).keys)
     # First, or the next slot would start as the running one stops.
     dropped = cancel_backfills(ledger, keys, by=whoami())
     if dropped and not as_json:

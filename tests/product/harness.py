@@ -113,7 +113,9 @@ class Product:
 
     def fsc(self, *arguments, check=True):
         command = [self.executable, *arguments]
-        done = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=self.folder, env=self.env, capture_output=True, text=True, input=""
+        )
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
 

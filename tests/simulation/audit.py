@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 from itertools import pairwise
 
-from fsc_orchestration.ledger.model import Cause, State
+from fsc_orchestration.ledger.model import Cause, Reason, State
 from tests.simulation.storm import identity
 
 FAULTS = (
@@ -16,6 +16,7 @@ FAULTS = (
     "early",
     "overlapping",
     "bad after",
+    "bad backfill",
     "run while paused",
     "silent",
 )
@@ -37,12 +38,16 @@ def audit(storm):
     for row in storm.rows:
         of_workflow = by_key[row.repo, row.workflow]
         own = [slot for slot in of_workflow if slot.request.inputs.get("mode", "") == row.mode]
+        backfills, own = [s for s in own if s.is_backfill], [s for s in own if not s.is_backfill]
+        faults["bad backfill"] += _backfill_faults(storm, row, backfills)
         if row.every:
             recorded = Counter(slot.due_at for slot in own)
             faults["lost"] += [(row, at) for at in _due_times(storm, row) if recorded[at] != 1]
+        elif "&" in row.after:
+            faults["bad after"] += [] if _joins_once(storm, row, own, by_key) else [row]
         elif not _follows_each_success(storm, row, own, by_key[row.repo, "job0"]):
             faults["bad after"].append(row)
-        for slot in own:
+        for slot in (*own, *(slot for slot in backfills if slot.sent_at)):
             for fault in _faults_of(storm, row, slot, own[-1]):
                 faults[fault].append(slot)
         if row.overlap in {"skip", "wait"}:
@@ -76,6 +81,31 @@ def _follows_each_success(storm, row, own, upstream):
     )
 
 
+def _joins_once(storm, row, own, by_key):
+    """Each run uses up a success of both, so there are never more runs than either has successes."""
+    successes = [
+        [s for s in by_key[row.repo, name] if s.state is State.SUCCEEDED] for name in row.after.split(" & ")
+    ]
+    made = sum(len(runs) for (key, *_), runs in storm.made.items() if key == (row.repo, row.workflow))
+    fewest = min(map(len, successes))
+    return min(fewest, 1) <= len(own) <= fewest and made <= fewest
+
+
+def _backfill_faults(storm, row, backfills):
+    """Each slot is planned once and sent in order, alone. Only the last pause may leave some planned."""
+    ranges = [(start, end) for start, end, name in storm.backfilled if name == f"{row.repo}/{row.workflow}"]
+    minutes = (
+        end - timedelta(minutes=n) for start, end in ranges for n in range(1, (end - start).seconds // 60 + 1)
+    )
+    if [slot.due_at for slot in backfills] != sorted(at for at in minutes if at.minute % row.every == 0):
+        yield row
+    stopped = {Reason.PAUSED, Reason.BACKFILL_TURN, Reason.BACKFILL_STOPPED, Reason.ROW_REMOVED}
+    yield from (slot for slot in backfills if not slot.sent_at and slot.reason_code not in stopped)
+    runs = [storm.rig.stand_in.runs_by_id[run] for slot in backfills for run in storm.made[identity(slot)]]
+    in_order = sorted(runs, key=lambda run: run.id)
+    yield from (later for first, later in pairwise(in_order) if later.created_at < first.attempts[0].ends_at)
+
+
 def _faults_of(storm, row, slot, newest):
     runs_by_id, made = storm.rig.stand_in.runs_by_id, storm.made[identity(slot)]
     if len(made) > 1 and not _cannot_be_told_apart(storm, row, slot, runs_by_id[made[0]]):
@@ -89,14 +119,20 @@ def _faults_of(storm, row, slot, newest):
     if not known and not _is_excused(storm, row, slot, newest):
         yield "lost"
     if (
-        slot.due_at < storm.ended
+        storm.began <= slot.due_at < storm.ended
         and not known
         and not made
         and not _was_asked_for(row, slot)
         and not _was_told(storm, slot)
     ):
         yield "silent"
-    if made and any(_covers(pause, slot) and pause.since < slot.due_at for pause in storm.pauses):
+    if (
+        made
+        and not _is_misdated(slot)
+        and any(
+            _covers(p, slot) and p.since < slot.due_at and not _was_caught_up(p, slot) for p in storm.pauses
+        )
+    ):
         yield "run while paused"
     for run in map(runs_by_id.get, known):
         if slot.state not in _RESULTS[run.latest.conclusion] or len(run.attempts) > 1 + row.retries:
@@ -104,7 +140,7 @@ def _faults_of(storm, row, slot, newest):
         if run.inputs.get("mode", "") != row.mode:
             yield "wrong run"
         created_at = run.created_at - timedelta(seconds=storm.rig.stand_in.clock_skew)
-        if run.id in made and created_at < slot.due_at.replace(microsecond=0):
+        if run.id in made and created_at < slot.due_at.replace(microsecond=0) and not _is_misdated(slot):
             yield "early"
 
 
@@ -114,6 +150,15 @@ def _cannot_be_told_apart(storm, row, slot, run):
     made_at = run.created_at - timedelta(seconds=storm.rig.stand_in.clock_skew - 2)
     due_times = (at for each in rivals for at in _due_times(storm, each))
     return run.id in storm.forgotten and any(slot.due_at <= at <= made_at for at in due_times)
+
+
+def _is_misdated(slot):
+    """An `after` slot is due when it is recorded, which a clock that was ahead put in the future."""
+    return slot.cause is Cause.AFTER and slot.sent_at is not None and slot.sent_at < slot.due_at
+
+
+def _was_caught_up(pause, slot):
+    return pause.catches_up and slot.released_at is not None and slot.released_at >= pause.until
 
 
 def _covers(pause, slot):

@@ -88,7 +88,9 @@ class Process:
             self._storm.stage = outer
 
     def _maybe_crash(self, where):
-        if not self.is_dead and self._random.random() < self._storm.crash_rate:
+        # Likelier where none has happened yet, so that every storm covers every place.
+        rate = self._storm.crash_rate * (1 if where in self._storm.crashes else 10)
+        if not self.is_dead and self._random.random() < rate:
             self.is_dead = True
             self._storm.crashes[where] += 1
         if self.is_dead:

@@ -25,15 +25,16 @@ class Row:
     repo: str
     workflow: str
     every: int | None
-    """Minutes between slots. None: it runs after the repo's first workflow."""
+    """Minutes between slots. None: it runs after others."""
     overlap: str
     retries: int
     max_late: str
     mode: str = ""
     """Its input, which tells it from the workflow's other row."""
+    after: str = "job0"
 
     def __str__(self):
-        cron, after = (f"*/{self.every} * * * *", "") if self.every else ("", "job0")
+        cron, after = (f"*/{self.every} * * * *", "") if self.every else ("", self.after)
         inputs = self.mode and f"mode={self.mode}"
         return f"{self.workflow},{cron},{self.overlap},{self.retries},{self.max_late},{after},{inputs}"
 
@@ -44,11 +45,12 @@ class Pause:
     workflow: str | None
     since: datetime
     until: datetime | None = None
+    catches_up: bool = False
 
 
 def identity(slot):
     """A restored or rewound ledger gives ids out again."""
-    return slot.key, slot.due_at, slot.work, slot.cause is Cause.AFTER and slot.sequence
+    return slot.key, slot.due_at, slot.work, slot.cause is Cause.AFTER and slot.sequence, slot.is_backfill
 
 
 class _Witness(FakeGitHub):
@@ -90,6 +92,9 @@ class Storm:
         # The last workflow of each repo also has a rarer row, which shares its minutes.
         last = self.rows[workflows_per_repo - 1 :: workflows_per_repo]
         self.rows += [replace(row, every=10, mode="full") for row in last]
+        self.rows += [Row(repo, "joined", None, "allow", 0, "12h", after="job0 & job2") for repo in REPOS]
+        self.backfilled = []
+        """The workflow and range of each backfill."""
         for repo in REPOS:
             self.write_csv(repo)
             rig.workflow("job2", repo).concurrency = random.choice(("queue", "cancel"))
@@ -114,6 +119,7 @@ class Storm:
             self.events["spells of" + spell.__name__.replace("_", " ")] += 1
             self.log.append((self.rig.clock(), spell.__name__))
             self.crash_rate = 0.002
+            self._backfill()
             spell(self)
             for _ in range(_SPELL_SECONDS // 40):
                 self._people_act()
@@ -176,6 +182,18 @@ class Storm:
         self.rig.stand_in.start_run(row.repo, f"{row.workflow}.yml")
         self.events["people's runs"] += 1
 
+    def _backfill(self):
+        """Each takes the minutes before the last one's, is asked for twice, and meets the next spell."""
+        end = self.began - timedelta(minutes=4 * len(self.backfilled))
+        row = self.random.choice(
+            [row for row in self.rows if row.every and row.workflow not in {"job0", "job2"}]
+        )
+        asked = end - timedelta(minutes=4), end, f"{row.repo}/{row.workflow}"
+        self.backfilled.append(asked)
+        for _ in range(2):
+            self.rig.backfill(*asked)
+            self.run_for(5)
+
     def _clear(self):
         self.rig.stand_in.clear_faults()
         self.rig.stand_in.list_lag = 0
@@ -218,6 +236,16 @@ def _pause(storm):
     repo, now = storm.random.choice(REPOS), storm.rig.clock()
     storm.rig.flip(f"{repo}/*", on=False, until=now + timedelta(seconds=100))
     storm.pauses.append(Pause(repo, None, now, now + timedelta(seconds=100)))
+
+
+def _window(storm):
+    """A planned pause that catches up, with many crashes as it ends."""
+    repo = storm.random.choice(REPOS)
+    since = storm.rig.clock().replace(microsecond=0) + timedelta(seconds=30)
+    until = since + timedelta(seconds=130)
+    storm.rig.flip(f"{repo}/*", on=False, starts_at=since, until=until, catches_up=True)
+    storm.pauses.append(Pause(repo, None, since, until, catches_up=True))
+    _crashes(storm)
 
 
 def _stacked_pauses(storm):
@@ -273,6 +301,7 @@ _SPELLS = [
     _github_outage,
     _both_schedulers_down,
     _pause,
+    _window,
     _stacked_pauses,
     _clock_step,
     _restored_backup,

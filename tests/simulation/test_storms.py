@@ -13,12 +13,16 @@ from tests.simulation.storm import Storm, identity
 def test_no_slot_is_doubled_lost_or_left_without_a_reason(tmp_path, seed):
     storm = Storm(tmp_path, seed, workflows_per_repo=6)
     with storm.rig:
-        storm.blow(minutes=60)
+        storm.blow(minutes=70)
         found, faults = audit(storm)
 
     assert faults == {}
     assert sum(slot.state is State.SUCCEEDED for slot in found) > 150
     assert sum(slot.unclear_replies for slot in found) > 30
+    succeeded = [slot for slot in found if slot.state is State.SUCCEEDED]
+    assert sum(slot.is_backfill for slot in succeeded) > 3
+    assert any(slot.workflow == "joined" for slot in succeeded)
+    assert any(slot.released_at and not slot.is_backfill for slot in found)
     assert {
         "dispatch: before a commit",
         "dispatch: after a commit",

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from fsc_orchestration.ledger.model import Cause, Reason, State
 from tests.simulation.storm import identity
 
@@ -170,9 +172,9 @@ def _is_excused(storm, row, slot, newest):
     """A slot may go without a run only by a rule that its row, or a person, asked for."""
     match slot.state:
         case State.PAUSED:
-            return any(
-                _covers(pause, slot) and str(pause.since)[:19] in slot.reason for pause in storm.pauses
-            )
+            # A resume at the slot's very instant may come just after it was recorded.
+            just_before = replace(slot, due_at=slot.due_at - timedelta.resolution)
+            return any(_covers(p, just_before) and str(p.since)[:19] in slot.reason for p in storm.pauses)
         case State.TOO_LATE:
             return row.max_late == "2m"
         case State.SUPERSEDED:

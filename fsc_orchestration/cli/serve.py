@@ -13,6 +13,7 @@ import typer
 from fsc_orchestration.alerts.delivery import routing_gaps
 from fsc_orchestration.cli.output import plain
 from fsc_orchestration.config import Config, current_config, find_config
+from fsc_orchestration.demo.layout import demo_notices, lay_out_demo
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.auth import Missing, read_credentials
 from fsc_orchestration.ledger.address import leave_address, refuse_second_ledger
@@ -32,8 +33,6 @@ _NO_TELEMETRY = {"DAGSTER_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
 def dev(port: Port = 3000) -> None:
     """Run Dagster's UI and daemon on this machine. Without an fsc.toml, run the demo."""
     if find_config() is None:
-        from fsc_orchestration.demo import lay_out_demo
-
         lay_out_demo()
     _start(current_config(), LOOPBACK, port, [])
 
@@ -77,8 +76,7 @@ def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn
 
 def _notices(config: Config) -> Iterator[str]:
     if config.is_demo:
-        yield "There is no fsc.toml here, so this is the demo. A stand-in on this machine plays GitHub."
-        yield "Its first runs start on the next minute, and one of them fails on purpose."
+        yield from demo_notices(config)
     else:
         yield f"Settings: {config.file}. Repos: {len(config.repos)}."
         if isinstance(credentials := read_credentials(config), Missing):

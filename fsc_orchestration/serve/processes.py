@@ -102,7 +102,7 @@ def _watchdog(inbox: Connection) -> None:
 
 
 def _demo() -> None:
-    from fsc_orchestration.demo import play_github
+    from fsc_orchestration.demo.github import play_github
 
     play_github(resources.settings())
 

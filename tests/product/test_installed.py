@@ -1,5 +1,7 @@
 """The product as users install it, run from a folder that is not the checkout."""
 
+import json
+import re
 import subprocess
 import sys
 import sysconfig
@@ -45,24 +47,31 @@ def test_the_wheels_demo_runs_fails_alerts_and_recovers(tmp_path, elsewhere):
         Webhook() as hook,
         Product(elsewhere, executable=fsc, FSC_ALERT_URLS=hook.url).running() as demo,
     ):
-        eventually(lambda: {"SUCCESS", "FAILURE"} <= {run["status"] for run in demo.dagster_runs()})
-        made = """query($key: AssetKeyInput!) { assetOrError(assetKey: $key) {
-            ... on Asset { assetMaterializations { runId } } } }"""
-        model = {"path": ["analytics", "main", "token_transfers"]}
-        eventually(lambda: demo.graphql(made, key=model)["assetOrError"].get("assetMaterializations"))
         about_privacy = lambda: [m for m in hook.received if "dbt_run_privacy" in m["title"]]  # noqa: E731
-        eventually(lambda: len(about_privacy()) > 1)
+        states = lambda: {  # noqa: E731
+            model["name"]: model["state"]
+            for model in json.loads(demo.fsc("models", "--json", check=False).stdout)["models"]
+        }
+        eventually(about_privacy)
+        eventually(lambda: states().get("token_reach") == "out_of_date")
+        link = next(slot["run_url"] for slot in demo.history("dbt_run_privacy") if slot["state"] == "failed")
+        wrong, right, file = re.search(r"change (\w+) to (\w+) in (.*)", demo.log.read_text()).groups()
+        Path(file).write_text(Path(file).read_text().replace(wrong, right))
+        demo.fsc("run", "dbt_run_privacy")
+        eventually(lambda: len(about_privacy()) > 1 and states()["token_reach"] == "ok")
 
         alert, recovery = about_privacy()
         assert (alert["type"], recovery["type"]) == ("failure", "success")
         assert "token_recipients" in alert["message"]
         assert "Binder Error" in alert["message"]
-        assert demo.history("dbt_run_privacy")[0]["run_url"] in alert["message"]
-        assert demo.fsc("check").returncode == 0
+        assert {"SUCCESS", "FAILURE"} <= {run["status"] for run in demo.dagster_runs()}
+        assert "all is well" in demo.fsc("check").stdout
         assert "The scheduler is alive." in requests.get(f"{demo.url}/fsc/").text
         assert requests.get(f"{demo.url}/fsc/static/board.css").ok
         assert demo.stop() == []
     assert "this is the demo" in demo.log.read_text()
+    with Product(elsewhere, executable=fsc).running():
+        assert "Binder Error" in requests.get(link).text
     assert files_in(packages) == installed
 
 

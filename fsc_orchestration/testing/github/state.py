@@ -151,10 +151,17 @@ class World:
             create(at)
 
     def _create_run(
-        self, workflow: Workflow, actor: str, event: str, ref: str, inputs: Mapping[str, Any], at: datetime
+        self,
+        workflow: Workflow,
+        actor: str,
+        event: str,
+        ref: str,
+        inputs: Mapping[str, Any],
+        at: datetime,
+        id: int = 0,
     ) -> int:
         workflow.run_count += 1
-        run = Run(next(self._run_ids), workflow, workflow.run_count, ref, inputs, actor, event, at)
+        run = Run(id or next(self._run_ids), workflow, workflow.run_count, ref, inputs, actor, event, at)
         workflow.begin_attempt(run, actor, at)
         self.runs_by_id[run.id] = run
         workflow.history.runs.append(run)
@@ -177,6 +184,25 @@ class World:
             if now >= run.latest.ends_at:
                 raise ValueError(f"Run {run_id} has ended. Give it a longer duration, such as math.inf.")
             run.workflow.end_attempt(run.latest, conclusion, now)
+
+    def finish_with(self, run_id: int, outcome: Outcome) -> bool:
+        """End a run now, with this conclusion and log. False: it had ended already."""
+        with self._lock:
+            run, now = self.runs_by_id[run_id], self.now()
+            if is_open := now < run.latest.ends_at:
+                run.latest.outcome = outcome
+                run.workflow.end_attempt(run.latest, outcome.conclusion, now)
+            return is_open
+
+    def restore_run(self, repo: str, file: str, run_id: int, at: datetime, outcome: Outcome) -> None:
+        """Put back a run of an earlier stand-in, under its own id. Restore the oldest first."""
+        with self._lock:
+            workflow = self._repo(repo).workflows[file]
+            script, workflow.script = workflow.script, outcome
+            self._create_run(
+                workflow, "scheduler", "workflow_dispatch", workflow.repo.default_branch, {}, at, run_id
+            )
+            workflow.script = script
 
     def delete_run(self, run_id: int) -> None:
         with self._lock:

@@ -1,0 +1,1 @@
+"""The demo that `fsc dev` runs when there is no fsc.toml."""

@@ -7,6 +7,8 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 BOARD = "/fsc"
+HAS_BOARD = "FSC_HAS_BOARD"
+"""The variable that tells a code server that the board shares the address of Dagster's UI."""
 _HOST = re.compile(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", re.ASCII)
 _UI_URL = re.compile(rf"(?P<origin>https?://(?P<host>{_HOST.pattern}))(/fsc)?/?", re.ASCII)
 

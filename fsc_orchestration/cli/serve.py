@@ -19,7 +19,7 @@ from fsc_orchestration.github.auth import Missing, read_credentials
 from fsc_orchestration.ledger.address import leave_address, refuse_second_ledger
 from fsc_orchestration.ledger.database import LedgerError, open_ledger
 from fsc_orchestration.ledger.pauses import check_start_variable
-from fsc_orchestration.links import board_path
+from fsc_orchestration.links import HAS_BOARD, board_path
 from fsc_orchestration.serve.watchdog import alert_on_failed_start
 
 LOOPBACK = "127.0.0.1"
@@ -71,7 +71,11 @@ def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn
     # Our own dbt is found even when this environment has not been activated.
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
     command = ["-P", "-m", "fsc_orchestration.serve", host, str(port), *options]
-    os.execve(sys.executable, [sys.executable, *command], os.environ | _NO_TELEMETRY | {"PATH": path})
+    os.execve(
+        sys.executable,
+        [sys.executable, *command],
+        os.environ | _NO_TELEMETRY | {"PATH": path, HAS_BOARD: "1"},
+    )
 
 
 def _notices(config: Config) -> Iterator[str]:

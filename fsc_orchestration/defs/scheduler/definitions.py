@@ -29,6 +29,7 @@ from fsc_orchestration.ledger import stored_schedules, system_state
 from fsc_orchestration.ledger.address import leave_address
 from fsc_orchestration.ledger.database import LedgerError
 from fsc_orchestration.ledger.system_state import UNREACHABLE
+from fsc_orchestration.links import HAS_BOARD
 from fsc_orchestration.schedules.model import Problem
 from fsc_orchestration.times import utc_now
 
@@ -68,7 +69,9 @@ def _definitions() -> dg.Definitions:
     with resources.ledger().read() as db:
         entries = stored_schedules.entries(db)
     by_repo = {repo: list(keys) for repo, keys in groupby(entries, key=lambda key: key.repo)}
-    assets = {key: workflow_asset(entry.schedule) for key, entry in entries.items()}
+    # In a team's own Dagster, there is a board to link to only if its address is configured.
+    board_origin = "" if config.variable(HAS_BOARD) else config.ui.url
+    assets = {key: workflow_asset(entry.schedule, board_origin) for key, entry in entries.items()}
     csvs = [csv_asset(repo.name, version.problems.get(repo.name, ())) for repo in config.repos]
     repo_names = repo_switch_names(repo.name for repo in config.repos)
     switches = [

@@ -11,6 +11,7 @@ from dagster import (
     Field,
     In,
     JobDefinition,
+    MetadataValue,
     Nothing,
     OpExecutionContext,
     Out,
@@ -33,6 +34,7 @@ from fsc_orchestration.defs.scheduler.dispatch_priority import wait_for_dispatch
 from fsc_orchestration.defs.scheduler.launch import LAUNCHPAD_FIELDS, launch, launch_without_row
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
+from fsc_orchestration.links import board_path
 from fsc_orchestration.schedules.due_times import dagster_cron
 from fsc_orchestration.schedules.model import Key, Schedule, Trigger
 
@@ -40,7 +42,7 @@ from fsc_orchestration.schedules.model import Key, Schedule, Trigger
 _SELDOM = timedelta(days=30)
 
 
-def workflow_asset(schedule: Schedule) -> AssetsDefinition:
+def workflow_asset(schedule: Schedule, board_origin: str | None = None) -> AssetsDefinition:
     # Named by number, because names made from asset keys can collide or be refused.
     parents = {f"after_{number}": asset_key(key) for number, key in enumerate(_parents(schedule))}
 
@@ -59,9 +61,14 @@ def workflow_asset(schedule: Schedule) -> AssetsDefinition:
         description=_describe(schedule),
         group_name=group_name(schedule.repo),
         kinds={"dbt" if trigger.dbt else "github" for trigger in schedule.triggers},
-        metadata={"owner": schedule.policy.owner} if schedule.policy.owner else None,
+        metadata=({"owner": schedule.policy.owner} if schedule.policy.owner else {})
+        | _board_link(schedule.key, board_origin),
     )
     return asset_of(run, spec, parents)
+
+
+def _board_link(key: Key, origin: str | None) -> dict[str, object]:
+    return {} if origin is None else {"board": MetadataValue.url(origin + board_path(*key))}
 
 
 def workflow_job(entry: StoredSchedule, assets: Mapping[Key, AssetsDefinition]) -> JobDefinition:

@@ -29,6 +29,8 @@ from fsc_orchestration.text import count_of
 from fsc_orchestration.times import parse_duration
 
 _LONGEST_AUTHOR, _LONGEST_NAME = 100, 500
+# Following more through the lineage takes over a second, only to say that most tables go stale.
+_MOST_SCHEDULES_TRACED = 1_000
 _LOCAL_TIME = "%Y-%m-%dT%H:%M"
 
 
@@ -69,8 +71,10 @@ def _author(visit: Visit) -> str:
 
 def _pause_form(visit: Visit) -> Page:
     chosen = _chosen(visit)
-    own, readers = going_stale(visit.tables.facts, _keys(chosen), visit.now)
-    stale = [model.relation for model in (*own, *readers)]
+    stale = []
+    if len(chosen) <= _MOST_SCHEDULES_TRACED:
+        own, readers = going_stale(visit.tables.facts, _keys(chosen), visit.now)
+        stale = [model.relation for model in (*own, *readers)]
     return _form("pause", visit, chosen, stale=stale, holds=summary.holds(visit.pauses, chosen, visit.now))
 
 

@@ -71,10 +71,12 @@ def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn
     # Our own dbt is found even when this environment has not been activated.
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
     command = ["-P", "-m", "fsc_orchestration.serve", host, str(port), *options]
+    # Each round reads every asset's record, so a fleet gets fewer. Dagster reads this as it is imported.
+    freshness = {"FRESHNESS_DAEMON_INTERVAL_SECONDS": str(30 * max(len(config.repos), 1))}
     os.execve(
         sys.executable,
         [sys.executable, *command],
-        os.environ | _NO_TELEMETRY | {"PATH": path, HAS_BOARD: "1"},
+        freshness | dict(os.environ) | _NO_TELEMETRY | {"PATH": path, HAS_BOARD: "1"},
     )
 
 

@@ -40,8 +40,6 @@ def make_dagster_home(config: Config) -> None:
     home = config.make_home() / "dagster"
     home.mkdir(exist_ok=True)
     os.environ["DAGSTER_HOME"] = str(home)
-    # Each round reads every asset's record, so rounds are 30 s apart for one repo, and 20 minutes for 40.
-    os.environ.setdefault("FRESHNESS_DAEMON_INTERVAL_SECONDS", str(30 * max(len(config.repos), 1)))
     if url := postgres_url(config):
         os.environ[_URL_VARIABLE] = url.render_as_string(hide_password=False)
         postgres = {"postgres_url": {"env": _URL_VARIABLE}}

@@ -165,8 +165,7 @@ def test_a_failed_workflow_stays_red_in_a_pause(product, github, page):
     eventually(lambda: "mending" in check_status(product, "fickle"))
     assert "FAILED" in check_status(product, "fickle")
     page.goto(f"{product.url}/assets/github/{REPO}")
-    row = page.locator("[data-index]", has_text="fickle")
-    expect(row.get_by_text("Failed")).to_be_visible()
+    expect(page.locator("body")).to_contain_text(re.compile(r"/fickle at [^:]*acme_models\s*Failed"))
 
 
 def test_a_pause_shows_who_why_and_until_when(product, page):
@@ -252,7 +251,7 @@ def launch_from_launchpad(page, product, job, config):
     page.goto(
         f"{product.url}/locations/scheduler/jobs/{job}/playground/setup?config={quote(json.dumps(config))}"
     )
-    page.get_by_role("button", name=re.compile("^(Launch Run|Materialize)")).last.click()
+    page.get_by_role("button", name="Launch Run").click()
     page.wait_for_url("**/runs/*")
 
 

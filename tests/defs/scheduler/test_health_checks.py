@@ -120,3 +120,17 @@ def test_a_row_that_its_workflow_file_does_not_fit_is_bad_until_mended(rig, our_
 
     (folder / "ingest.yml").write_text("on: workflow_dispatch")
     assert after_a_reload().passed
+
+
+def test_a_frequent_rows_success_does_not_blank_a_rare_rows_failure(rig, load, our_instance):
+    rows = "ingest,0 * * * *,mode=full", "ingest,1-59 * * * *,mode=fast"
+    rig.schedule(*rows, columns="inputs", inputs={"mode": {}}, script=Outcome("failure"))
+    mirror, (_, publish) = load(our_instance).mirror, publisher(rig, our_instance)
+    rig.run_until("10:00:30")
+    rig.workflow("ingest").script = Outcome()
+
+    for minute in (1, 2):
+        rig.run_until(f"10:0{minute}:30")
+        mirror.catch_up()
+        publish()
+        assert shown(our_instance).passed is False

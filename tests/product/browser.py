@@ -28,7 +28,7 @@ def browser_page(width=1400, height=800):
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=program, args=_FLAGS) as it,
     ):
-        page = it.new_page(viewport={"width": width, "height": height})
+        page = it.new_page(viewport={"width": width, "height": height}, reduced_motion="reduce")
         page.set_default_timeout(120_000)
         yield page
 

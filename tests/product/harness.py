@@ -36,10 +36,13 @@ _LAUNCH = """mutation($selector: JobOrPipelineSelector!) { launchRun(executionPa
 def eventually(condition, seconds=PATIENCE):
     """Give the condition's first true value."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        asked_at = time.monotonic()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, f"Still not true after {seconds} s."
-        time.sleep(0.5)
-    return value
+        # A condition that starts a command would otherwise take the CPU from what it waits for.
+        time.sleep(min(0.5 + 4 * (time.monotonic() - asked_at), 5))
 
 
 def write_repo(folder, csv, *, name="acme/models", settings=""):

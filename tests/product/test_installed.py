@@ -53,7 +53,7 @@ def test_the_wheels_demo_runs_fails_alerts_and_recovers(tmp_path, elsewhere):
             for model in json.loads(demo.fsc("models", "--json", check=False).stdout)["models"]
         }
         eventually(about_privacy)
-        eventually(lambda: states().get("token_reach") == "out_of_date")
+        eventually(lambda: states().get("token_reach") == "out of date")
         link = next(slot["run_url"] for slot in demo.history("dbt_run_privacy") if slot["state"] == "failed")
         wrong, right, file = re.search(r"change (\w+) to (\w+) in (.*)", demo.log.read_text()).groups()
         Path(file).write_text(Path(file).read_text().replace(wrong, right))

@@ -63,6 +63,13 @@ def page():
         yield page
 
 
+@pytest.fixture(autouse=True)
+def blank_afterwards(page):
+    """An open page goes on polling and drawing."""
+    yield
+    page.goto("about:blank")
+
+
 def statuses(product, workflow):
     return [run["status"] for run in product.dagster_runs(f"models__{workflow}")]
 
@@ -212,6 +219,7 @@ def test_stop_all_and_start_all_replay_nothing(product, github, page):
 
     for_all("Stop")
     stopped_at = utc_now()
+    page.goto("about:blank")
     time.sleep(62 - time.time() % 60)
     for_all("Start")
 
@@ -242,9 +250,9 @@ def test_the_list_of_runs_tells_workflows_apart_in_short_rows(product, page):
 
     page.goto(f"{product.url}/runs")
 
-    tag = page.get_by_text("wf: …oded_logs_history").first
-    expect(tag).to_be_in_viewport(ratio=1)
-    assert page.locator("[data-index]", has=tag).bounding_box()["height"] < 100
+    tag = page.get_by_text("wf: …oded_logs_history")
+    expect(tag.first).to_be_in_viewport(ratio=1)
+    assert page.locator("[data-index]", has=tag).first.bounding_box()["height"] < 100
 
 
 def launch_from_launchpad(page, product, job, config):

@@ -5,14 +5,18 @@ BIN = .venv/bin
 READY = .venv/installed
 OLDEST_DBT = .venv/oldest-dbt
 
-.PHONY: actionlint oldest-dbt dev test lint bench lock
+.PHONY: actionlint oldest-dbt compiled dev test lint bench lock
 
 dev: $(READY)
 	@exec $(BIN)/fsc dev $(ARGS)
 
 # More workers than cores: the tests of the whole product mostly wait for the next minute.
-test: $(READY)
+test: compiled
 	$(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Tests start hundreds of processes. Where Python may not write bytecode, each would compile the source.
+compiled: $(READY)
+	@$(BIN)/python -m compileall -q fsc_orchestration
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -20,7 +24,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)
+bench: compiled
 	$(BIN)/python -m benchmarks.run $(ARGS)
 
 lock:

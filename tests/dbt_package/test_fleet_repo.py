@@ -20,7 +20,10 @@ def export_two_repos(warehouse):
         run(12),
         run(12, State.FAILED, repo=FAILING_REPO),
         schedules=[schedule(), schedule(repo=FAILING_REPO)],
-        results=[model_result(12), model_result(12, "failed", repo=FAILING_REPO)],
+        results=[
+            model_result(12),
+            model_result(12, "failed", repo=FAILING_REPO, relation="other.silver.blocks"),
+        ],
     )
     warehouse.export()
     warehouse.pretend_just_exported()

@@ -2,15 +2,16 @@
 
 import argparse
 import math
+import time
+from collections import defaultdict
 from datetime import timedelta
 from statistics import median
-from threading import Event, Thread
 
 from benchmarks import fleet
 from benchmarks.at_rest import in_another_month
 from benchmarks.dbt_fleet import break_manifest, write_manifests
 from benchmarks.fleet import OWNER, Row
-from benchmarks.measure import REPLY_SECONDS, measure_burst, wait_until
+from benchmarks.measure import REPLY_SECONDS, arrivals, measure_burst, peak_pss, wait_until
 from benchmarks.peers import airflow3, stock_dagster
 from benchmarks.scheduler import print_figures, scheduler
 from fsc_orchestration.config import GitHubSettings
@@ -45,24 +46,30 @@ def _measure(ours, count, repeats):
     return bursts
 
 
-def describe_reloads(count, repeats=5):
+def describe_reloads(count, minutes=5):
     """Bursts beside the idle fleet, one of whose CSVs changes so often that it reloads whenever it can."""
     idle = [in_another_month(row) for row in fleet.generate()]
-    with scheduler(_due_every_minute(count) + idle) as ours:
-        csv, done, servers = ours.product.folder / idle[0].repo.partition("/")[2] / CSV, Event(), set()
-        rows = csv.read_text()
-
-        def keep_editing():
-            while not done.wait(5):
-                draft = csv.with_suffix(".new")
-                draft.write_text(f"{rows}{idle[0].workflow},{utc_now().second} 0 29 2 *\n")
-                draft.replace(csv)
-                servers.add(ours.product.process_of("scheduler code server").pid)
-
-        Thread(target=keep_editing, daemon=True).start()
-        bursts = _measure(ours, count, repeats)
-        done.set()
-        return f"{describe(bursts)}; {len(servers) - 1} reloads; {ours.failed_ticks()} failed ticks"
+    with scheduler(_due_every_minute(count) + idle) as ours, peak_pss(ours.pids) as peak:
+        csv = ours.product.folder / idle[0].repo.partition("/")[2] / CSV
+        rows, servers = csv.read_text(), set()
+        first = (utc_now() + timedelta(seconds=90)).replace(second=0, microsecond=0)
+        while utc_now() < first + timedelta(minutes=minutes, seconds=-30):
+            (draft := csv.with_suffix(".new")).write_text(
+                f"{rows}{idle[0].workflow},{utc_now().second} 0 29 2 *\n"
+            )
+            draft.replace(csv)
+            servers.add(ours.product.process_of("scheduler code server").pid)
+            time.sleep(7)
+        lags = defaultdict(list)
+        for at in arrivals(ours.github, first):
+            lags[at.minute].append(at.second + at.microsecond / 1e6)
+        failed_ticks = ours.failed_ticks()
+    if [len(each) for each in lags.values()] != [count] * minutes:
+        raise RuntimeError(f"Expected {count} dispatches a minute, and got {[*map(len, lags.values())]}.")
+    seconds = ", ".join(f"{max(each):.3f}" for each in lags.values())
+    return (
+        f"last after {seconds} s; {len(servers) - 1} reloads; {failed_ticks} failed ticks; {peak.mib:.0f} MiB"
+    )
 
 
 def add_manifests(folder):

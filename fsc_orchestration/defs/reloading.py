@@ -12,8 +12,8 @@ from fsc_orchestration.defs.internals.location import Location
 RELOAD_FILE_VARIABLE = "FSC_RELOAD_FILE"
 """Under `fsc serve`, creating this file asks for a new code server."""
 
-# Slots fall on whole minutes. Loading, and then serving the new definitions, must be over before the next.
-_FIRST_SECOND, _LAST_SECOND = 8, 35
+# Slots fall on whole minutes. A new server is busy handing out its definitions, and must be done by the next.
+_FIRST_SECOND, _LAST_SECOND = 8, 25
 
 
 class Reloader:
@@ -30,8 +30,8 @@ class Reloader:
             self._thread.start()
 
     def _reload(self, location: Location, version: object) -> None:
-        time.sleep(seconds_until_quiet(time.time()))
         if not (file := os.environ.get(RELOAD_FILE_VARIABLE)):
+            time.sleep(seconds_until_quiet(time.time()))
             location.reload()
         elif not self._has_successor:  # If that one is already out of date, it asks for the next.
             Path(file).touch()

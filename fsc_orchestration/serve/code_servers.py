@@ -1,7 +1,7 @@
 """A code server's process, and how a new one takes over from it at a reload.
 
 Dagster calls a location through a link to its server's socket. The new server loads beside the old one, and
-then moves the link. The old one finishes its ticks and runs, so a reload interrupts nothing.
+moves the link early in a minute. The old one finishes its ticks and runs, so a reload interrupts nothing.
 `dagster code-server start` does the same through a proxy, at twice the start-up and thrice the idle CPU.
 """
 
@@ -12,7 +12,7 @@ from threading import Thread
 
 from fsc_orchestration.defs.internals import processes as dagster
 from fsc_orchestration.defs.internals.location import SLOWEST_LOAD_SECONDS
-from fsc_orchestration.defs.reloading import RELOAD_FILE_VARIABLE
+from fsc_orchestration.defs.reloading import RELOAD_FILE_VARIABLE, seconds_until_quiet
 from fsc_orchestration.serve.supervisor import HUNG, HUNG_AFTER_SECONDS, say
 
 _PING_EVERY_SECONDS = 5
@@ -40,10 +40,20 @@ def wait_for_socket(socket: Path, until: float) -> None:
         time.sleep(0.05)
 
 
+def _is_serving(socket: Path) -> bool:
+    try:
+        dagster.ping_code_server(socket, _PING_EVERY_SECONDS)
+    except Exception:
+        return False
+    return True
+
+
 def _take_over_and_watch(link: Path, socket: Path) -> None:
     try:
         wait_for_socket(socket, until=time.monotonic() + SLOWEST_LOAD_SECONDS)
         previous = link.readlink() if link.is_symlink() else socket
+        while previous != socket and seconds_until_quiet(time.time()) and _is_serving(previous):
+            time.sleep(1)
         (draft := socket.with_name(f"{socket.name}.link")).symlink_to(socket)
         draft.replace(link)
         # Time for a call that has just been sent the old way to arrive.

@@ -8,7 +8,7 @@ from tests.product.harness import Product, write_repo
 from tests.servers import free_port
 
 
-@pytest.mark.parametrize(("second", "wait"), [(0, 8), (7, 1), (8, 0), (35, 0), (36, 32), (59, 9)])
+@pytest.mark.parametrize(("second", "wait"), [(0, 8), (7, 1), (8, 0), (25, 0), (26, 42), (59, 9)])
 def test_a_reload_keeps_clear_of_the_turn_of_the_minute(second, wait):
     assert seconds_until_quiet(1_800_000_000 + second) == wait
 

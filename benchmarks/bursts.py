@@ -49,7 +49,9 @@ def _measure(ours, count, repeats):
 def describe_reloads(count, minutes=5):
     """Bursts beside the idle fleet, one of whose CSVs changes so often that it reloads whenever it can."""
     idle = [in_another_month(row) for row in fleet.generate()]
-    with scheduler(_due_every_minute(count) + idle) as ours, peak_pss(ours.pids) as peak:
+    # Or the slots caught up at the start would use up the pace of the first minute.
+    unpaced = "[github]\ndispatches_per_minute = 0"
+    with scheduler(_due_every_minute(count) + idle, settings=unpaced) as ours, peak_pss(ours.pids) as peak:
         csv = ours.product.folder / idle[0].repo.partition("/")[2] / CSV
         rows, servers = csv.read_text(), set()
         first = (utc_now() + timedelta(seconds=90)).replace(second=0, microsecond=0)

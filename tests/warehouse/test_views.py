@@ -14,7 +14,7 @@ from tests.warehouse.warehouses import REPO, hour, model_result, plain, run, sch
 
 OTHER_REPO = "acme/other"
 TASK_STATES = {
-    "SCHEDULED": [State.WAITING],
+    "SCHEDULED": [State.WAITING, State.PLANNED],
     "EXECUTING": [State.SENDING, State.UNCLEAR, State.QUEUED, State.RUNNING, State.RETRYING],
     "SUCCEEDED": [State.SUCCEEDED],
     "FAILED": [State.FAILED, State.REFUSED],

@@ -24,7 +24,7 @@ select
     sent_at as query_start_time,
     ended_at as completed_time,
     case
-        when slots.state = 'waiting' then 'SCHEDULED'
+        when slots.state in ('waiting', 'planned') then 'SCHEDULED'
         when is_open then 'EXECUTING'
         when slots.state = 'succeeded' then 'SUCCEEDED'
         when slots.state in ('failed', 'refused') then 'FAILED'

@@ -1,6 +1,5 @@
-SUPPORTED = import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))
-PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
-	$$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
+VERSION = $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN = .venv/bin
 READY = .venv/installed
 OLDEST_DBT = .venv/oldest-dbt
@@ -28,7 +27,7 @@ bench: compiled
 	$(BIN)/python -m benchmarks.run $(ARGS)
 
 lock:
-	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+	uv pip compile -q pyproject.toml --extra dev --universal --python-version $(VERSION) --upgrade \
 		--no-header --no-annotate -o requirements.txt
 	uv pip compile -q tests/dbt_package/oldest-dbt.in --universal --python-version 3.11 \
 		--no-header --no-annotate -o tests/dbt_package/oldest-dbt.txt
@@ -36,9 +35,9 @@ lock:
 # The dbt packages are also tested on dbt 1.7, which needs an environment of its own and Python 3.11.
 oldest-dbt: $(OLDEST_DBT)/installed
 
-$(OLDEST_DBT)/installed: tests/dbt_package/oldest-dbt.txt
-	python3.11 -m venv $(OLDEST_DBT)
-	$(OLDEST_DBT)/bin/pip install --quiet --disable-pip-version-check --no-deps -r $<
+$(OLDEST_DBT)/installed: tests/dbt_package/oldest-dbt.txt $(READY)
+	$(BIN)/uv venv --quiet --clear --no-project --python 3.11 $(OLDEST_DBT)
+	$(BIN)/pip --python $(OLDEST_DBT) install --quiet --disable-pip-version-check --no-deps -r $<
 	@touch $@
 
 # The workflows that `fsc migrate` edits are held to actionlint, which conda-forge builds.
@@ -47,8 +46,8 @@ actionlint:
 		micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/tools" --channel conda-forge actionlint
 
 $(READY): requirements.txt pyproject.toml
-	@test -n "$(PYTHON)" || { echo "Python 3.11, 3.12 or 3.13 is needed."; exit 1; }
-	$(PYTHON) -m venv .venv
+	@command -v $(PYTHON) >/dev/null || { echo "Python $(VERSION) is needed."; exit 1; }
+	$(PYTHON) -m venv --clear .venv
 	@echo "Installing the pinned packages into .venv. This takes a few minutes, once."
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r requirements.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .

@@ -52,7 +52,7 @@ def parse_instant(text: str) -> datetime:
     try:
         instant = datetime.fromisoformat(text.strip().upper())
         return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(f'"{text}" is not a time. Write it as 2027-01-31 or 2027-01-31T10:00Z.') from None
 
 

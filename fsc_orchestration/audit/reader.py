@@ -106,7 +106,7 @@ class Reader:
     def workflows(self, repo: str) -> list[Workflow]:
         return self.call("workflows", repo, lambda: self._github.workflows(repo))
 
-    def files(self, repo: str, commit: str | None = None) -> "_Files":
+    def files(self, repo: str, commit: str | None = None) -> _Files:
         return _Files(self, repo, GitHubFiles(self._github, Repo(name=repo, ref=commit)))
 
     def commits(self, repo: str, path: str, since: datetime) -> list[Commit]:

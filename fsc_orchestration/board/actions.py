@@ -308,5 +308,5 @@ def _local_instant(visit: Visit, name: str) -> datetime | None:
         return None
     try:
         return datetime.strptime(text, _LOCAL_TIME).replace(tzinfo=visit.zone).astimezone(UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise UserError(f"{quoted(text)} is not a time. Write it as 2027-01-31T10:00.") from None

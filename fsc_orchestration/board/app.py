@@ -173,7 +173,7 @@ def _not_found(visit: Visit) -> Page:
 def _zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         return ZoneInfo("UTC")
 
 

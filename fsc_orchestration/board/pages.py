@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from math import ceil
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -32,7 +32,7 @@ _SEARCHED_AT_ONCE = timedelta(days=30)
 _NOT_SUCCEEDED = [state for state in State if state not in {State.SUCCEEDED, State.PAUSED}]
 
 
-class Paged(Struct, Generic[T], frozen=True):
+class Paged[T](Struct, frozen=True):
     rows: Sequence[T]
     total: int
     number: int
@@ -208,14 +208,14 @@ def _instant(visit: Visit, name: str) -> datetime | None:
     return instant
 
 
-def _matching(visit: Visit, rows: Sequence[T], text_of: Callable[[T], str]) -> Sequence[T]:
+def _matching[T](visit: Visit, rows: Sequence[T], text_of: Callable[[T], str]) -> Sequence[T]:
     words = sorted(set(visit.field("q").lower().split()), key=len, reverse=True)[:_MOST_WORDS]
     for word in words:
         rows = [row for row in rows if word in text_of(row).lower()]
     return rows
 
 
-def _paged(visit: Visit, rows: Sequence[T]) -> Paged[T]:
+def _paged[T](visit: Visit, rows: Sequence[T]) -> Paged[T]:
     asked, last = visit.field("page")[:9], max(1, ceil(len(rows) / _ROWS))
     number = min(max(int(asked), 1), last) if asked.isdecimal() else 1
     return Paged(rows[(number - 1) * _ROWS : number * _ROWS], len(rows), number, last)

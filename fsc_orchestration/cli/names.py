@@ -38,5 +38,5 @@ OptionalNames = Annotated[
 def whoami() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
+    except KeyError, OSError:  # A container's user may have no name.
         return "the fsc command"

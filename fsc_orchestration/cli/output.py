@@ -58,7 +58,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], colours:
     """Align columns without wrapping them, so that links stay whole and grep works. `colours` is per row."""
     lines = [[plain(cell) for cell in row] for row in (headings, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    body = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    body = ["  ".join(map(str.ljust, line, widths, strict=False)).rstrip() for line in lines]
     heading = [typer.style(body.pop(0), bold=True)] if headings else []
     if colours:
         body = [typer.style(text, fg=fg) if fg else text for text, fg in zip(body, colours, strict=True)]

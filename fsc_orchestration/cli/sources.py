@@ -105,13 +105,13 @@ def optional_config() -> Config:
     return load_config(file) if file else Config(Path("fsc.toml"), Path(".fsc"), env=dict(os.environ))
 
 
-def connect(config: Config) -> "GitHub":
+def connect(config: Config) -> GitHub:
     from fsc_orchestration.github import client
 
     return client.connect(config)
 
 
-def _files(repo: Repo, github: "GitHub | None") -> RepoFiles:
+def _files(repo: Repo, github: GitHub | None) -> RepoFiles:
     if repo.path:
         return FolderFiles(repo.path)
     from fsc_orchestration.github.remote_csv import GitHubFiles

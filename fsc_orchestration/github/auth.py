@@ -76,7 +76,7 @@ class App:
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         try:
             self._auth.create_jwt()
-        except (PyJWTError, ValueError, TypeError, AttributeError):
+        except PyJWTError, ValueError, TypeError, AttributeError:
             raise UserError(
                 "The GitHub App's private key is not a PEM key. Use the file from GitHub."
             ) from None
@@ -171,7 +171,7 @@ def _private_key(config: Config) -> str:
         raise UserError(f"GITHUB_APP_PRIVATE_KEY_PATH cannot be read: {error.strerror}.") from None
 
 
-def _body(reply: Reply, shape: type[T]) -> T:
+def _body[T](reply: Reply, shape: type[T]) -> T:
     if reply.status >= 300:
         raise (NotSentError if reply.status >= 500 else GitHubError)(reply.message, reply.status)
     try:

@@ -55,7 +55,7 @@ class ApiStatus(Struct, frozen=True, kw_only=True):
         """Whether there is room for requests that can wait: no recent limit, and this share of the budget."""
         return now >= self.serial_until and self.share_left(now) >= share
 
-    def merged(self, other: "ApiStatus") -> "ApiStatus":
+    def merged(self, other: ApiStatus) -> ApiStatus:
         """Combine with what another process has heard. A limit that either met binds both."""
         return replace(
             max(self, other, key=lambda status: status.heard_at),
@@ -63,7 +63,7 @@ class ApiStatus(Struct, frozen=True, kw_only=True):
             serial_until=max(self.serial_until, other.serial_until),
         )
 
-    def rewound(self, now: datetime) -> "ApiStatus":
+    def rewound(self, now: datetime) -> ApiStatus:
         """Move back what was heard while a clock was ahead, so that a wait is no longer than GitHub asked."""
         if (ahead := self.heard_at - now) <= _CLOCKS_DIFFER_BY:
             return self
@@ -71,13 +71,13 @@ class ApiStatus(Struct, frozen=True, kw_only=True):
             self, **{name: at - ahead for name, at in asdict(self).items() if isinstance(at, datetime)}
         )
 
-    def after_failure(self, message: str, now: datetime, *, rejected: bool = False) -> "ApiStatus":
+    def after_failure(self, message: str, now: datetime, *, rejected: bool = False) -> ApiStatus:
         since = self.failing_since or now
         return replace(
             self, heard_at=now, working_since=None, failing_since=since, failure=message, rejected=rejected
         )
 
-    def after_reply(self, reply: Reply, now: datetime) -> "ApiStatus":
+    def after_reply(self, reply: Reply, now: datetime) -> ApiStatus:
         if reply.status == 401 or reply.status >= 500:
             return self.after_failure(reply.message, now, rejected=reply.status == 401)
         since = self.working_since if now - self.heard_at <= _LONGEST_SILENCE else None
@@ -138,7 +138,7 @@ def save_api_status(db: Connection, credential: str, status: ApiStatus) -> None:
     upsert(db, api_statuses, credential=credential, **asdict(status))
 
 
-def share_api_statuses(db: Connection, session: "Session") -> dict[str, ApiStatus]:
+def share_api_statuses(db: Connection, session: Session) -> dict[str, ApiStatus]:
     """Merge the ledger's statuses with the session's, in both directions."""
     stored = read_api_statuses(db)
     merged = session.learn(stored)

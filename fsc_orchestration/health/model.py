@@ -99,7 +99,7 @@ def scoped(subject: str, owner: str) -> str:
 class Outages(Struct, frozen=True):
     spans: tuple[Span, ...] = ()
 
-    def of(self, repo: str) -> "Outages":
+    def of(self, repo: str) -> Outages:
         """As they bear on one repo: its owner's count like those of the whole fleet."""
         own = {scoped(subject, owner_scope(repo)): subject for subject in _BY_OWNER}
         return Outages(

@@ -35,7 +35,7 @@ def leave_address(config: Config) -> bool:
             elif folder == config.home or not _is_in_use(folder):
                 (draft := file.with_suffix(".new")).write_bytes(msgspec.json.encode(address))
                 draft.replace(file)
-    except (OSError, UserError):
+    except OSError, UserError:
         return False
     return True
 

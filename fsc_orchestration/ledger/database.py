@@ -105,7 +105,7 @@ class Ledger:
         try:
             with self.engine.connect() as db:
                 yield db
-        except (IntegrityError, ProgrammingError):
+        except IntegrityError, ProgrammingError:
             raise  # Ours to mend, not the user's.
         except (DatabaseError, InterfaceError) as error:
             raise self._unusable(str(error.orig).strip().partition("\n")[0]) from None
@@ -218,7 +218,7 @@ def postgres_url(config: Config) -> URL | None:
         return None
     try:
         url = make_url(written)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         url = None
     if url is None or url.get_backend_name() not in {"postgres", "postgresql"}:
         raise UserError(

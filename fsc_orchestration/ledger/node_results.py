@@ -124,4 +124,4 @@ def _delete(db: Connection, nodes: Iterable[tuple[str, str]]) -> None:
 def _fetch(db: Connection, query: Executable) -> list[NodeResult]:
     rows: Sequence[Any] = db.execute(query).all()
     fields = (dict(zip(_FIELDS, row, strict=True)) for row in rows)
-    return [NodeResult(**each | {"status": _STATUSES[each["status"]]}) for each in fields]
+    return [NodeResult(status=_STATUSES[each.pop("status")], **each) for each in fields]

@@ -11,7 +11,7 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import partial
 from glob import escape, has_magic
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -117,7 +117,7 @@ class Pause(Struct):
         return [lift for lift in self.lifts if lift.made_at <= at and fnmatchcase(str(key), lift.scope)]
 
 
-class _ByScope(Generic[T]):
+class _ByScope[T]:
     """Finds what applies to a workflow without trying every other workflow's name on it."""
 
     def __init__(self) -> None:

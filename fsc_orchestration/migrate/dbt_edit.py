@@ -29,7 +29,7 @@ class ViewsPackage:
     revision: str
 
     @staticmethod
-    def parse(text: str) -> "ViewsPackage":
+    def parse(text: str) -> ViewsPackage:
         url, _, revision = (part.strip() for part in text.rpartition("#"))
         if not url or not revision:
             raise UserError("--views is this project's git URL, a #, and a tag or a commit of it.")

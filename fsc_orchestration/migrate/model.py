@@ -112,7 +112,7 @@ class Migration:
         severity: Severity = "error" if urgency is Urgency.FAILED else "warning"
         self.remarks.append((urgency, mistake.at(from_here(file), repo, severity=severity)))
 
-    def include(self, other: "Migration") -> None:
+    def include(self, other: Migration) -> None:
         self.changes += other.changes
         self.remarks += other.remarks
         self.tallies |= other.tallies

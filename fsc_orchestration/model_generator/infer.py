@@ -42,7 +42,7 @@ class ValueStats:
     fraction_digits: int = 0
     has_exponents: bool = False
     string_kinds: set[str] = field(default_factory=set)
-    children: dict[str, "ValueStats"] = field(default_factory=dict)
+    children: dict[str, ValueStats] = field(default_factory=dict)
 
     def observe(self, values: Sequence[Any]) -> None:
         types = set(map(type, values))  # A column at a time, so that the loops run in C.
@@ -50,7 +50,7 @@ class ValueStats:
             self.types.add(kind)
             if kind in (bool, list) or (kind is str and "text" in self.string_kinds):
                 continue
-            alike = values if len(types) == 1 else [value for value in values if type(value) is kind]
+            alike: Sequence[Any] = values if len(types) == 1 else [v for v in values if type(v) is kind]
             if kind is int:
                 self.largest_integer = max(self.largest_integer, max(alike), -min(alike))
             elif kind is bytes:

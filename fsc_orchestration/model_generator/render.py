@@ -152,7 +152,7 @@ def read_yaml(file: Path) -> dict[str, Any]:
     """Return the file's mapping, or {} if it is missing or broken. dbt reports those itself."""
     try:
         content = yaml.safe_load(file.read_bytes())
-    except (OSError, yaml.YAMLError):
+    except OSError, yaml.YAMLError:
         return {}
     return content if isinstance(content, dict) else {}
 
@@ -238,7 +238,7 @@ def recorded_columns(file: Path, model: str) -> dict[KeyPath, RecordedColumn]:
                 if path := ((column.get("config") or {}).get("meta") or {}).get("json_path"):
                     found = RecordedColumn(str(column["name"]), str(column.get("data_type", "")))
                     recorded[tuple(json.loads(path))] = found
-            except (AttributeError, TypeError, ValueError):
+            except AttributeError, TypeError, ValueError:
                 raise UserError(
                     f"""{file}: {column["name"]} has a broken json_path. Write it like '["user", "id"]'."""
                 ) from None

@@ -76,7 +76,7 @@ def _as_columns(rows: Sequence[Any], names: Sequence[str]) -> list[Any]:
     ]
 
 
-def _coded(words: Any) -> tuple[Any, "pd.Index[str]"]:
+def _coded(words: Any) -> tuple[Any, pd.Index[str]]:
     codes, distinct = pd.factorize(words)
     return codes, pd.Index(distinct, dtype=str)
 
@@ -88,5 +88,6 @@ def _joined(name: str, parts: Sequence[Any]) -> Any:
     return pd.to_datetime(whole, utc=True) if name in _TIMES else whole
 
 
-def _seconds(frame: pd.DataFrame) -> "pd.Series[float]":
-    return (frame["ended_at"] - frame["started_at"]).dt.total_seconds()
+def _seconds(frame: pd.DataFrame) -> pd.Series[float]:
+    spans: pd.Series[pd.Timedelta] = frame["ended_at"] - frame["started_at"]
+    return spans.dt.total_seconds()

@@ -201,7 +201,7 @@ def _by_repo(workflows: Sequence[RunTime]) -> list[RunTime]:
 def _slower(now: pd.DataFrame, before: pd.DataFrame) -> list[Slowdown]:
     """Each row is compared with itself, so that a new weekly full refresh is no slowdown."""
 
-    def medians(slots: pd.DataFrame) -> "pd.Series[float]":
+    def medians(slots: pd.DataFrame) -> pd.Series[float]:
         # A retry runs only the jobs that failed.
         whole = slots.loc[slots["is_success"] & (slots["attempt"] == 1), [*_ROW, "last_seconds"]]
         times = whole.groupby(_ROW, observed=True)["last_seconds"]

@@ -68,7 +68,7 @@ def find_workflow(name: str, with_rows: Collection[Key], config: Config, github:
 def _listed(files: RepoFiles) -> list[str]:
     try:
         return workflow_files(files)
-    except (GitHubError, Mistake):  # One repo that cannot be read must not hide the others' workflows.
+    except GitHubError, Mistake:  # One repo that cannot be read must not hide the others' workflows.
         return []
 
 

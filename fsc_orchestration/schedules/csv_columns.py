@@ -51,7 +51,7 @@ def _from_json(text: str) -> dict[str, str]:
             for key, value in written.items()
             if value != "null"
         }
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         raise Mistake(
             f"The inputs {quoted(text)} are not valid JSON.",
             'Put names and text in double quotes, doubled in a quoted cell: "{""days"": 7}".',

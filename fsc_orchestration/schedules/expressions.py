@@ -58,7 +58,7 @@ class Call:
     """A function, an operator, or "[]" for an index that is not plain text."""
 
     function: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
 
 
 Expression = Constant | Reference | Call

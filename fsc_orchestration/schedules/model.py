@@ -64,7 +64,7 @@ class Trigger(Struct, frozen=True, kw_only=True):
         """Tells an `after` row from its workflow's others, in whichever order its names are written."""
         return " ".join([*sorted(map(str, self.upstream)), self.work])
 
-    def with_upstream(self, keys: Iterable[Key]) -> "Trigger":
+    def with_upstream(self, keys: Iterable[Key]) -> Trigger:
         distinct = tuple(dict.fromkeys(keys))
         return replace(self, after=distinct[0], also_after=distinct[1:]) if distinct else self
 

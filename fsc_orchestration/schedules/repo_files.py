@@ -36,7 +36,7 @@ class FolderFiles:
         try:
             with (self.root / path).open("rb") as file:
                 return file.read(MAX_FILE_BYTES + 1)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         except OSError as error:
             raise _refused(path, error) from None
@@ -44,7 +44,7 @@ class FolderFiles:
     def list(self, folder: str) -> list[str]:
         try:
             return sorted(entry.name for entry in (self.root / folder).iterdir() if entry.is_file())
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
         except OSError as error:
             raise _refused(folder, error) from None

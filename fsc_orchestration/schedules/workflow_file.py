@@ -201,7 +201,7 @@ class Workflows:
     def texts(self) -> dict[str, str]:
         return {file.path: file.text for file in self.all()}
 
-    def edited(self, changed: Iterable[WorkflowFile]) -> "Workflows":
+    def edited(self, changed: Iterable[WorkflowFile]) -> Workflows:
         """Return the same repo with some files replaced."""
         other = copy(self)
         other._parsed = self._parsed | {file.path: file for file in changed}

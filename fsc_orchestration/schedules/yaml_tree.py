@@ -25,28 +25,28 @@ class Node:
     """Just after its last character. The comments below a block are not part of it."""
     text: str = ""
     """A scalar as it was written, so `on` is not True. Null is empty."""
-    children: list["Node"] = field(default_factory=list)
+    children: list[Node] = field(default_factory=list)
     """A map's keys and values, in turn."""
     flow: bool = False
     style: str = ""
     """A scalar's quote or block sign."""
 
     @property
-    def pairs(self) -> list[tuple["Node", "Node"]]:
+    def pairs(self) -> list[tuple[Node, Node]]:
         return list(zip(self.children[::2], self.children[1::2], strict=True)) if self.kind == "map" else []
 
-    def pair(self, name: str) -> tuple["Node", "Node"] | None:
+    def pair(self, name: str) -> tuple[Node, Node] | None:
         found = [pair for pair in self.pairs if pair[0].text == name]
         if len(found) > 1:
             raise Mistake(f"{quoted(name)} is given twice.", _MEND, found[1][0].line)
         return found[0] if found else None
 
-    def __getitem__(self, name: str) -> "Node":
+    def __getitem__(self, name: str) -> Node:
         """Return a key's value, or null if there is no such key."""
         pair = self.pair(name)
         return pair[1] if pair else Node("scalar", self.line, self.end, self.end)
 
-    def scalars(self) -> Iterator["Node"]:
+    def scalars(self) -> Iterator[Node]:
         waiting = [self]
         while waiting:
             node = waiting.pop()

@@ -59,7 +59,7 @@ class Supervisor:
         self.failures: dict[str, str] = {}
         """What last went wrong with each process that has not run for a minute since."""
 
-    def __enter__(self) -> "Supervisor":
+    def __enter__(self) -> Supervisor:
         self._handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
         for number, handler in self._handlers.items():
             if (number, handler) != (signal.SIGHUP, signal.SIG_IGN):  # That is how nohup asks us to stay.

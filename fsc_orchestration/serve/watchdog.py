@@ -55,7 +55,7 @@ class OutageAlerts:
         self._config, self._file = config, config.make_home() / "watchdog.json"
         try:
             self._record = msgspec.json.decode(self._file.read_bytes(), type=_Record)
-        except (OSError, msgspec.DecodeError):
+        except OSError, msgspec.DecodeError:
             self._record = _Record()
         self._saved = msgspec.json.encode(self._record)
 

@@ -68,7 +68,7 @@ def _log_in(connect: Connect, fields: dict[str, Any]) -> Iterator[SnowflakeConne
     with ExitStack() as stack:
         try:
             connection = stack.enter_context(connect(fields))
-        except (OSError, TypeError, ValueError):
+        except OSError, TypeError, ValueError:
             if "password" in fields:
                 raise
             # The cause is left out: a key given in place of its path would be quoted in it.

@@ -46,7 +46,7 @@ def call(request, tmp_path_factory):
         # Snowflake casts each argument to its parameter's type first: text, or an integer for `places`.
         types = (str, int) if name == "udf_decimal_adjust" else (str, str)
         handler = snowflake.handlers[f"utils.{name}", len(values)]
-        return None if None in values else handler(*map(operator.call, types, values))
+        return None if None in values else handler(*map(operator.call, types, values, strict=False))
 
     yield call_handler
 

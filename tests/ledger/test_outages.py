@@ -123,7 +123,7 @@ def test_two_dispatchers_racing_on_threads_double_nothing(rig):
     make = partial(Dispatcher, settings=rig.config.github, sleep=lambda seconds: None)
 
     with ThreadPoolExecutor(2) as threads:
-        claimed = list(threads.map(Dispatcher.run, map(make, ledgers, githubs)))
+        claimed = list(threads.map(Dispatcher.run, map(make, ledgers, githubs, strict=False)))
     for ledger in ledgers:
         ledger.close()
 

@@ -16,7 +16,7 @@ def text_of(value):
 def number_of(value):
     try:
         return float(value or 0)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return math.nan
 
 

@@ -81,7 +81,7 @@ class Process:
         outer, self._storm.stage = self._storm.stage, stage
         try:
             action()
-        except (Crash, LedgerError):
+        except Crash, LedgerError:
             pass
         finally:
             self._busy.discard(stage)

@@ -292,5 +292,5 @@ def _unzip(archive: IO[bytes], file: str | None) -> bytes:
             _check_size(files.getinfo(found[0]).file_size, MAX_DOWNLOAD_BYTES)
             with files.open(found[0]) as member:
                 return member.read(MAX_DOWNLOAD_BYTES)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+    except zipfile.BadZipFile, zlib.error, EOFError, RuntimeError:
         raise ManifestError("is in an artifact that cannot be read as a zip") from None

@@ -211,7 +211,7 @@ def index_manifest(content: bytes, project: str = "") -> Index:
         return _index(msgspec.json.decode(content, type=Manifest), project)
     except msgspec.ValidationError as error:
         raise ManifestError(f"is not a dbt manifest ({error})") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         raise ManifestError("is cut short, or is not JSON") from None
 
 

@@ -95,7 +95,7 @@ class _Project:
         )
 
 
-def _unambiguous(pairs: Iterable[tuple[Name, Thing]]) -> dict[Name, Thing]:
+def _unambiguous[Name: Hashable, Thing](pairs: Iterable[tuple[Name, Thing]]) -> dict[Name, Thing]:
     listed = list(pairs)
     uses = Counter(name for name, _ in listed)
     return {name: thing for name, thing in listed if uses[name] == 1}

@@ -47,7 +47,7 @@ class Command(NamedTuple):
                 found = value if equals else following
         return found
 
-    def without(self, name: str) -> "Command":
+    def without(self, name: str) -> Command:
         """Remove an option and its value."""
         pairs = pairwise(("", *self.words))
         return Command(tuple(word for before, word in pairs if name not in (before, word.partition("=")[0])))
@@ -60,7 +60,7 @@ class Command(NamedTuple):
 
         try:
             value = yaml.safe_load(text)
-        except (yaml.YAMLError, ValueError, RecursionError):
+        except yaml.YAMLError, ValueError, RecursionError:
             value = None
         if not isinstance(value, dict):
             raise Mistake(

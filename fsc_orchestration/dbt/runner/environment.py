@@ -20,6 +20,8 @@ _INCLUDE = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", re.
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _RELATIVE_PATH = re.compile(r"^(?:-e |--find-links )(?!/|[\w+]+://)|^\.", re.MULTILINE)
 _READY = "fsc-ready"
+# Every dbt from 1.4 on runs on it, and only 1.12 on ours.
+_DEFAULT_PYTHON = "3.11"
 
 
 def install_environment(
@@ -57,7 +59,7 @@ class _Installer:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._env = project.env | {"GIT_TERMINAL_PROMPT": "0"}
-        self.python = project.repo.dbt_python or sys.executable
+        self.python = project.repo.dbt_python or _DEFAULT_PYTHON
         self.requirements = _find_requirements(project)
         self.texts = list(_texts(self.requirements, set()))
 
@@ -89,7 +91,7 @@ class _Installer:
         try:
             self._run("dbt --help", dbt, "--help")  # --version would ask the internet.
         except UserError as error:
-            hint = 'An old dbt may need an older Python, as in dbt_python = "3.11".'
+            hint = f"This dbt may not run on Python {self.python}. Choose another with `dbt_python`."
             raise UserError(f"{error}\n{hint}") from None
 
     def _uv(self, verb: str, *words: str | Path) -> str:

@@ -52,7 +52,7 @@ class Project:
             raise UserError(f"{self.folder} has no {PROJECT_FILE}. Correct `dbt_projects` in fsc.toml.")
 
     @classmethod
-    def of_command(cls, config: Config, repo: Repo, command: Command) -> "Project":
+    def of_command(cls, config: Config, repo: Repo, command: Command) -> Project:
         return cls(config, repo, command.option("--project-dir"))
 
     def check_ready(self) -> None:
@@ -222,7 +222,7 @@ def read_settings(file: Path) -> dict[str, Any]:
     """Read one of dbt's YAML files. Whatever is wrong with it is left for dbt to explain."""
     try:
         settings = yaml.safe_load(file.read_bytes())
-    except (OSError, yaml.YAMLError, ValueError):
+    except OSError, yaml.YAMLError, ValueError:
         return {}
     return settings if isinstance(settings, dict) else {}
 
@@ -246,7 +246,7 @@ def duckdb_files(project: Project, command: Command) -> list[Path]:
         if render(output["type"], env, variables) != "duckdb":
             return []
         paths = [render(each.get("path", ""), env, variables) for each in (output, *output.get("attach", ()))]
-    except (LookupError, TypeError, AttributeError, TemplateError):
+    except LookupError, TypeError, AttributeError, TemplateError:
         return []  # dbt will refuse this profile too, with a better message.
     files = (
         path for path in paths if path and not path.startswith((":memory:", "md:")) and "://" not in path

@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from fsc_orchestration.dbt.manifest.parser import RelationKey, index_manifest
@@ -19,9 +20,6 @@ from fsc_orchestration.dbt.runner.project import Project, duckdb_files, duckdb_t
 from fsc_orchestration.ledger.model import Diagnosis
 from fsc_orchestration.ledger.node_results import Status
 from fsc_orchestration.text import hide_secrets
-
-EventReader = Callable[[subprocess.Popen[bytes], Path], Iterator[tuple[str, Mapping[str, Any] | None]]]
-"""Gives what dbt prints, piece by piece, each with its structured event if it has one."""
 
 _RESULT_EVENTS = {
     *(f"Log{kind}Result" for kind in ("Model", "Seed", "Snapshot", "Function", "Test", "Freshness")),
@@ -37,7 +35,7 @@ class DbtFailed(Exception):
         self.diagnosis = diagnosis
 
 
-def run_commands(project: Project, commands: Sequence[Command], read_events: EventReader) -> Iterator[Result]:
+def run_commands(project: Project, commands: Sequence[Command]) -> Iterator[Result]:
     """Yield each node's result, and stop at the first command that fails, with DbtFailed.
 
     dbt explains failures and warnings at a command's end, so such a test's result waits until then.
@@ -51,7 +49,7 @@ def run_commands(project: Project, commands: Sequence[Command], read_events: Eve
             scratch = held.enter_context(project.scratch())
             process = held.enter_context(project.start(command, scratch, "json"))
             output = _CommandOutput(project, scratch)
-            for printed, event in read_events(process, scratch):
+            for printed, event in _events(process):
                 result = output.read(printed, event)
                 if result and not (result.is_test and _is_trouble(result)):
                     yield result
@@ -59,6 +57,17 @@ def run_commands(project: Project, commands: Sequence[Command], read_events: Eve
         yield from output.explained_troubles()
         if exit_code or output.selected_nothing:
             raise DbtFailed(output.diagnosis(command, exit_code))
+
+
+def _events(process: subprocess.Popen[bytes]) -> Iterator[tuple[str, Mapping[str, Any] | None]]:
+    """Give what dbt prints, line by line, each with its structured event if it has one."""
+    assert process.stdout
+    for line in process.stdout:
+        try:
+            event = msgspec.json.decode(line)
+            yield f"{event['info']['msg']}\n", event
+        except ValueError, KeyError, TypeError:  # A Python model or a traceback printed it.
+            yield line.decode(errors="replace"), None
 
 
 def _is_trouble(result: Result) -> bool:

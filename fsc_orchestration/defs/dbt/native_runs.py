@@ -17,7 +17,6 @@ from fsc_orchestration.dbt.runner.slots import BEAT_EVERY, Order, launch_key, na
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.display import NEXT_BUILD, check_of_test, result_metadata
 from fsc_orchestration.defs.internals import runs
-from fsc_orchestration.defs.internals.assets import read_events
 from fsc_orchestration.defs.internals.storage import lasting_instance
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.health.build_times import read_build_times
@@ -116,7 +115,7 @@ def run_dbt(run: dg.DagsterRun, repo_name: str, commands: str | Command) -> Iter
         parsed = parse_commands(commands) if isinstance(commands, str) else [commands]
         # Every project is found first, so that a mistake in the last command costs no half a run.
         for project, command in [(Project.of_command(config, repo, each), each) for each in parsed]:
-            for result in run_commands(project, [command], read_events):
+            for result in run_commands(project, [command]):
                 _save(run, repo.name, result)
                 yield result
     except DbtFailed as failed:

@@ -84,7 +84,7 @@ def _spec(config: Config, table: Table, description: str) -> AssetSpec:
     )
 
 
-def open_warehouse(config: Config) -> AbstractContextManager["Writer"]:
+def open_warehouse(config: Config) -> AbstractContextManager[Writer]:
     if config.warehouse.kind == "duckdb":
         from fsc_orchestration.warehouse.to_duckdb import duckdb_writer
 

@@ -195,7 +195,7 @@ class Launcher(DefaultRunLauncher):
     """The launcher of `fsc serve`."""
 
     @classmethod
-    def from_config_value(cls, inst_data: Any, config_value: Any) -> "Launcher":
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> Launcher:
         return cls(inst_data=inst_data)
 
     def launch_run(self, context: LaunchRunContext) -> None:

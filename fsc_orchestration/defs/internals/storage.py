@@ -77,7 +77,7 @@ def _transaction(url: str) -> Iterator[Connection]:
 
 class Runs(SqliteRunStorage):
     @classmethod
-    def from_config_value(cls, inst_data: Any, config_value: Any) -> "Runs":
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> Runs:
         return cls(create_db_conn_string(config_value["base_dir"], "runs"), inst_data)
 
     def connect(self) -> Any:
@@ -86,7 +86,7 @@ class Runs(SqliteRunStorage):
 
 class Schedules(SqliteScheduleStorage):
     @classmethod
-    def from_config_value(cls, inst_data: Any, config_value: Any) -> "Schedules":
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> Schedules:
         return cls(create_db_conn_string(config_value["base_dir"], "schedules"), inst_data)
 
     def connect(self) -> Any:

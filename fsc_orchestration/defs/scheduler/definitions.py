@@ -40,7 +40,7 @@ class _Version(NamedTuple):
     schedules: int
     problems: Mapping[str, tuple[Problem, ...]]
 
-    def is_shown_by(self, loaded: "_Version | None") -> bool:
+    def is_shown_by(self, loaded: _Version | None) -> bool:
         # A repo that GitHub failed to serve is no change. Or each hiccup would reload twice.
         repos = {*self.problems, *(loaded.problems if loaded else ())}
         read = (repo for repo in repos if all(p.file != UNREACHABLE for p in self.problems.get(repo, ())))

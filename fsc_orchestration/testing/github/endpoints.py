@@ -277,7 +277,7 @@ def list_runs(request: Request, history: History, lag: float) -> Reply:
     )
 
 
-def page(request: Request, key: str, items: Sequence[Item], encode: Callable[[Item], bytes]) -> Reply:
+def page[Item](request: Request, key: str, items: Sequence[Item], encode: Callable[[Item], bytes]) -> Reply:
     size, number = min(_positive(request, "per_page", 30), 100), _positive(request, "page", 1)
     shown = b", ".join(map(encode, items[(number - 1) * size : number * size]))
     body = b'{"total_count": %d, "%s": [%s]}' % (len(items), key.encode(), shown)

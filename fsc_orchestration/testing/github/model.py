@@ -99,7 +99,7 @@ class RunState:
 @dataclass(slots=True, eq=False)
 class Run:
     id: int
-    workflow: "Workflow"
+    workflow: Workflow
     number: int
     ref: str
     inputs: Mapping[str, Any]
@@ -155,7 +155,7 @@ class Workflow:
     """A workflow's settings, which a test may change at any time, and its runs."""
 
     id: int
-    repo: "Repo"
+    repo: Repo
     file: str
     script: Script = field(default_factory=Outcome)
     inputs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

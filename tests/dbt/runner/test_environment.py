@@ -32,6 +32,8 @@ def write_wheel(folder, name, version, main=None):
 @pytest.fixture
 def offline(tmp_path):
     """The variables that keep uv to those wheels."""
+    if subprocess.run([sys.executable, "-m", "uv", "python", "find", "3.11"], capture_output=True).returncode:
+        pytest.skip("Python 3.11 is not installed. `make oldest-dbt` gets it.")
     (wheels := tmp_path / "wheels").mkdir()
     for version in ("1.7.0", "1.8.0"):
         write_wheel(wheels, "dbt_core", version, f"print('{version}')")

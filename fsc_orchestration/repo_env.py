@@ -1,7 +1,7 @@
 """A repo's `env`: variables for its dbt, each plain text or "${NAME}" for a secret in our own environment."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
@@ -28,17 +28,15 @@ def check_env(env: Mapping[str, str]) -> None:
 
 def unset_variables(env: Mapping[str, str], ours: Mapping[str, str]) -> list[str]:
     # GitHub Actions and Compose pass on an unset secret as an empty one.
-    return sorted({source for source in _references(env).values() if not ours.get(source)})
+    return sorted({source for source in referenced_variables(env) if not ours.get(source)})
 
 
 def resolve_env(env: Mapping[str, str], ours: Mapping[str, str]) -> dict[str, str]:
     return {**env, **{name: ours[source] for name, source in _references(env).items()}}
 
 
-def marked_as_secret(envs: Iterable[Mapping[str, str]], ours: Mapping[str, str]) -> dict[str, str]:
-    """Repeat the values that repos take from our environment, under names that `hide_secrets` hides."""
-    sources = {source for env in envs for source in _references(env).values()}
-    return {f"FSC_SECRET_{source}": ours[source] for source in sources if source in ours}
+def referenced_variables(env: Mapping[str, str]) -> set[str]:
+    return set(_references(env).values())
 
 
 def _references(env: Mapping[str, str]) -> dict[str, str]:

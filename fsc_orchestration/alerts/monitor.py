@@ -109,7 +109,9 @@ class Monitor:
         unread = [
             each for found in problems.values() for each in found if each.file == system_state.UNREACHABLE
         ]
-        github = GitHubChecks(verdicts, read_api_statuses(db), read_denials(db), unread, outages, now)
+        github = GitHubChecks(
+            verdicts, self._config.github, read_api_statuses(db), read_denials(db), unread, outages, now
+        )
 
         def is_blind(repo: str) -> bool:
             return github.is_out(repo) or outages.of(repo).cover(now) or awake_for < CATCHING_UP

@@ -49,7 +49,7 @@ def audit(
 ) -> None:
     """Show how late GitHub's cron has been, and what never ran. It needs only a token that can read."""
     config, now = optional_config(), utc_now()
-    if not config.variable("GITHUB_TOKEN") and not config.variable("GITHUB_APP_ID"):
+    if not any(map(config.variable, ("GITHUB_TOKEN", "GITHUB_APP_ID", *config.github.tokens.values()))):
         raise UserError(
             "Set GITHUB_TOKEN to a token that can read Actions and Contents: `gh auth token` gives one."
         )

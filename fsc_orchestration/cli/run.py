@@ -15,7 +15,7 @@ from fsc_orchestration.config import Config
 from fsc_orchestration.dispatch.csv_sync import known_schedules
 from fsc_orchestration.dispatch.planner import record_manual, usual_row
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.github.auth import Missing, read_credentials
+from fsc_orchestration.github.auth import missing_credentials
 from fsc_orchestration.github.client import GitHub, connect_if_possible
 from fsc_orchestration.ledger import pauses, planned, slots
 from fsc_orchestration.ledger.database import Ledger
@@ -40,9 +40,8 @@ NEEDS_DAGSTER = "A row with a dbt command runs in Dagster, which is not up. Star
 
 
 def require_github(config: Config, ledger: Ledger) -> None:
-    credentials = read_credentials(config)
-    if isinstance(credentials, Missing) and not is_up(ledger):
-        raise UserError(f"{credentials.why} Or start the scheduler, which would then do this for you.")
+    if (why := missing_credentials(config)) and not is_up(ledger):
+        raise UserError(f"{why} Or start the scheduler, which would then do this for you.")
 
 
 def attend(

@@ -15,7 +15,7 @@ from fsc_orchestration.cli.output import plain
 from fsc_orchestration.config import Config, current_config, find_config
 from fsc_orchestration.demo.layout import demo_notices, lay_out_demo
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.github.auth import Missing, read_credentials
+from fsc_orchestration.github.auth import missing_credentials
 from fsc_orchestration.ledger.address import leave_address, refuse_second_ledger
 from fsc_orchestration.ledger.database import LedgerError, open_ledger
 from fsc_orchestration.ledger.pauses import check_start_variable
@@ -85,8 +85,8 @@ def _notices(config: Config) -> Iterator[str]:
         yield from demo_notices(config)
     else:
         yield f"Settings: {config.file}. Repos: {len(config.repos)}."
-        if isinstance(credentials := read_credentials(config), Missing):
-            yield f"{credentials.why} Until then, nothing can be dispatched."
+        if why := missing_credentials(config):
+            yield f"{why} Until then, nothing that needs it can be dispatched."
         if not leave_address(config):
             yield (
                 "A shell without this FSC_HOME will not find this ledger, since fsc.toml's folder cannot be"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 from msgspec.structs import replace
 
-from fsc_orchestration.config import Config, Repo, current_config, find_config, load_config
+from fsc_orchestration.config import Config, Repo, current_config, find_config, load_config, with_secrets
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.model import GitHubError
 from fsc_orchestration.schedules.loader import SEED_PATHS, checkout_around, origin_name, read_repo
@@ -102,7 +102,7 @@ def find_sources(paths: Sequence[Path] | None) -> Sources:
 
 def optional_config() -> Config:
     file = find_config()
-    return load_config(file) if file else Config(Path("fsc.toml"), Path(".fsc"), env=dict(os.environ))
+    return load_config(file) if file else Config(Path("fsc.toml"), Path(".fsc"), env=with_secrets(os.environ))
 
 
 def connect(config: Config) -> GitHub:

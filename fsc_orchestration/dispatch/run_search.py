@@ -102,7 +102,7 @@ def find_earlier_run(ledger: Ledger, github: GitHub, slot: Slot, since: datetime
     """Give its run as GitHub would have, or why GitHub cannot tell. None: it has no run."""
     try:
         runs = github.runs_back_to(*slot.key, slot.request.file, since - _BACK)
-        branch, login = slot.request.ref or github.default_branch(slot.repo), github.session.login
+        branch, login = slot.request.ref or github.default_branch(slot.repo), github.session.login(slot.repo)
         with ledger.read() as db:
             taken = slots.taken_runs(db, slot.repo, [run.id for run in runs])
             around = slots.due_between(db, [slot.key], since - _BACK, slot.active_since)[slot.key]

@@ -23,6 +23,9 @@ Send = Callable[[str, str, str], Reply]
 _RENEW_AHEAD = timedelta(minutes=5)
 _WAIT_FOR_MINT_SECONDS = 5
 _PERSONAL_PREFIXES = ("ghp_", "github_pat_", "gho_", "ghu_")
+_NO_CREDENTIALS = (
+    "There are no GitHub credentials. Set GITHUB_TOKEN, or GITHUB_APP_ID and GITHUB_APP_PRIVATE_KEY."
+)
 
 T = TypeVar("T")
 
@@ -45,12 +48,12 @@ class _Grant(Struct):
 
 
 class Token:
-    def __init__(self, token: str) -> None:
-        self._token = token
+    def __init__(self, token: str, account: str) -> None:
+        self._token, self.account = token, account
 
     def name(self, repo: str) -> str:
         """Name the credential that serves a repo. GitHub keeps its limits apart from any other's."""
-        return DEFAULT_CREDENTIAL
+        return self.account
 
     def token(self, repo: str, send: Send, now: datetime) -> str:
         return self._token
@@ -68,6 +71,8 @@ class Token:
 
 
 class App:
+    account = DEFAULT_CREDENTIAL
+
     def __init__(self, app_id: str, private_key: str, installation: str | None) -> None:
         self._auth = AppAuth(app_id, private_key)
         self._installation = installation
@@ -121,11 +126,11 @@ class App:
 class Missing:
     """Absent or unusable credentials. Starting works, and each request fails with the reason."""
 
-    def __init__(self, why: str) -> None:
-        self.why = why
+    def __init__(self, why: str, account: str) -> None:
+        self.why, self.account = why, account
 
     def name(self, repo: str) -> str:
-        return DEFAULT_CREDENTIAL
+        return self.account
 
     def token(self, repo: str, send: Send, now: datetime) -> str:
         raise GitHubError(self.why, 401)
@@ -137,27 +142,43 @@ class Missing:
         raise GitHubError(self.why, 401)
 
 
-Credentials = Token | App | Missing
+Credential = Token | App | Missing
+Credentials = Callable[[str], Credential]
+"""Gives a repo's. Its `account` is the variable of a repo's or an owner's own token, if it has one."""
 
 
 def read_credentials(config: Config) -> Credentials:
+    found = {
+        account: _read(config, account) for account in {DEFAULT_CREDENTIAL, *config.github.tokens.values()}
+    }
+    return lambda repo: found[config.github.token_variable(repo) or DEFAULT_CREDENTIAL]
+
+
+def missing_credentials(config: Config) -> str:
+    """Say what is wrong with the credentials that the repos need. Empty: nothing."""
+    needed = map(read_credentials(config), [repo.name for repo in config.repos] or [""])
+    return " ".join(dict.fromkeys(each.why for each in needed if isinstance(each, Missing)))
+
+
+def _read(config: Config, account: str) -> Credential:
     try:
-        return _read(config)
+        if account != DEFAULT_CREDENTIAL:
+            return Token(
+                _token(config, account, f"[github.tokens] names {account}, which is not set."), account
+            )
+        if app_id := config.variable("GITHUB_APP_ID"):
+            return App(app_id, _private_key(config), config.variable("GITHUB_APP_INSTALLATION_ID"))
+        return Token(_token(config, "GITHUB_TOKEN", _NO_CREDENTIALS), account)
     except UserError as error:
-        return Missing(str(error))
+        return Missing(str(error), account)
 
 
-def _read(config: Config) -> Token | App:
-    if app_id := config.variable("GITHUB_APP_ID"):
-        return App(app_id, _private_key(config), config.variable("GITHUB_APP_INSTALLATION_ID"))
-    token = config.variable("GITHUB_TOKEN")
-    if not token:
-        raise UserError(
-            "There are no GitHub credentials. Set GITHUB_TOKEN, or GITHUB_APP_ID and GITHUB_APP_PRIVATE_KEY."
-        )
+def _token(config: Config, variable: str, if_unset: str) -> str:
+    if not (token := config.variable(variable)):
+        raise UserError(if_unset)
     if not (token.isascii() and token.isprintable()):
-        raise UserError("GITHUB_TOKEN holds a character that no token has. Copy it again.")
-    return Token(token)
+        raise UserError(f"{variable} holds a character that no token has. Copy it again.")
+    return token
 
 
 def _private_key(config: Config) -> str:

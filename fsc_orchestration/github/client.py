@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from fsc_orchestration.config import Config
 from fsc_orchestration.errors import UserError
-from fsc_orchestration.github.auth import Missing, read_credentials
+from fsc_orchestration.github.auth import missing_credentials, read_credentials
 from fsc_orchestration.github.model import (
     Answer,
     Deferred,
@@ -223,4 +223,4 @@ def connect(config: Config) -> GitHub:
 
 
 def connect_if_possible(config: Config) -> GitHub | None:
-    return None if isinstance(read_credentials(config), Missing) else connect(config)
+    return None if missing_credentials(config) else connect(config)

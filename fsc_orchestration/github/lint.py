@@ -35,7 +35,7 @@ def check_on_github(github: GitHub, repo: Repo, reading: LoadedCsv, now: datetim
 
 def unreachable(repo: Repo, file: str, error: GitHubError) -> Problem:
     fix = {
-        401: "Check GITHUB_TOKEN, or the App's id and key.",
+        401: "Check GITHUB_TOKEN, the App's id and key, or the repo's own token.",
         403: "Give the token or App read access to Contents and write access to Actions.",
         404: "Check the repo's name, and that the token or App may see it.",
     }.get(error.status or 0, "Check GITHUB_API_URL, or try again later.")

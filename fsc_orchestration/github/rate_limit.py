@@ -20,7 +20,7 @@ _CLOCKS_DIFFER_BY = timedelta(minutes=1)
 _LONGEST_SILENCE = timedelta(minutes=6)
 
 DEFAULT_CREDENTIAL = "default"
-"""The token, or the App itself. Any other credential is named for the repos that use it, as in "acme/*"."""
+"""The token, or the App itself. An installation is named as in "acme/*", another token by its variable."""
 
 if TYPE_CHECKING:  # Commands that only read the ledger must not load PyGithub.
     from fsc_orchestration.github.session import Session

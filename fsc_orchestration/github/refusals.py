@@ -31,7 +31,7 @@ _BY_WORDING = {
     "allowed values": "Give the input one of the values that the workflow file allows.",
 }
 _BY_STATUS = {
-    401: "Replace GITHUB_TOKEN, or the App's key, and restart.",
+    401: "Replace GITHUB_TOKEN, the App's key or the repo's own token, and restart.",
     403: "Give the token or App write access to Actions in this repo.",
     404: "Check that the workflow file is on the default branch, and that the token can see the repo.",
 }

@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
+from functools import partial
 from queue import Empty, LifoQueue
 from typing import Any, Protocol, TypeVar
 from urllib.parse import urlsplit
@@ -97,7 +98,7 @@ class Session:
         self.clock = clock
         self._statuses: dict[str, ApiStatus] = {}
         self._least_skew: timedelta | None = None
-        self._login: list[str | None] = []
+        self._logins: dict[str, str | None] = {}
         self._renamed: dict[str, str] = {}
         self._remembered: OrderedDict[tuple[str, type], tuple[str, Any]] = OrderedDict()
         self._lock = threading.Lock()
@@ -107,14 +108,15 @@ class Session:
         """How far GitHub's clock is ahead of ours, at the least."""
         return self._least_skew or timedelta(0)
 
-    @property
-    def login(self) -> str | None:
-        if not self._login:
-            self._login.append(self._credentials.login(self._send))
-        return self._login[0]
+    def login(self, repo: str) -> str | None:
+        """Give the login that our runs in `repo` show as their actor."""
+        ours = self._credentials(repo)
+        if ours.account not in self._logins:
+            self._logins[ours.account] = ours.login(partial(self._send, credential=ours.account))
+        return self._logins[ours.account]
 
     def credential(self, repo: str) -> str:
-        return self._credentials.name(repo)
+        return self._credentials(repo).name(repo)
 
     def status(self, repo: str) -> ApiStatus:
         """Give the limits and failures of the credential that serves `repo`."""
@@ -148,7 +150,7 @@ class Session:
         self._obey_limit(credential)  # Before a token is minted for nothing.
         token = self._token(repo)
         reply = self._send(method, path, token, body, headers, by, credential)
-        if reply.status == 401 and self._credentials.forget(repo, token):
+        if reply.status == 401 and self._credentials(repo).forget(repo, token):
             reply = self._send(method, path, self._token(repo), body, headers, by, credential)
         return reply
 
@@ -189,13 +191,14 @@ class Session:
             raise NotSentError(f"GitHub's rate limit holds until {format_instant(until)}.")
 
     def _token(self, repo: str) -> str:
+        ours = self._credentials(repo)
         try:
-            return self._credentials.token(repo, self._send, self.clock())
+            return ours.token(repo, self._send, self.clock())
         except GitHubError as error:
             if error.status is None:  # Whatever became of the mint, the request itself was never made.
                 raise NotSentError(str(error)) from None
             if error.status == 401:
-                self._note_failure(DEFAULT_CREDENTIAL, str(error), rejected=True)
+                self._note_failure(ours.account, str(error), rejected=True)
             raise
 
     def _send(

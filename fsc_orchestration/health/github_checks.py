@@ -1,7 +1,7 @@
 """Problems with GitHub that many schedules feel at once: outages, limits, the pace, access and billing.
 
 Each cause is one finding. Where it strikes one owner's repos, its subject says so, and it then excuses
-nothing in another owner's.
+nothing in another owner's. A repo with a token of its own counts as an owner here.
 """
 
 from collections import defaultdict
@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from fsc_orchestration.config import Overlap
+from fsc_orchestration.config import GitHubSettings, Overlap
 from fsc_orchestration.github.rate_limit import (
     DEFAULT_CREDENTIAL,
     RESERVE,
@@ -51,6 +51,7 @@ class GitHubChecks:
     def __init__(
         self,
         verdicts: Collection[ScheduleHealth],
+        settings: GitHubSettings,
         statuses: Mapping[str, ApiStatus],
         denials: Mapping[str, Denial],
         unread: Sequence[Problem],
@@ -58,17 +59,17 @@ class GitHubChecks:
         now: datetime,
     ) -> None:
         """`unread` are the CSVs that could not be fetched."""
-        self._blackouts, self._now = outages, now
-        self._is_one_owner = len({owner_scope(verdict.key.repo) for verdict in verdicts}) <= 1
+        self._settings, self._blackouts, self._now = settings, outages, now
+        self._is_one_owner = len({self._owner(verdict.key.repo) for verdict in verdicts}) <= 1
         # GitHub is asked nothing about a schedule that is off, so what we last heard of it says nothing.
         self._on = [verdict for verdict in verdicts if verdict.is_on]
         self._by_owner: dict[str, list[ScheduleHealth]] = defaultdict(list)
         for verdict in self._on:
-            self._by_owner[owner_scope(verdict.key.repo)].append(verdict)
+            self._by_owner[self._owner(verdict.key.repo)].append(verdict)
         self._statuses = {
             name: status
             for name, status in statuses.items()
-            if self._served_by(name) and not _is_out_of_use(status, statuses.values())
+            if self._owners_served_by(name) and not _is_out_of_use(status, statuses.values())
         }
         shut_out = {
             each.repo: Denial(now, f"{each.what} {each.fix}") for each in unread if blocks_owner(each.what)
@@ -80,7 +81,7 @@ class GitHubChecks:
     def findings(self) -> Iterator[Finding]:
         yield from self._api_findings.values()
         for owner, verdicts in self._by_owner.items():
-            denials = {repo: each for repo, each in self._denials.items() if owner_scope(repo) == owner}
+            denials = {repo: each for repo, each in self._denials.items() if self._owner(repo) == owner}
             found = (
                 _access_finding(denials),
                 _permission_finding(verdicts, denials, self._now),
@@ -92,10 +93,8 @@ class GitHubChecks:
 
     def is_out(self, repo: str) -> bool:
         """Whether GitHub is failing us for this repo, so that what we know of it may be out of date."""
-        owner = owner_scope(repo)
-        is_failing = any(
-            self._statuses.get(n, ApiStatus()).failing_since for n in (DEFAULT_CREDENTIAL, owner)
-        )
+        owner = self._owner(repo)
+        is_failing = any(self._statuses.get(n, ApiStatus()).failing_since for n in self._credentials(repo))
         has_finding = GITHUB in self._api_findings or scoped(GITHUB, owner) in self._api_findings
         return is_failing or has_finding or repo in self._denials
 
@@ -108,16 +107,24 @@ class GitHubChecks:
         if refusals and refusals[0].active_since > heard_at:
             found[GITHUB] = _rejected(refusals[0].reason, refusals[-1].due_at)
         for name, status in sorted(self._statuses.items(), key=lambda item: item[0] != DEFAULT_CREDENTIAL):
-            is_own = name != DEFAULT_CREDENTIAL
-            if finding := _failure_finding(status, self._served_by(name), self._now):
-                is_own = is_own and any(_worked_during(other, status) for other in self._statuses.values())
-            elif not (finding := _limit_finding(status, self._now)):
-                continue
-            finding = self._of_owner(finding, name) if is_own else finding
-            found.setdefault(finding.subject, finding)
+            for each in self._credential_findings(name, status):
+                found.setdefault(each.subject, each)
         if GITHUB not in found and (finding := self._failing_dispatches(found.keys())):
             found[finding.subject] = finding
         return found
+
+    def _credential_findings(self, name: str, status: ApiStatus) -> list[Finding]:
+        owners, tokens = self._owners_served_by(name), self._settings.tokens.values()
+        served = [verdict for owner in owners for verdict in self._by_owner[owner]]
+        is_own = name != DEFAULT_CREDENTIAL or len(served) < len(self._on)
+        secret = name if name in tokens else "GITHUB_TOKEN, or the App's key"
+        if finding := _failure_finding(status, secret, served, self._now):
+            # An App's installations fall with its one key, and an outage strikes all. Tokens fall alone.
+            others_work = any(_worked_during(other, status) for other in self._statuses.values())
+            is_own = is_own and (others_work or (status.rejected and bool(tokens)))
+        elif not (finding := _limit_finding(status, self._now)):
+            return []
+        return [self._of_owner(finding, owner) for owner in owners] if is_own else [finding]
 
     def _failing_dispatches(self, explained: Collection[str]) -> Finding | None:
         """An outage of dispatches alone does not show in the API status, since reads keep succeeding."""
@@ -130,9 +137,9 @@ class GitHubChecks:
         ]
         if len(held) < _HELD_TOGETHER:
             return None
-        since, owners = min(since for since, _ in held), {owner_scope(slot.repo) for _, slot in held}
+        since, owners = min(since for since, _ in held), {self._owner(slot.repo) for _, slot in held}
         why = f"Dispatches of {count_of(len(held), 'schedule')} keep failing. {held[0][1].reason}"
-        others = (s for each in self._on if owner_scope(each.key.repo) not in owners for s in each.recent)
+        others = (s for each in self._on if self._owner(each.key.repo) not in owners for s in each.recent)
         if len(owners) == 1 and any(slot.run_id and slot.due_at > since for slot in others):
             return self._of_owner(_outage(why, since), owners.pop())
         return _outage(why, since)
@@ -161,12 +168,19 @@ class GitHubChecks:
 
     def _was_out(self, slot: Slot) -> bool:
         """Whether an outage or a rate limit explains the slot's wait."""
-        statuses = (self._statuses.get(name) for name in (DEFAULT_CREDENTIAL, owner_scope(slot.repo)))
+        statuses = (self._statuses.get(name) for name in self._credentials(slot.repo))
         was_limited = any(status and slot.due_at < status.serial_until for status in statuses)
         return was_limited or self.is_out(slot.repo) or self._blackouts.of(slot.repo).cover(slot.due_at)
 
-    def _served_by(self, credential: str) -> Sequence[ScheduleHealth]:
-        return self._on if credential == DEFAULT_CREDENTIAL else self._by_owner.get(credential, [])
+    def _owner(self, repo: str) -> str:
+        return repo.lower() if repo.lower() in self._settings.tokens else owner_scope(repo)
+
+    def _credentials(self, repo: str) -> tuple[str, ...]:
+        own = self._settings.token_variable(repo)
+        return (own,) if own else (DEFAULT_CREDENTIAL, owner_scope(repo))
+
+    def _owners_served_by(self, credential: str) -> list[str]:
+        return [owner for owner in self._by_owner if credential in self._credentials(owner)]
 
     def _of_owner(self, finding: Finding, owner: str) -> Finding:
         if self._is_one_owner:
@@ -200,11 +214,13 @@ def _worked_during(other: ApiStatus, failing: ApiStatus) -> bool:
     return end - start >= _TELLS_APART
 
 
-def _failure_finding(status: ApiStatus, verdicts: Sequence[ScheduleHealth], now: datetime) -> Finding | None:
+def _failure_finding(
+    status: ApiStatus, secret: str, verdicts: Sequence[ScheduleHealth], now: datetime
+) -> Finding | None:
     if not (since := status.failing_since):
         return None
     if status.rejected:
-        return _rejected(f"{status.failure} Replace GITHUB_TOKEN, or the App's key.", since)
+        return _rejected(f"{status.failure} Replace {secret}.", since)
     open_slots = (slot for verdict in verdicts for slot in verdict.recent if slot.is_open)
     is_felt = now - since >= OUTAGE_AFTER and any(now - slot.ready_at >= OUTAGE_AFTER for slot in open_slots)
     return _outage(status.failure or "", since) if is_felt or now - since >= IDLE_OUTAGE_AFTER else None

@@ -92,16 +92,20 @@ class Finding(Struct, frozen=True, kw_only=True):
 
 
 def scoped(subject: str, owner: str) -> str:
-    """The subject of an incident that strikes only one owner's repos."""
+    """The subject of an incident that strikes only one owner's repos, or a repo with a token of its own."""
     return f"{subject} {owner}"
+
+
+def _scopes(repo: str) -> tuple[str, str]:
+    return owner_scope(repo), repo.lower()
 
 
 class Outages(Struct, frozen=True):
     spans: tuple[Span, ...] = ()
 
     def of(self, repo: str) -> Outages:
-        """As they bear on one repo: its owner's count like those of the whole fleet."""
-        own = {scoped(subject, owner_scope(repo)): subject for subject in _BY_OWNER}
+        """As they bear on one repo: its own and its owner's count like those of the whole fleet."""
+        own = {scoped(subject, scope): subject for subject in _BY_OWNER for scope in _scopes(repo)}
         return Outages(
             tuple(replace(s, subject=own[s.subject]) if s.subject in own else s for s in self.spans)
         )
@@ -119,7 +123,7 @@ class Outages(Struct, frozen=True):
 
 
 def read_outages(db: Connection, repos: Collection[str], now: datetime) -> Outages:
-    owners = set(map(owner_scope, repos))
+    owners = {scope for repo in repos for scope in _scopes(repo)}
     subjects = {*_TOTAL, *_BY_OWNER, *(scoped(subject, owner) for subject in _BY_OWNER for owner in owners)}
     return Outages(tuple(incidents.spans(db, subjects, now - _REMEMBERED_FOR)))
 

@@ -123,7 +123,7 @@ def settle(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> None:
 def _adopt(ledger: Ledger, github: GitHub, unclear: Sequence[Slot]) -> tuple[list[Run], list[Slot]]:
     """Give the workflow's runs, and the slots that surely have none among them."""
     session, key = github.session, unclear[0].key
-    login = session.login
+    login = session.login(key.repo)
     refs = {slot.id: slot.request.ref or github.default_branch(key.repo) for slot in unclear}
     start = min(map(first_asked, unclear)) + session.skew - 2 * ROUNDING
     runs = github.runs_back_to(*key, unclear[-1].request.file, start)

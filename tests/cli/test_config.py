@@ -69,7 +69,7 @@ def test_a_mistake_is_named(tmp_path, text, encoding, message):
         (CLEAN.replace("[[repo]]", "[[repos]]"), "Did you mean [[repo]]?"),
         (CLEAN.replace("max_late", "max-late"), 'defaults has no setting "max-late". Did you mean max_late,'),
         (CLEAN + 'remind_every = "1h"', "Did you mean remind_every, under [alerts]?"),
-        (CLEAN + 'token = "s3cret"', 'repo[0] has no setting "token". docs/configuration.md'),
+        (CLEAN + 'token = "s3cret"', 'repo[0] has no setting "token". Did you mean tokens'),
         (CLEAN + '[alerts.routes]\nteam = "json://127.0.0.1/s3cret"', 'route "team" must be the name of a'),
         (CLEAN + '[alerts.routes]\nteam = "$TEAM_URLS"', 'route "team" must be the name of a'),
         (CLEAN + "[retention]\ndagster = 0", "at least a day"),

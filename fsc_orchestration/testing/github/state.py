@@ -240,7 +240,9 @@ class _Hour:
 class Access:
     def __init__(self) -> None:
         self.login = "scheduler"
-        """The user behind every personal token."""
+        """The user behind every personal token that `users` lacks."""
+        self.users: dict[str, str] = {}
+        """By token. Each user has an hourly budget of their own."""
         self.app_slug = "fsc-orchestration"
         self.app_key_revoked = False
         self.revoked: set[str] = set()
@@ -274,7 +276,8 @@ class Access:
             raise Refusal(401, "Bad credentials")
         if self.app_key_revoked and token.count(".") == 2:
             raise Refusal(401, "A JSON web token could not be decoded")
-        request.actor = f"{self.app_slug}[bot]" if token.startswith(_INSTALLATION_PREFIX) else self.login
+        user = self.users.get(token, self.login)
+        request.actor = f"{self.app_slug}[bot]" if token.startswith(_INSTALLATION_PREFIX) else user
         request.may_write = token not in self.read_only
         request.installed_on = self._token_owners.get(token)
 
@@ -301,13 +304,13 @@ class Access:
             raise self._forbidden(request)
 
     def _forbidden(self, request: Request) -> Refusal:
-        holder = "personal access token" if request.actor == self.login else "integration"
+        holder = "integration" if request.actor.endswith("[bot]") else "personal access token"
         return Refusal(403, f"Resource not accessible by {holder}")
 
     def _user(self, request: Request) -> Reply:
-        if request.actor != self.login:
+        if request.actor.endswith("[bot]"):
             raise self._forbidden(request)
-        return json_reply(account(self.login) | {"id": 1})
+        return json_reply(account(request.actor) | {"id": 1})
 
     def _app(self) -> Reply:
         return json_reply({"id": APP_ID, "slug": self.app_slug, "name": self.app_slug})

@@ -17,6 +17,7 @@ from benchmarks.scheduler import print_figures, scheduler
 from fsc_orchestration.config import GitHubSettings
 from fsc_orchestration.times import utc_now
 from tests.product.harness import CSV
+from tests.servers import Proxy, postgres
 
 _SCHEDULES_A_REPO = 12
 
@@ -95,11 +96,22 @@ def describe_ours(count, *, arrange=None, **github):
     return f"{describe(bursts)}; replies and requests in flight allow {floor:.2f} s"
 
 
+def describe_on_postgres(count, repeats=3):
+    """With 5 ms added to each round trip, as for a database in another zone."""
+    with (
+        postgres() as server,
+        Proxy(server.url, delay=0.005) as proxy,
+        scheduler(_due_every_minute(count), database=server.url, FSC_DATABASE_URL=proxy.url) as ours,
+    ):
+        return describe(_measure(ours, count, repeats))
+
+
 PARTS = {
     "20": lambda: describe_ours(20),
     "50": lambda: describe_ours(50),
     "50-wide": lambda: describe_ours(50, max_in_flight=32),  # As many as Airflow has workers.
     "50-dbt": lambda: describe_ours(50, arrange=add_manifests),
+    "50-postgres": lambda: describe_on_postgres(50),
     "50-reload": lambda: describe_reloads(50),
     "50-airflow": lambda: describe([airflow3.burst(50)]),
     "50-stock": lambda: describe([stock_dagster.burst(50)]),

@@ -1,7 +1,8 @@
 """What a burst costs a scheduler: time at the stand-in, and the CPU and memory of its processes."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -84,6 +85,11 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float, every
         if time.monotonic() > deadline:
             raise TimeoutError(f"Waited {seconds:.0f} s for {what}.")
         time.sleep(every)
+
+
+def most_in_a_minute(instants: Iterable[datetime]) -> int:
+    ordered = sorted(instants)
+    return max(bisect_left(ordered, at + timedelta(minutes=1)) - number for number, at in enumerate(ordered))
 
 
 def arrivals(github: FakeGitHub, since: datetime) -> list[datetime]:

@@ -5,12 +5,13 @@ import os
 import subprocess
 import sys
 
-USUAL = ["bursts", "at_rest", "commands", "generate_model"]
+USUAL = ["bursts", "reaction", "reaction --fleet", "at_rest", "commands", "generate_model"]
 LONG = [
     "at_rest --scale 10",
     "commands --scale 10 --days 36",
     "soak --scale 10 --minutes 6 --faults 0",
     "soak",
+    "memory",
     "upgrade",
     "upgrade --postgres",
     "dbt_load",

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psycopg2
+
 from benchmarks.fleet import write_fleet
 from benchmarks.measure import REPLY_SECONDS
 from fsc_orchestration.testing.github import FakeGitHub, Outcome, serve
@@ -18,12 +20,18 @@ class Scheduler:
     product: Product
     github: FakeGitHub
     seconds_to_ui: float
+    database: str | None
+    """PostgreSQL's URL, if that is where it keeps its state."""
 
     @property
     def pids(self):
         return [self.product.process.pid]
 
     def query(self, database, sql):
+        if self.database:
+            with closing(psycopg2.connect(self.database)) as db, db.cursor() as cursor:
+                cursor.execute(sql)
+                return cursor.fetchall()
         file = self.product.folder / ".fsc" / database
         with closing(sqlite3.connect(f"file:{file}?mode=ro", uri=True, timeout=30)) as db:
             return db.execute(sql).fetchall()
@@ -38,7 +46,7 @@ class Scheduler:
 
 
 @contextmanager
-def scheduler(rows, *, settings="", script=None, arrange=None, **env):
+def scheduler(rows, *, settings="", script=None, arrange=None, database=None, **env):
     """`arrange` may add to the folder before the start."""
     github = FakeGitHub()
     github.latency = REPLY_SECONDS
@@ -54,7 +62,7 @@ def scheduler(rows, *, settings="", script=None, arrange=None, **env):
         product, began = Product(folder, api_url, **env), time.monotonic()
         try:
             product.start()
-            yield Scheduler(product, github, time.monotonic() - began)
+            yield Scheduler(product, github, time.monotonic() - began, database)
         finally:
             product.stop()
 

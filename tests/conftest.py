@@ -2,8 +2,6 @@ import os
 from random import Random
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric import rsa
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 # Set before any test imports Dagster, dbt or the Snowflake connector: nothing may leave loopback.
 for name in [name for name in os.environ if name.startswith(("GITHUB_", "FSC_", "START_GHA", "DAGSTER_"))]:
@@ -17,6 +15,8 @@ os.environ.update(
 )
 
 from hypothesis import settings  # noqa: E402
+
+from tests.simulation.parts import app_environment  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -47,6 +47,4 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def app():
     """The environment of a GitHub App."""
-    key = rsa.generate_private_key(65537, 2048)
-    pem = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()).decode()
-    return {"GITHUB_APP_ID": "1", "GITHUB_APP_PRIVATE_KEY": pem}
+    return app_environment()

@@ -87,8 +87,9 @@ def postgres():
 class Proxy:
     """Forwards TCP to the server of a URL. Its own `url` is that one, by way of the proxy."""
 
-    def __init__(self, url):
-        self._target = urlsplit(url).port
+    def __init__(self, url, delay=0):
+        """`delay` is the seconds that it adds to each round trip."""
+        self._target, self._delay = urlsplit(url).port, delay
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = url.replace(f":{self._target}/", f":{self._listener.getsockname()[1]}/")
         self._silenced, self._closed = Event(), Event()
@@ -116,6 +117,8 @@ class Proxy:
 
     def _forward(self, client, silenced):
         with suppress(OSError), client, socket.create_connection(("127.0.0.1", self._target)) as server:
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             other_end = {client: server, server: client}
             while not self._closed.is_set():
                 for end in select.select(list(other_end), [], [], 1)[0]:
@@ -123,6 +126,7 @@ class Proxy:
                         self._closed.wait()
                     if not (data := end.recv(65_536)):
                         return
+                    time.sleep(self._delay if end is client else 0)
                     other_end[end].sendall(data)
 
 

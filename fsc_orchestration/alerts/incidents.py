@@ -32,8 +32,10 @@ from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.text import count_of, shorten
 from fsc_orchestration.times import format_duration, format_instant
 
-# Two ticks. A failure is seen up to 10 s after it ends, and must be told within 30 s.
 GATHER_FOR = timedelta(seconds=9)
+# After one failed run every repo is polled at once, so others show soon. The rest are seen tick by tick.
+_QUIET_AFTER_A_FAILURE, _QUIET = timedelta(seconds=1.5), timedelta(seconds=4)
+_SPREADS_WITHIN = timedelta(seconds=8)
 
 _WORTH_A_NEW_ALERT = (Condition.FAILED, Condition.FLAPPING)
 
@@ -148,15 +150,26 @@ def awaits_success(incident: Incident, verdicts: Mapping[Key, ScheduleHealth]) -
 
 def _gathered(unnotified: Sequence[Pair], now: datetime, *, more_are_coming: bool) -> Sequence[Pair]:
     """Hold new incidents for a moment, so that those which arrive together, diagnosed, make one digest."""
-    if not more_are_coming and not any(finding.undiagnosed_since for _, finding in unnotified):
-        return unnotified
-    if all(now - incident.opened_at < GATHER_FOR for incident, _ in unnotified):
+    if all(now - incident.opened_at < GATHER_FOR for incident, _ in unnotified) and (
+        more_are_coming or any(_may_have_company(each, len(unnotified), now) for each in unnotified)
+    ):
         return []
     return [
         (i, finding)
         for i, finding in unnotified
         if not finding.undiagnosed_since or now - i.opened_at >= GATHER_FOR
     ]
+
+
+def _may_have_company(pair: Pair, count: int, now: datetime) -> bool:
+    incident, finding = pair
+    if finding.kind != Condition.FAILED:
+        return now - incident.opened_at < _QUIET or bool(finding.undiagnosed_since)
+    # Two at once hint at one cause, which other runs may take some seconds to meet.
+    is_spreading = count > 1 and now - incident.began_at < _SPREADS_WITHIN
+    return (
+        is_spreading or now - incident.opened_at < _QUIET_AFTER_A_FAILURE or bool(finding.undiagnosed_since)
+    )
 
 
 def _due_a_reminder(ongoing: Sequence[Pair], every: timedelta, now: datetime) -> Sequence[Pair]:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from fsc_orchestration.alerts.delivery import AlertSender, Heartbeat
-from fsc_orchestration.alerts.incidents import reconcile, record, redacted
+from fsc_orchestration.alerts.incidents import GATHER_FOR, reconcile, record, redacted
 from fsc_orchestration.alerts.messages import schedule_findings
 from fsc_orchestration.alerts.sinks import all_sinks
 from fsc_orchestration.config import Config
@@ -15,7 +15,7 @@ from fsc_orchestration.github.rate_limit import read_api_statuses, read_denials
 from fsc_orchestration.health import model_checks, silent_changes, system_checks
 from fsc_orchestration.health.cache import HealthCache
 from fsc_orchestration.health.github_checks import GitHubChecks
-from fsc_orchestration.health.model import ACCESS, CATCHING_UP, GITHUB, Finding
+from fsc_orchestration.health.model import ACCESS, CATCHING_UP, GITHUB, Condition, Finding
 from fsc_orchestration.health.report import is_backed_up
 from fsc_orchestration.health.schedule_checks import ScheduleHealth
 from fsc_orchestration.health.system_checks import Sensor, read_sensors, update_uptime
@@ -42,6 +42,8 @@ class Monitor:
         self._health, self._models = HealthCache(), model_checks.ModelCache()
         self._redacted: dict[Finding, Finding] = {}
         self._clock_doubted_at: datetime | None = None
+        self.is_gathering = False
+        """A failure has an incident, whose alert is being held for a moment."""
         self._sender = AlertSender(ledger, config, clock, pool)
         self._heartbeat = Heartbeat(config, pool)
 
@@ -50,6 +52,7 @@ class Monitor:
         with self._ledger.turn("health") as is_ours, self._ledger.read() as db:
             now = self._clock()
             if is_ahead(db, now):
+                self.is_gathering = False
                 self._clock_doubted_at = min(self._clock_doubted_at or now, now)
             else:
                 self._clock_doubted_at = None
@@ -77,9 +80,11 @@ class Monitor:
         # Redacting takes a look at every variable, so it is done only for a finding that is new.
         self._redacted = {each: self._redacted.get(each) or redacted(each, self._config) for each in findings}
         findings = list(self._redacted.values())
-        changes = reconcile(
-            incidents.still_open(db), findings, verdicts, self._config.alerts.remind_every, now
-        )
+        known = incidents.still_open(db)
+        changes = reconcile(known, findings, verdicts, self._config.alerts.remind_every, now)
+        new = [each.kind for each in changes.opened]
+        new += [i.kind for i in known if i.notified_at is None and now - i.opened_at <= GATHER_FOR]
+        self.is_gathering = Condition.FAILED in new
         if changes or uptime != last_uptime:
             with self._ledger.write() as writer:
                 record(writer, changes, verdicts, self._config, now)

@@ -28,7 +28,7 @@ from fsc_orchestration.github.refusals import blocks_owner
 from fsc_orchestration.github.session import TIMEOUT_SECONDS
 from fsc_orchestration.ledger import pauses, slots, stored_schedules, transitions
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.model import IN_DOUBT, Reason, Slot, State
+from fsc_orchestration.ledger.model import IN_DOUBT, Cause, Reason, Slot, State
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.times import LONG_AGO
 
@@ -50,13 +50,19 @@ _CHECK_CLOCK_EVERY = timedelta(seconds=30)
 _LONGEST_NAP = timedelta(seconds=1)
 
 
-def record_answer(db: Connection, claimed: Slot, answer: Answer, now: datetime) -> None:
-    if answered := _apply(db, claimed, answer, now):
-        if answered.is_backfill and answered.reason_code is Reason.ALREADY_RAN:
+def record_answers(db: Connection, answers: Sequence[tuple[Slot, Answer]], now: datetime) -> None:
+    with transitions.batched(db, [claimed for claimed, _ in answers]):
+        applied = [_apply(db, claimed, answer, now) for claimed, answer in answers]
+    for (claimed, answer), answered in zip(answers, applied, strict=True):
+        if answered is None:
+            _record_late_answer(db, claimed, answer, now)
+        elif answered.is_backfill and answered.reason_code is Reason.ALREADY_RAN:
             doubt_next_in_backfill(db, answered, answered.active_since)
         elif answered.is_backfill and answered.state is State.REFUSED:
             stop_backfill(db, answered, now)
-        return
+
+
+def _record_late_answer(db: Connection, claimed: Slot, answer: Answer, now: datetime) -> None:
     # It changed while the request was out: cancelled, or given up for abandoned. The answer still counts.
     for slot in slots.by_ids(db, [claimed.id]):
         resend_pending = slot.state is State.WAITING and isinstance(answer, Accepted)
@@ -130,13 +136,17 @@ class Dispatcher:
     def run(self, read_switches: Callable[[Sequence[StoredSchedule]], None] = lambda due: None) -> int:
         """Send what is due, stay for what is nearly due, and return how many slots were claimed."""
         started, claimed = self._clock(), 0
-        leave_at = started + BUDGET
+        leave_at, looked_at = started + BUDGET, LONG_AGO
         while (now := self._clock()) < leave_at:
-            with self._ledger.read() as db:
-                due = stored_schedules.due(db, now)
-            if due:
-                read_switches(due)
-            claimed += self.step(due_by=now)
+            # Between the answers of a burst, each query would hold up the next requests.
+            if self._in_flight and self._next_due and now < min(self._next_due, looked_at + _LONGEST_NAP):
+                claimed += self.step(planning=False)
+            else:
+                with self._ledger.read() as db:
+                    due, looked_at = stored_schedules.due(db, now), now
+                if due:
+                    read_switches(due)
+                claimed += self.step(due_by=now)
             now = self._clock()
             if self._next_due and self._next_due <= started + BUDGET + _HANDOVER:
                 leave_at = max(leave_at, self._next_due + _BURST)
@@ -149,7 +159,7 @@ class Dispatcher:
         self.step(claiming=False)
         return claimed
 
-    def step(self, *, due_by: datetime | None = None, claiming: bool = True) -> int:
+    def step(self, *, due_by: datetime | None = None, planning: bool = True, claiming: bool = True) -> int:
         """Record answers, plan, review and claim in one transaction, then send. It never waits."""
         if claiming and self._only is None:
             self._check_what_is_known()
@@ -157,9 +167,9 @@ class Dispatcher:
         try:
             with self._ledger.write() as db:
                 now = self._clock()
-                for future in answered:
-                    self._record(db, self._in_flight[future], _answer_of(future), now)
-                claimed = self._claim(db, now, min(now, due_by or now)) if claiming else []
+                self._record(db, [(self._in_flight[each], _answer_of(each)) for each in answered], now)
+                planned = self._plan(db, now, min(now, due_by or now)) if claiming and planning else 0
+                claimed = self._claim(db, now, planned) if claiming else []
         except BaseException:
             self._reviewed = None  # The queue holds changes that were rolled back.
             raise
@@ -182,17 +192,20 @@ class Dispatcher:
             check_clock(self._ledger, self._github, now)
             self._checked_at = now
 
-    def _record(self, db: Connection, slot: Slot, answer: Answer, now: datetime) -> None:
-        record_answer(db, slot, answer, now)
-        was_slow = now - slot.active_since > _SLOW_ANSWER
-        (self._slow_repos.add if was_slow else self._slow_repos.discard)(slot.repo)
+    def _record(self, db: Connection, answers: Sequence[tuple[Slot, Answer]], now: datetime) -> None:
+        record_answers(db, answers, now)
+        for slot, _ in answers:
+            was_slow = now - slot.active_since > _SLOW_ANSWER
+            (self._slow_repos.add if was_slow else self._slow_repos.discard)(slot.repo)
 
-    def _claim(self, db: Connection, now: datetime, due_by: datetime) -> list[Slot]:
-        planned = 0
-        if self._only is None:
-            if due := stored_schedules.due(db, due_by):
-                planned = record_due(db, due, now)
-            self._next_due = stored_schedules.next_due_at(db)
+    def _plan(self, db: Connection, now: datetime, due_by: datetime) -> int:
+        if self._only is not None:
+            return 0
+        planned = record_due(db, due, now) if (due := stored_schedules.due(db, due_by)) else 0
+        self._next_due = stored_schedules.next_due_at(db)
+        return planned
+
+    def _claim(self, db: Connection, now: datetime, planned: int) -> list[Slot]:
         claimed = []
         is_idle = not self._queue and all(future.done() for future in self._in_flight)
         # Not while a burst is going out, which planned slots must not slow down.
@@ -237,15 +250,17 @@ class Dispatcher:
                 now=now,
             )
         claimed: list[Slot] = []
-        while busy.total() < most_in_flight and (
-            slot := self._queue.pop(
-                busy, self._slow_repos, most_in_flight, lambda r: room[credential_of(r)] > 0
-            )
-        ):
-            if won := transitions.claim(db, slot, now):
-                claimed.append(won)
-                busy[slot.repo] += 1
-                room[credential_of(slot.repo)] -= 1
+        has_room = busy.total() < most_in_flight and any(room.values())
+        with transitions.batched(db, self._queue.slots if has_room else ()):
+            while busy.total() < most_in_flight and (
+                slot := self._queue.pop(
+                    busy, self._slow_repos, most_in_flight, lambda r: room[credential_of(r)] > 0
+                )
+            ):
+                if won := transitions.claim(db, slot, now):
+                    claimed.append(won)
+                    busy[slot.repo] += 1
+                    room[credential_of(slot.repo)] -= 1
         if claimed:
             slots.count_as_sent(db, [credential_of(slot.repo) for slot in claimed], PACE_WINDOW, now)
         self._room_at = min(
@@ -288,3 +303,25 @@ def _answer_of(future: Future[Answer]) -> Answer:
     if error := future.exception():
         return Unknown(None, f"The request broke off ({type(error).__name__}).")
     return future.result()
+
+
+class PromptDispatcher:
+    """Sends at once the slots that no clock announces: those that follow a run's end, or a person's wish."""
+
+    def __init__(
+        self, ledger: Ledger, github: GitHub, settings: GitHubSettings, pool: Executor | None = None
+    ) -> None:
+        self._ledger, self._github, self._settings = ledger, github, settings
+        self._pool = pool or ThreadPoolExecutor(settings.max_in_flight, "prompt")
+        self._revision = 0
+
+    def run(self) -> int:
+        with self._ledger.read() as db:
+            if (revision := slots.last_revision(db)) == self._revision:
+                return 0
+            self._revision, waiting = revision, slots.in_states(db, [State.WAITING])
+        keys = {s.key for s in waiting if s.cause is not Cause.SCHEDULE or s.reason_code is Reason.OVERLAP}
+        # With the workflow's other slots, so that they keep their order.
+        if not (ids := {slot.id for slot in waiting if slot.key in keys}):
+            return 0
+        return Dispatcher(self._ledger, self._github, self._settings, only=ids, pool=self._pool).run()

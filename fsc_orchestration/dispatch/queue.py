@@ -38,6 +38,10 @@ class SendQueue:
     def repos(self) -> Collection[str]:
         return self._repos.keys()
 
+    @property
+    def slots(self) -> list[Slot]:
+        return [slot for own in self._repos.values() for slot in own]
+
     def pop(
         self,
         in_flight: Counter[str],

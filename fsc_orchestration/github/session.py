@@ -3,7 +3,7 @@
 import logging
 import re
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
@@ -31,7 +31,7 @@ _JSON = "application/vnd.github+json"
 _REMEMBERED_REPLIES = 4096
 _REDIRECTS = {301, 307, 308}
 _REPO = re.compile(r"/repos/[^/?]+/[^/?]+|/repositories/\d+")
-_SECOND = timedelta(seconds=1)
+_SECOND, _MINUTE = timedelta(seconds=1), timedelta(minutes=1)
 
 
 class Transport(Protocol):
@@ -101,6 +101,7 @@ class Session:
         self._logins: dict[str, str | None] = {}
         self._renamed: dict[str, str] = {}
         self._remembered: OrderedDict[tuple[str, type], tuple[str, Any]] = OrderedDict()
+        self._sent_at: dict[tuple[str, str], deque[datetime]] = defaultdict(deque)
         self._lock = threading.Lock()
 
     @property
@@ -121,6 +122,14 @@ class Session:
     def status(self, repo: str) -> ApiStatus:
         """Give the limits and failures of the credential that serves `repo`."""
         return self._status_of(self.credential(repo))
+
+    def sent_lately(self, credential: str, method: str) -> int:
+        """Count this process's requests of the last minute, 304s included."""
+        with self._lock:
+            sent_at, now = self._sent_at[credential, method], self.clock()
+            while sent_at and not now - _MINUTE <= sent_at[0] <= now:
+                sent_at.popleft()
+            return len(sent_at)
 
     def learn(self, others: Mapping[str, ApiStatus]) -> dict[str, ApiStatus]:
         """Take in what other processes have heard, and return every credential's status."""
@@ -237,6 +246,8 @@ class Session:
         asked_at = self.clock()
         if by and asked_at > by:
             raise NotSentError("The claim ran out before the request could be sent.")
+        self.sent_lately(credential, method)  # Which also forgets the older ones.
+        self._sent_at[credential, method].append(asked_at)
         try:
             reply = self._transport(method, path, headers, body)
         except GitHubError as error:

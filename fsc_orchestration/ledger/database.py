@@ -88,7 +88,9 @@ class Ledger:
                 "keepalives_idle": 10,
                 "tcp_user_timeout": 20_000,
             }
-            self.engine = create_engine(location, pool_pre_ping=True, connect_args=arguments)
+            self.engine = create_engine(
+                location, pool_pre_ping=True, connect_args=arguments, executemany_mode="values_plus_batch"
+            )
         with self.read() as db:
             current = is_current(db, self.name)
         if not current:

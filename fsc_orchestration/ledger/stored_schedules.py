@@ -32,6 +32,7 @@ _ONE = _ALL.where(_IS_ONE)
 _SOME = _ALL.where(schedules.c.repo.in_(bindparam("repos")), schedules.c.workflow.in_(bindparam("workflows")))
 _SET = update(schedules).where(_IS_ONE)
 _DUE = _ALL.where(schedules.c.next_due_at <= bindparam("by")).order_by(schedules.c.next_due_at)
+_COUNT_DUE = select(func.count()).where(schedules.c.next_due_at <= bindparam("by"))
 _WITH_AFTER_ROWS = _ALL.where(schedules.c.follows)
 _NEXT_DUE = select(func.min(schedules.c.next_due_at))
 
@@ -107,6 +108,10 @@ def entry(db: Connection, key: Key) -> StoredSchedule | None:
 
 def due(db: Connection, by: datetime) -> list[StoredSchedule]:
     return _fetch(db, _DUE, by=by)
+
+
+def count_due(db: Connection, by: datetime) -> int:
+    return int(db.execute(_COUNT_DUE, {"by": by}).scalar_one())
 
 
 def unplanned(db: Connection) -> list[StoredSchedule]:

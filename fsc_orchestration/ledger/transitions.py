@@ -4,12 +4,15 @@ Each function is one conditional update. It returns the changed slot, or None if
 slot first.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, bindparam, insert, update
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from fsc_orchestration.ledger import schema
 from fsc_orchestration.ledger.model import Diagnosis, Reason, Slot, SlotEvent, State
@@ -38,6 +41,40 @@ _UPDATE = update(schema.slots).where(
     schema.slots.c.id == bindparam("slot"), schema.slots.c.revision == bindparam("seen")
 )
 _ADD_EVENT = insert(schema.slot_events)
+_LAST = select(func.max(schema.slots.alias().c.revision)).scalar_subquery().label("last")
+_REVISIONS = select(schema.slots.c.id, schema.slots.c.revision, _LAST)
+_REVISIONS = _REVISIONS.where(schema.slots.c.id.in_(bindparam("ids")))
+_BATCH = "fsc batch"
+
+
+@dataclass
+class _Batch:
+    revisions: dict[int, int]
+    """Of the slots that may be changed, by id."""
+    last_revision: int
+    updates: list[dict[str, Any]] = field(default_factory=list)
+    events: list[dict[str, Any]] = field(default_factory=list)
+
+
+@contextmanager
+def batched(db: Connection, among: Collection[Slot]) -> Iterator[None]:
+    """Write the changes of these slots together at the end, which spares a burst three round trips a slot.
+
+    Writers take turns, so the revisions read here stay true. No query inside the block sees its changes.
+    """
+    if len(among) < 2:
+        yield
+        return
+    rows = db.execute(_REVISIONS, {"ids": [slot.id for slot in among]}).all()
+    batch = db.info[_BATCH] = _Batch({row.id: row.revision for row in rows}, rows[0].last if rows else 0)
+    try:
+        yield
+    finally:
+        del db.info[_BATCH]
+    for _, alike in groupby(batch.updates, key=dict.keys):
+        db.execute(_UPDATE, list(alike))
+    if batch.events:
+        db.execute(_ADD_EVENT, batch.events)
 
 
 def hold(db: Connection, slot: Slot, code: Reason | None, reason: str, now: datetime) -> Slot | None:
@@ -263,9 +300,11 @@ def _move(db: Connection, slot: Slot, to: State, now: datetime, **values: Any) -
         raise ValueError(f"A slot cannot go from {slot.state} to {to}.")
     moved = _update(db, slot, state=to, **values)
     if moved and any(getattr(moved, name) != getattr(slot, name) for name in _EVENT_FIELDS):
-        db.execute(
-            _ADD_EVENT, {"slot_id": slot.id, "at": now} | {n: getattr(moved, n) for n in _EVENT_FIELDS}
-        )
+        event = {"slot_id": slot.id, "at": now} | {name: getattr(moved, name) for name in _EVENT_FIELDS}
+        if batch := db.info.get(_BATCH):
+            batch.events.append(event)
+        else:
+            db.execute(_ADD_EVENT, event)
     return moved
 
 
@@ -273,6 +312,13 @@ def _update(db: Connection, slot: Slot, **values: Any) -> Slot | None:
     values = {name: value for name, value in values.items() if getattr(slot, name) != value}
     if not values:
         return slot
-    values["revision"] = last_revision(db) + 1
-    won = db.execute(_UPDATE, {"slot": slot.id, "seen": slot.revision, **values}).rowcount
-    return replace(slot, **values) if won else None
+    batch: _Batch | None = db.info.get(_BATCH)
+    values["revision"] = (batch.last_revision if batch else last_revision(db)) + 1
+    change = {"slot": slot.id, "seen": slot.revision, **values}
+    if batch is None:
+        return replace(slot, **values) if db.execute(_UPDATE, change).rowcount else None
+    if batch.revisions.get(slot.id) != slot.revision:
+        return None
+    batch.revisions[slot.id] = batch.last_revision = values["revision"]
+    batch.updates.append(change)
+    return replace(slot, **values)

@@ -1,1 +1,1 @@
-"""RepoPoller dispatched runs to their end: polling, results, retries and cancels."""
+"""Following dispatched runs to their end: polling, results, retries and cancels."""

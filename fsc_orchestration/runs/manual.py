@@ -19,7 +19,7 @@ from fsc_orchestration.ledger import planned, slots, transitions
 from fsc_orchestration.ledger.database import Ledger, LedgerError
 from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.ledger.pauses import scope_of
-from fsc_orchestration.runs.poller import RepoPoller
+from fsc_orchestration.runs.repo_poller import RepoPoller
 from fsc_orchestration.runs.unconfirmed import mark_abandoned
 from fsc_orchestration.schedules.csv_columns import as_input, check_input_limits, read_ref
 from fsc_orchestration.schedules.model import Key, Mistake, Schedule, Trigger, quoted

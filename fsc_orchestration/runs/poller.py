@@ -1,219 +1,58 @@
 """Polling GitHub for the state of our runs: which repos, how often, and within what budget."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from datetime import datetime, timedelta
-from pathlib import PurePosixPath
+from threading import Lock
 
 from msgspec import Struct
-from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from fsc_orchestration.config import GitHubSettings
-from fsc_orchestration.dispatch.rules import NEW_RUNS_SHOW_WITHIN
 from fsc_orchestration.github.client import GitHub
-from fsc_orchestration.github.model import GitHubError, Job, NotSentError, Run
+from fsc_orchestration.github.model import GitHubError
 from fsc_orchestration.github.rate_limit import (
     RESERVE,
-    clear_denial,
-    note_denial,
     read_denials,
     share_api_statuses,
 )
-from fsc_orchestration.github.refusals import advice
-from fsc_orchestration.ledger import pauses, slots, stored_schedules, system_state, transitions
+from fsc_orchestration.ledger import pauses, slots, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.model import UNDER_WAY, Reason, Slot, State
-from fsc_orchestration.runs.results import DUPLICATES_SHOW_WITHIN, note_duplicates, record_github_run
-from fsc_orchestration.runs.retry_and_cancel import has_come, send_command, wants_command
-from fsc_orchestration.runs.unconfirmed import is_due_a_search, mark_abandoned, settle
+from fsc_orchestration.ledger.model import Slot, State
+from fsc_orchestration.ledger.stored_schedules import StoredSchedule
+from fsc_orchestration.runs.poll_rate import (
+    KEPT_FOR_AWAITED,
+    MOST_REQUESTS_A_MINUTE,
+    WHEN_IDLE,
+    WHEN_LATELY_BUSY,
+    Need,
+    need_of,
+    poll_intervals,
+)
+from fsc_orchestration.runs.repo_poller import RepoPoller
+from fsc_orchestration.runs.unconfirmed import mark_abandoned
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import LONG_AGO
 
-LOST_AFTER = timedelta(hours=6)
-_LOOK_FOR_UNSEEN_EVERY = timedelta(minutes=5)
-_RERUNS_ALLOWED_FOR, _RERUNS_LIKELY_FOR = timedelta(days=30), timedelta(days=1)
-# A run's start takes one request, which is left out when the budget or the time is short.
-_JOBS_NEED_SHARE, _JOBS_TIME_LIMIT = 0.4, timedelta(seconds=5)
-_MAY_NOT_READ = "Give the token or App read access to Actions in this repo."
-_BAD_ENDS = (State.FAILED, State.CANCELLED)
-
-# Ticks come about 5 s apart, so these round up to 5 s and 10 s.
-_WHEN_AWAITED, _WHEN_RUNNING = timedelta(seconds=2), timedelta(seconds=8)
-_WHEN_LATELY_BUSY, _LATELY = timedelta(minutes=1), timedelta(hours=1)
+_LATELY = timedelta(hours=1)
 _THOROUGH_EVERY = timedelta(minutes=5)
 _SLOW = timedelta(seconds=3)
 _WAIT_SECONDS = 3
-_BURST = timedelta(seconds=1)
+_BURST, _BURST_FROM = timedelta(seconds=1), 10
+# Whoever runs the poller between ticks does so this often. A poll that is due within half of it is made.
+STEP = timedelta(seconds=0.5)
+_MINUTE = timedelta(minutes=1)
+# A dispatch, a warm connection for it, and then its run's jobs.
+_REQUESTS_A_SLOT = 3
 
 
-class RepoPoller:
-    def __init__(self, ledger: Ledger, github: GitHub) -> None:
-        self._ledger, self._github = ledger, github
-        self.clock = github.session.clock
-        self._started_at = self.clock()
-        self._settled_at: dict[Key, datetime] = {}
-        self._unchanged_runs: dict[str, dict[int, Run]] = {}
-        """Each repo's listed runs that have been recorded, so that they are passed over until they change."""
-
-    def settle(self, open_slots: Sequence[Slot]) -> None:
-        unclear: dict[Key, list[Slot]] = defaultdict(list)
-        for slot in open_slots:
-            if slot.state is State.UNCLEAR:
-                unclear[slot.key].append(slot)
-        for key, doubts in unclear.items():
-            now, last = self.clock(), self._settled_at.get(key, LONG_AGO)
-            if any(is_due_a_search(slot, last, now) for slot in doubts):
-                self._settled_at[key] = now
-                settle(self._ledger, self._github, doubts)
-
-    def poll(self, repo: str, open_slots: Sequence[Slot], *, thorough: bool = False) -> None:
-        """Raises GitHubError when GitHub cannot be read. A thorough poll also covers what seldom changes."""
-        began = self.clock()
-        self.settle(open_slots)
-        listed = self._newest_runs(repo)
-        watched = {slot.run_id: slot for slot in open_slots if slot.state in UNDER_WAY and slot.run_id}
-        awaited = {slot.key for slot in open_slots if slot.state is State.WAITING}
-        by_id = {run.id: run for run in listed}
-        wanted = [
-            slot
-            for slot in (*watched.values(), *(self._last_failures(repo) if thorough else ()))
-            if self._needs_reading_by_id(slot, slot.run_id in by_id, slot.key in awaited, thorough=thorough)
-        ]
-        fresh = self._read_runs(wanted)
-        unchanged = self._unchanged_runs.get(repo, {})
-        runs = {run.id: run for run in listed if run.id in watched or unchanged.get(run.id) != run}
-        runs |= {run_id: run for run_id, run in fresh.items() if run}
-        runs |= self._with_start_times(repo, runs)
-        unread = {slot.key for slot in wanted if slot.run_id not in fresh}
-        with self._ledger.write() as db:
-            now, skew = self.clock(), self._github.session.skew
-            clear_denial(db, repo)
-            ours = {slot.run_id: slot for slot in slots.by_runs(db, repo, runs) if slot.run_id}
-            seen = [
-                record_github_run(db, slot, runs[run_id], now, listed, skew) for run_id, slot in ours.items()
-            ]
-            for slot in wanted:
-                if slot.run_id in fresh and slot.run_id not in runs:
-                    _note_missing_run(db, slot, now)
-            # An earlier run may be our own, which a ledger restored from a backup has forgotten.
-            since = self._started_at + skew - _BURST
-            external_runs = [run for run in runs.values() if run.id not in ours and run.created_at >= since]
-            note_duplicates(db, repo, external_runs, skew, now)
-            checked = (awaited & {slot.key for slot in watched.values()}) - unread
-            stored_schedules.set_columns(db, {key: {"runs_checked_at": began} for key in checked})
-        suspects = {run.id for run in external_runs if now - run.created_at < DUPLICATES_SHOW_WITHIN}
-        self._unchanged_runs[repo] = {run.id: run for run in listed if run.id not in suspects}
-        for slot in seen:
-            # Lists can be stale, so a run is never retried on their word.
-            is_sure = slot.run_id in fresh or slot.state is not State.RETRYING or slot.is_cancel_requested
-            if slot.run_id in watched and is_sure and wants_command(slot, now):
-                send_command(self._ledger, self._github, slot)
-        if thorough:
-            self._note_disabled(repo)
-            self._github.default_branch(repo, refresh=True)
-
-    def _newest_runs(self, repo: str) -> list[Run]:
-        try:
-            return self._github.newest_runs(repo)
-        except GitHubError as error:
-            if error.is_gone:
-                return []  # The repo is gone or hidden, which its runs will show.
-            if error.is_forbidden:
-                with self._ledger.write() as db:
-                    note_denial(db, repo, f"{error} {advice(str(error), _MAY_NOT_READ)}", self.clock())
-            raise
-
-    def _with_start_times(self, repo: str, runs: Mapping[int, Run]) -> dict[int, Run]:
-        """Give the runs of ours that have left the queue since the last poll, each with its `started_at`."""
-        begun = {run.id: run for run in runs.values() if run.status in {"in_progress", "completed"}}
-        if not begun:
-            return {}
-        with self._ledger.read() as db:
-            ours = {slot.run_id: slot for slot in slots.by_runs(db, repo, begun)}
-        found, deadline = {}, self.clock() + _JOBS_TIME_LIMIT
-        for run in begun.values():
-            slot = ours.get(run.id)
-            if slot and (slot.state in {State.QUEUED, State.LOST} or run.run_attempt > slot.attempt):
-                found[run.id] = _with_start_time(run, self._jobs_if_affordable(repo, run, deadline))
-        return found
-
-    def _jobs_if_affordable(self, repo: str, run: Run, deadline: datetime) -> list[Job] | None:
-        now = self.clock()
-        with suppress(GitHubError):
-            if now < deadline and self._github.session.status(repo).share_left(now) > _JOBS_NEED_SHARE:
-                return self._github.jobs(repo, run.id)
-        return None
-
-    def _read_runs(self, wanted: Sequence[Slot]) -> dict[int, Run | None]:
-        """None stands for a run that is gone. Those that could not be asked for are left out."""
-        runs: dict[int, Run | None] = {}
-        for repo, run_id in ((slot.repo, slot.run_id) for slot in wanted if slot.run_id):
-            try:
-                runs[run_id] = self._github.run(repo, run_id)
-            except GitHubError as error:
-                if error.status is None or isinstance(error, NotSentError):
-                    break  # What has been read so far is still worth recording.
-                if error.is_gone:
-                    runs[run_id] = None
-        return runs
-
-    def _needs_reading_by_id(self, slot: Slot, is_listed: bool, is_awaited: bool, *, thorough: bool) -> bool:
-        now = self.clock()
-        if not is_listed:  # Too new for the list, or behind many newer runs.
-            return has_come(slot.recheck_at, now)
-        if slot.state is State.RETRYING:
-            return has_come(slot.retry_at, now)
-        # In case the list is stale: when a slot depends on the answer, and now and then for a long run.
-        return slot.is_open and (
-            is_awaited or (thorough and now - slot.active_since > _LOOK_FOR_UNSEEN_EVERY)
-        )
-
-    def _last_failures(self, repo: str) -> list[Slot]:
-        """The runs that a person is likely to re-run on GitHub, however far down the list they are."""
-        now, found = self.clock(), []
-        with self._ledger.read() as db:
-            for key in stored_schedules.entries(db, [repo]):
-                found += slots.newest_in(
-                    db, key, (State.SUCCEEDED, *_BAD_ENDS), since=now - _RERUNS_ALLOWED_FOR
-                )
-                found += slots.newest_in(db, key, _BAD_ENDS, 2, since=now - _RERUNS_LIKELY_FOR)
-        return list({s.id: s for s in found if s.state in _BAD_ENDS and not s.unseen_since}.values())
-
-    def _note_disabled(self, repo: str) -> None:
-        workflows = self._github.workflows(repo)
-        disabled = tuple(
-            PurePosixPath(each.path).stem for each in workflows if each.state.startswith("disabled")
-        )
-        with self._ledger.write() as db:
-            system_state.save_disabled_workflows(db, repo, disabled)
-
-
-def _with_start_time(run: Run, jobs: Sequence[Job] | None) -> Run:
-    is_going = run.status == "in_progress"
-    if jobs is None:
-        # A run that is going was last updated at about its start. Of one that has ended, we cannot say.
-        return replace(run, started_at=run.updated_at if is_going else None)
-    # A re-run lists the jobs that it did not repeat, with their old times.
-    asked_at = run.run_started_at if run.run_attempt > 1 and run.run_started_at else LONG_AGO
-    starts = [
-        job.started_at for job in jobs if job.has_started and job.started_at and job.started_at >= asked_at
-    ]
-    if is_going and not starts:
-        return replace(run, status="queued")
-    return replace(run, started_at=min(starts, default=None))
-
-
-def _note_missing_run(db: Connection, slot: Slot, now: datetime) -> None:
-    unseen_for = now - (slot.unseen_since or now)
-    if slot.is_open and unseen_for > LOST_AFTER:
-        reason = "Its run can no longer be seen: it was deleted, or the token lost access."
-        transitions.close(db, slot, State.LOST, Reason.RUN_GONE, reason, now)
-    else:
-        is_overdue = slot.is_open and unseen_for > NEW_RUNS_SHOW_WITHIN
-        transitions.mark_unseen(db, slot, now, now + _LOOK_FOR_UNSEEN_EVERY if is_overdue else None)
+def _last_duration(db: Connection, slot: Slot) -> timedelta:
+    """That of the row's last run, if it succeeded. Otherwise this one may end at any moment."""
+    ended = (s for s in slots.newest_of_work(db, slot.key, slot.work, 5) if s.ended_at)
+    last = next(ended, None)
+    return (last and last.state is State.SUCCEEDED and last.duration) or timedelta.resolution
 
 
 class _PollTimes(Struct):
@@ -223,53 +62,63 @@ class _PollTimes(Struct):
     was_slow: bool = False
 
 
-def poll_interval(
-    open_slots: Sequence[Slot], *, share_left: float, lately_busy: bool, now: datetime
-) -> timedelta:
-    """How long to leave a repo between polls. Polling slows as the hourly budget runs down."""
-    if any(s.state in {State.WAITING, State.UNCLEAR} or wants_command(s, now) for s in open_slots):
-        usual = _WHEN_AWAITED if any(s.state is not State.WAITING for s in open_slots) else _THOROUGH_EVERY
-    elif open_slots:
-        usual = _WHEN_RUNNING
-    else:
-        usual = _WHEN_LATELY_BUSY if lately_busy else _THOROUGH_EVERY
-    return usual if share_left > 0.4 else max(usual * 4, timedelta(seconds=30 if share_left > 0.2 else 90))
-
-
 class RunPoller:
+    """Polls each repo when it is due. `on_end` is called, in a polling thread, once some run has ended."""
+
     def __init__(
-        self, ledger: Ledger, github: GitHub, settings: GitHubSettings, *, pool: Executor | None = None
+        self,
+        ledger: Ledger,
+        github: GitHub,
+        settings: GitHubSettings,
+        *,
+        pool: Executor | None = None,
+        read_switches: Callable[[Sequence[StoredSchedule]], None] = lambda followers: None,
+        on_end: Callable[[], None] = lambda: None,
     ) -> None:
         self._ledger, self._session = ledger, github.session
-        self._repo_poller = RepoPoller(ledger, github)
+        self._read_switches, self._on_end = read_switches, on_end
+        self._repo_poller = RepoPoller(ledger, github, self._read_followers_switches)
         # Most connections stay free for dispatches.
         self._pool = pool or ThreadPoolExecutor(max(1, settings.max_in_flight * 2 // 5), "follow")
+        self._lock = Lock()
         self._poll_times: dict[str, _PollTimes] = defaultdict(_PollTimes)
         self._polling: dict[str, Future[None]] = {}
         self._open: dict[str, list[Slot]] = {}
+        self._read_at: tuple[int, int] | None = None
+        self._followers: dict[Key, list[Key]] = {}
+        self._usual_durations: dict[int, timedelta] = {}
         self._active: tuple[datetime, set[str]] = LONG_AGO, set()
+        self._failure_seen_at = LONG_AGO
+
+    @property
+    def has_open_slots(self) -> bool:
+        return bool(self._open)
 
     def run(self) -> int:
         """Poll the repos that are due for it, and return how many. A slow poll carries on meanwhile."""
         with self._ledger.write() as db:
-            now = self._session.clock()
-            mark_abandoned(db, now)
+            mark_abandoned(db, self._session.clock())
             share_api_statuses(db, self._session)
-            # A burst has every connection to itself.
-            next_due = stored_schedules.next_due_at(db)
-            gives_way = (next_due and abs(next_due - now) < _BURST) or any(
-                now - slot.due_at < _BURST for slot in slots.in_states(db, [State.SENDING])
-            )
-        repos = [] if gives_way else self._repos_to_poll(now)
-        started = []
-        for batch in self._batches(repos, now):
-            started.append(self._pool.submit(self._poll, batch))
-            self._polling |= dict.fromkeys(batch, started[-1])
+        started = self.start_polls()
         wait(started, _WAIT_SECONDS)
+        with self._lock:
+            self._collect_polls()
+        return len(started)
+
+    def start_polls(self) -> list[Future[None]]:
+        """Return at once, with a future for each repo that was due for a poll."""
+        with self._lock:
+            self._collect_polls()
+            now = self._session.clock()
+            repos = self._repos_to_poll(now)
+            for batch in self._batches(repos, now):
+                self._polling |= dict.fromkeys(batch, self._pool.submit(self._poll, batch))
+            return [self._polling[repo] for repo in repos]
+
+    def _collect_polls(self) -> None:
         done = [self._polling.pop(repo) for repo, future in list(self._polling.items()) if future.done()]
         for future in done:
             future.result()
-        return len(repos)
 
     def _batches(self, repos: Sequence[str], now: datetime) -> list[list[str]]:
         """Each repo gets a thread, but those of a credential that has just met a limit share one."""
@@ -284,32 +133,83 @@ class RunPoller:
         return parallel + [batch for credential, batch in serial.items() if credential not in in_use]
 
     def _repos_to_poll(self, now: datetime) -> list[str]:
-        by_repo: dict[str, list[Slot]] = defaultdict(list)
         with self._ledger.read() as db:
-            for slot in slots.in_states(db):
-                if not slot.is_native:
-                    by_repo[slot.repo].append(slot)
-            denied = read_denials(db)
-        self._open = by_repo
-        repos = []
-        for repo in sorted((self._open.keys() | self._active_repos(now)) - self._polling.keys()):
-            times, open_slots = self._poll_times[repo], self._open.get(repo, [])
-            if open_slots:
-                times.last_busy = now
-            status, lately_busy = self._session.status(repo), now - times.last_busy < _LATELY
-            gap = poll_interval(
-                open_slots, share_left=status.share_left(now), lately_busy=lately_busy, now=now
-            )
+            self._read_open_slots(db)
+            denied, is_burst = read_denials(db), self._is_burst(db, now)
+            kept_for_slots = _REQUESTS_A_SLOT * stored_schedules.count_due(db, now + _MINUTE)
+        by_credential: dict[str, dict[str, Need]] = defaultdict(dict)
+        for repo in sorted(self._open.keys() | self._active_repos(now)):
+            by_credential[self._session.credential(repo)][repo] = self._need_of(repo, now)
+        chosen: list[str] = []
+        for credential, needs in by_credential.items():
+            due = self._due_repos(needs, denied, now)
+            reads, writes = (self._session.sent_lately(credential, method) for method in ("GET", "POST"))
+            # However many slots are dispatched, their runs must still be followed.
+            for_slots = min(writes + kept_for_slots, MOST_REQUESTS_A_MINUTE // 2)
+            room = max(MOST_REQUESTS_A_MINUTE - reads - for_slots, 0)
+            awaited = [repo for repo in due if needs[repo] is Need.AWAITED][:room]
+            # A burst has the connections to itself, but for what its slots may be waiting on.
+            room = 0 if is_burst else max(room - len(awaited) - KEPT_FOR_AWAITED, 0)
+            chosen += awaited + [repo for repo in due if needs[repo] is not Need.AWAITED][:room]
+        return sorted(chosen, key=lambda repo: self._poll_times[repo].was_slow)
+
+    def _read_open_slots(self, db: Connection) -> None:
+        versions = slots.last_revision(db), system_state.schedules_version(db)
+        if versions == self._read_at:
+            return
+        if not self._read_at or versions[1] != self._read_at[1]:
+            followers = defaultdict(list)
+            for entry in stored_schedules.with_after_rows(db):
+                for upstream in entry.schedule.upstream:
+                    followers[upstream].append(entry.key)
+            self._followers = dict(followers)
+        by_repo, usual = defaultdict(list), {}
+        for slot in (slot for slot in slots.in_states(db) if not slot.is_native):
+            by_repo[slot.repo].append(slot)
+            if slot.state is State.RUNNING:
+                usual[slot.id] = self._usual_durations.get(slot.id) or _last_duration(db, slot)
+        self._open, self._usual_durations, self._read_at = dict(by_repo), usual, versions
+
+    def _is_burst(self, db: Connection, now: datetime) -> bool:
+        unsent = (s for own in self._open.values() for s in own if s.state in {State.WAITING, State.SENDING})
+        going_out = sum(abs(now - slot.due_at) < _BURST for slot in unsent)
+        is_near = (next_due := stored_schedules.next_due_at(db)) and abs(next_due - now) < _BURST
+        return going_out + (stored_schedules.count_due(db, now + _BURST) if is_near else 0) >= _BURST_FROM
+
+    def _need_of(self, repo: str, now: datetime) -> Need:
+        times = self._poll_times[repo]
+        if repo in self._open:
+            times.last_busy = now
+            return need_of(self._open[repo], self._followers, self._usual_durations, now)
+        return Need.LATELY_BUSY if now - times.last_busy < _LATELY else Need.IDLE
+
+    def _due_repos(self, needs: Mapping[str, Need], denied: Container[str], now: datetime) -> list[str]:
+        """Give one credential's repos that are due for a poll: those with open runs first, oldest first."""
+        status = self._session.status(next(iter(needs)))
+        if now < status.blocked_until:
+            return []
+        intervals = poll_intervals(Counter(needs.values()), status.share_left(now))
+        due = []
+        for repo, need in needs.items():
+            last, interval = self._poll_times[repo].last, intervals[need]
             if repo in denied:  # A 403 has no ETag, so each one is counted against the budget.
-                gap = max(gap, _WHEN_LATELY_BUSY if open_slots else _THOROUGH_EVERY)
+                interval = max(interval, WHEN_LATELY_BUSY if repo in self._open else WHEN_IDLE)
+            elif need <= Need.RUNNING and last < self._failure_seen_at - STEP and status.can_spare(0.4, now):
+                interval = timedelta(0)  # Failures that have one cause are then found in time for one digest.
             # Either way, since the clock may have been set back.
-            if now >= status.blocked_until and abs(now - times.last) >= gap:
-                repos.append(repo)
-        return sorted(repos, key=lambda repo: (self._poll_times[repo].was_slow, repo not in self._open))
+            if repo not in self._polling and abs(now - last) + STEP / 2 >= interval:
+                due.append(repo)
+        return sorted(due, key=lambda repo: (needs[repo] > Need.RUNNING, self._poll_times[repo].last))
+
+    def _read_followers_switches(self, upstream: Key) -> None:
+        if followers := self._followers.get(upstream):
+            with self._ledger.read() as db:
+                entries = stored_schedules.some(db, followers)
+            self._read_switches(list(entries.values()))
 
     def _active_repos(self, now: datetime) -> set[str]:
         """Repos with a schedule that is on. GitHub hears nothing about the others."""
-        if abs(now - self._active[0]) > _WHEN_LATELY_BUSY:
+        if abs(now - self._active[0]) > WHEN_LATELY_BUSY:
             with self._ledger.read() as db:
                 known_pauses = pauses.read(db)
                 on = (
@@ -337,5 +237,8 @@ class RunPoller:
             if thorough := not is_short and abs(began - times.last_thorough) >= _THOROUGH_EVERY:
                 times.last_thorough = began
             with suppress(GitHubError):  # Not seeing a run is not its failure. The API status tells health.
-                self._repo_poller.poll(repo, open_slots, thorough=thorough)
+                if ended := self._repo_poller.poll(repo, open_slots, thorough=thorough):
+                    if any(slot.state is State.FAILED for slot in ended):
+                        self._failure_seen_at = self._session.clock()
+                    self._on_end()
             times.was_slow = self._session.clock() - began > _SLOW

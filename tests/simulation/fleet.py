@@ -4,6 +4,7 @@ from collections import defaultdict
 from random import Random
 
 from fsc_orchestration.testing.github import Outcome
+from tests.simulation.rig import TICK_SECONDS
 
 
 def schedule_fleet(rig, rows, **workflow_settings):
@@ -26,7 +27,7 @@ def schedule_healthy_fleet(rig, rows):
         )
 
 
-def counted_requests_by_hour(rig, rows, hours):
+def counted_requests_by_hour(rig, rows, hours, every=TICK_SECONDS):
     """Each run is seen queued, running and ended, which is the dearest case."""
     random = Random(0)
 
@@ -38,6 +39,6 @@ def counted_requests_by_hour(rig, rows, hours):
     counts = []
     for _ in range(hours):
         before = rig.stand_in.counted_requests
-        rig.run_for(hours=1)
+        rig.run_for(hours=1, every=every)
         counts.append(rig.stand_in.counted_requests - before)
     return counts

@@ -4,8 +4,17 @@ import json
 from concurrent.futures import Executor, Future
 from datetime import timedelta
 
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
 from fsc_orchestration.github.model import GitHubError, NotSentError, Reply
 from fsc_orchestration.github.session import TIMEOUT_SECONDS
+
+
+def app_environment():
+    key = rsa.generate_private_key(65537, 2048)
+    pem = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()).decode()
+    return {"GITHUB_APP_ID": "1", "GITHUB_APP_PRIVATE_KEY": pem}
 
 
 class Clock:

@@ -1,7 +1,8 @@
 """Why a run failed, and who is left with stale data."""
 
-from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from threading import Lock
 
 from msgspec.structs import replace
 
@@ -36,21 +37,33 @@ def awaits_diagnosis(slot: Slot) -> bool:
 
 
 class Diagnoser:
-    """Diagnoses each GitHub run as it fails, in the background, so that its alert can say why."""
+    """Diagnoses each GitHub run as it fails, in the background, so that its alert can say why.
 
-    def __init__(self, ledger: Ledger, config: Config, github: GitHub) -> None:
-        self._ledger, self._config, self._github = ledger, config, github
-        self._pool = ThreadPoolExecutor(4, "diagnose")
+    `on_news` is called when a run has failed, and again when its diagnosis is stored.
+    """
+
+    def __init__(
+        self, ledger: Ledger, config: Config, github: GitHub, on_news: Callable[[], None] = lambda: None
+    ) -> None:
+        self._ledger, self._config, self._github, self._on_news = ledger, config, github, on_news
+        self._lock = Lock()
+        self._pending: set[Future[None]] = set()
+        self._pool = ThreadPoolExecutor(8, "diagnose")
         # Earlier failures have been reported already, with a diagnosis or without.
         with ledger.read() as db:
             self._revision = slots.last_revision(db)
 
-    def run(self) -> None:
-        with self._ledger.read() as db:
+    def run(self, wait_seconds: float = _WAIT_SECONDS) -> None:
+        with self._lock, self._ledger.read() as db:
             changed = slots.changed_since(db, self._revision, _BATCH)
-        self._revision = changed[-1].revision if changed else self._revision
-        failed = filter(awaits_diagnosis, changed)
-        done, _ = wait([self._pool.submit(self._diagnose, slot) for slot in failed], _WAIT_SECONDS)
+            self._revision = changed[-1].revision if changed else self._revision
+            started = [self._pool.submit(self._diagnose, slot) for slot in changed if awaits_diagnosis(slot)]
+            self._pending.update(started)
+        if any(slot.state is State.FAILED for slot in changed):
+            self._on_news()
+        wait(started, wait_seconds)
+        with self._lock:
+            self._pending -= (done := {future for future in self._pending if future.done()})
         for future in done:
             future.result()
 
@@ -60,6 +73,7 @@ class Diagnoser:
             for current in slots.by_ids(db, [slot.id]):
                 if current.attempt == slot.attempt:
                     transitions.add_diagnosis(db, current, diagnosis, self._github.session.clock())
+        self._on_news()
 
 
 def diagnose(config: Config, ledger: Ledger, github: GitHub, slot: Slot) -> Diagnosis:

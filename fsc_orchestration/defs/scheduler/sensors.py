@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
 from threading import Lock
 
@@ -14,6 +14,7 @@ from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.internals.schedules import Automations
 from fsc_orchestration.defs.internals.storage import lasting_instance
+from fsc_orchestration.defs.scheduler.between_ticks import BetweenTicks
 from fsc_orchestration.defs.scheduler.dispatch_priority import (
     dispatching,
     shorten_collections,
@@ -24,20 +25,21 @@ from fsc_orchestration.defs.scheduler.mirror import Mirror
 from fsc_orchestration.defs.scheduler.pause_sync import PauseSync
 from fsc_orchestration.defs.scheduler.retention import Pruner
 from fsc_orchestration.defs.scheduler.workflow_files import WorkflowFileChecker
-from fsc_orchestration.dispatch.dispatcher import Dispatcher
+from fsc_orchestration.dispatch.dispatcher import Dispatcher, PromptDispatcher
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.remote_csv import RemoteReader
 from fsc_orchestration.ledger import system_state
 from fsc_orchestration.ledger.database import LedgerError
 from fsc_orchestration.ledger.system_state import Heartbeat
-from fsc_orchestration.runs.poller import RunPoller
+from fsc_orchestration.runs.poll_rate import FASTEST
+from fsc_orchestration.runs.poller import STEP, RunPoller
 from fsc_orchestration.times import utc_now
 
 _ROUND = timedelta(seconds=6)
 
 
 class Stages:
-    """What the sensors keep from one tick to the next."""
+    """What the sensors keep from one tick to the next, and what they go on with in between."""
 
     def __init__(self, context: SensorEvaluationContext) -> None:
         shorten_collections()
@@ -45,8 +47,6 @@ class Stages:
         instance, location = lasting_instance(context), Location(context)
         automations, repos = Automations(instance, location), [repo.name for repo in config.repos]
         self.dispatcher = Dispatcher(ledger, github, config.github)
-        self.poller = RunPoller(ledger, github, config.github)
-        self.diagnoser = Diagnoser(ledger, config, github)
         self.remote = RemoteReader(config, github)
         self.monitor = Monitor(ledger, config)
         self.workflow_files = WorkflowFileChecker(ledger, config, github)
@@ -55,6 +55,44 @@ class Stages:
         self.checks = CheckPublisher(ledger, instance, repos)
         self.failed_jobs = FailedJobs(ledger)
         self.pruner = Pruner(ledger, config.retention, utc_now())
+        self.prompt_dispatcher = PromptDispatcher(ledger, github, config.github)
+        self.between_ticks = {
+            name: BetweenTicks(name, step)
+            for name, step in (
+                ("dispatch", self._dispatch),
+                ("follow", self._follow),
+                ("health", self._alert),
+            )
+        }
+        self._has_failures = False
+        self.diagnoser = Diagnoser(ledger, config, github, self._note_failure)
+        self.poller = RunPoller(
+            ledger, github, config.github, read_switches=self.pause_sync.record_clicks, on_end=self._note_end
+        )
+
+    def _follow(self) -> float:
+        self.poller.start_polls()
+        self.diagnoser.run(wait_seconds=0)
+        self.between_ticks["dispatch"].wake()
+        return (STEP if self.poller.has_open_slots else FASTEST).total_seconds()
+
+    def _dispatch(self) -> None:
+        self.prompt_dispatcher.run()
+
+    def _alert(self) -> float | None:
+        if self._has_failures or self.monitor.is_gathering:
+            self._has_failures = False
+            with _turns["health"]:
+                self.monitor.run()
+        return STEP.total_seconds() if self.monitor.is_gathering else None
+
+    def _note_end(self) -> None:
+        self.between_ticks["dispatch"].wake()
+        self.between_ticks["follow"].wake()
+
+    def _note_failure(self) -> None:
+        self._has_failures = True
+        self.between_ticks["health"].wake()
 
 
 _started: list[Stages] = []
@@ -71,7 +109,9 @@ def stage(name: str, context: SensorEvaluationContext) -> Iterator[Stages]:
             with _first_tick:
                 if not _started:
                     _started.append(Stages(context))
-            yield _started[0]
+            between_ticks = _started[0].between_ticks.get(name)
+            with between_ticks.tick() if between_ticks else nullcontext():
+                yield _started[0]
         except Exception as error:
             why = str(error) if isinstance(error, UserError) else f"{type(error).__name__}. See its ticks."
             with suppress(LedgerError), resources.ledger().write() as db:

@@ -193,7 +193,8 @@ def _or_refusal(answer: Callable[[], Reply]) -> Reply:
 def _conditional(request: Request, reply: Reply) -> Reply:
     if request.method != "GET" or reply.status != 200:
         return reply
-    etag = reply.headers["etag"] = f'W/"{sha1(reply.body, usedforsecurity=False).hexdigest()}"'
+    token = request.headers.get("authorization", "").encode()  # An ETag belongs to one token.
+    etag = reply.headers["etag"] = f'W/"{sha1(token + reply.body, usedforsecurity=False).hexdigest()}"'
     return Reply(304, {"etag": etag}) if request.headers.get("if-none-match") == etag else reply
 
 

@@ -109,7 +109,7 @@ class Monitor:
         verdicts, outages, problems = (
             self._health.verdicts.values(),
             self._health.outages,
-            system_state.csv_problems(db),
+            system_state.row_problems(db),
         )
         unread = [
             each for found in problems.values() for each in found if each.file == system_state.UNREACHABLE
@@ -136,6 +136,7 @@ class Monitor:
                 self._models.troubled, self._health.verdicts, now, is_blind=is_blind
             ),
             *model_checks.warning_findings(self._models.troubled, wants_warnings),
+            *silent_changes.backfill_findings(self._health.failed_backfills.values()),
             *silent_changes.pause_findings(verdicts, now),
             *silent_changes.vanished_findings(stored_schedules.removed(db, now), known_pauses, now),
             *silent_changes.switched_off_findings(verdicts, known_pauses, now),

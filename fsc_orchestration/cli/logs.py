@@ -15,8 +15,10 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.client import GitHub, connect
 from fsc_orchestration.github.model import GitHubError, Job
 from fsc_orchestration.health.model import diagnosis_lines
+from fsc_orchestration.health.recent_slots import works_of
 from fsc_orchestration.ledger import slots
 from fsc_orchestration.ledger.model import Slot, State
+from fsc_orchestration.ledger.wording import what_is_sent
 from fsc_orchestration.schedules.names import select
 from fsc_orchestration.text import hide_secrets, without_terminal_codes
 from fsc_orchestration.times import format_instant
@@ -48,10 +50,15 @@ def logs(
             found = [slot for slot in slots.by_runs(db, keys[0].repo, [run]) if slot.key == keys[0]]
         else:
             found = slots.newest_in(db, keys[0], _FAILED if failed else _ENDED, _NEWEST_SEARCHED)
+            # A frequent row's success must not hide the failure of a rare one, which status is showing.
+            works = works_of(scheduled[keys[0]].schedule) if keys[0] in scheduled and not failed else []
+            latest = (slots.newest_of_work(db, keys[0], work, 1, _ENDED) for work in works if len(works) > 1)
+            found[:0] = [slot for own in latest for slot in own if slot.state is State.FAILED]
     if not (slot := next((slot for slot in found if slot.run_url), None)):
         which = f"run {run}" if run else "failed run" if failed else "finished run"
         raise UserError(plain(f"{keys[0]} has no {which} on record. `fsc history` lists its slots."))
-    typer.echo(f"Due at {format_instant(slot.due_at)}. {as_line(slot)}", err=True)
+    asked = f", with {sent}" if (sent := what_is_sent(slot)) else ""
+    typer.echo(plain(f"Due at {format_instant(slot.due_at)}{asked}. {as_line(slot)}"), err=True)
     if slot.run_id is None:
         raise UserError(
             "\n".join([*_diagnosis(slot), "It ran in Dagster, which keeps its log at that link."])

@@ -2,21 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
 from fsc_orchestration.health.model import Outages, read_outages
-from fsc_orchestration.health.recent_slots import merge_evidence, read_evidence
+from fsc_orchestration.health.recent_slots import is_result, merge_evidence, read_evidence
 from fsc_orchestration.health.schedule_checks import ScheduleHealth, Surroundings, judge
 from fsc_orchestration.ledger import awaited, pauses, slots, stored_schedules, system_state
-from fsc_orchestration.ledger.model import Slot
+from fsc_orchestration.ledger.model import Slot, State
 from fsc_orchestration.ledger.pauses import Pauses
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import LONG_AGO
 
 # Past this, as after long downtime, reading each schedule's newest slots is the shorter way.
 _MOST_CHANGES = 10_000
+_BACKFILL_NEWS_FOR = timedelta(days=1)
 
 
 class HealthCache:
@@ -24,6 +25,8 @@ class HealthCache:
         self.verdicts: dict[Key, ScheduleHealth] = {}
         self.outages, self.pauses = Outages(), Pauses(())
         self.revision, self._refreshed_at = 0, LONG_AGO
+        self.failed_backfills: dict[tuple[Key, datetime | None], Slot] = {}
+        """The first slot that was seen to fail in each recent backfill, which no verdict counts."""
         self._entries: dict[Key, stored_schedules.StoredSchedule] = {}
         self._evidence: dict[Key, list[Slot]] = {}
         self._catalog_version: int | None = None
@@ -43,6 +46,11 @@ class HealthCache:
         if now < self._refreshed_at:  # The clock was set back.
             stale = set(self._entries)
         self._refreshed_at = now
+        self.failed_backfills = {
+            name: slot
+            for name, slot in self.failed_backfills.items()
+            if now - slot.active_since < _BACKFILL_NEWS_FOR
+        }
         stale.update(key for key, at in self._review_at.items() if at <= now)
         if not stale and len(self.verdicts) == len(self._entries):
             return
@@ -65,6 +73,9 @@ class HealthCache:
         stale = set()
         if changes:
             for key, changed in _by_key(slots.changed_since(db, self.revision, _MOST_CHANGES)).items():
+                for slot in changed:
+                    if slot.is_backfill and is_result(slot) and slot.state is not State.SUCCEEDED:
+                        self.failed_backfills.setdefault((key, slot.asked_at), slot)
                 if entry := stored_schedules.entry(db, key):
                     known = self._kept_evidence(entry) or read_evidence(
                         db, entry.schedule, self._evidence.get(key, ())

@@ -98,7 +98,7 @@ def report(db: Connection, now: datetime, health_cache: HealthCache | None = Non
         backfills=planned.backfills(db),
         planned_pauses=[pause.switch for pause in health_cache.pauses.planned(now)],
         backlog=outbox.backlog(db),
-        csv_problems=system_state.csv_problems(db),
+        csv_problems=system_state.row_problems(db),
     )
 
 

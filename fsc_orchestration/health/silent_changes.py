@@ -1,4 +1,4 @@
-"""What stops or doubles runs without any failing: pauses, vanished rows and other schedulers."""
+"""What no schedule's health shows: pauses, vanished rows, other schedulers and failed backfills."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from fsc_orchestration.health.model import Condition, Finding
 from fsc_orchestration.health.schedule_checks import ScheduleHealth
+from fsc_orchestration.ledger.model import Slot
 from fsc_orchestration.ledger.outbox import Event
 from fsc_orchestration.ledger.pauses import START_VARIABLE, UI, Action, PauseChange, Pauses, Switch
 from fsc_orchestration.ledger.stored_schedules import RemovedRow
@@ -30,6 +31,19 @@ def duplicate_findings(verdicts: Iterable[ScheduleHealth]) -> Iterator[Finding]:
             detail="They run twice. Suspend the Snowflake task that a deploy may have re-armed, or take the"
             f" cron out of the workflow file. Runs that were not ours:\n{runs}",
             should_alert=len(doubled) > 1,  # One may be a person who happened to start it on the minute.
+        )
+
+
+def backfill_findings(failed: Iterable[Slot]) -> Iterator[Finding]:
+    for slot in failed:
+        yield Finding(
+            subject=f"backfill {slot.key} {slot.asked_at}",
+            kind=Event.NOTICE,
+            since=slot.active_since,
+            title=f"A backfill of {slot.key} has a slot that did not succeed",
+            detail=f"It was due at {format_instant(slot.due_at)}. {slot.reason} {slot.run_url or ''}".rstrip()
+            + "\nThis is the backfill's only notice. Ask for it again to run just the slots that failed.",
+            repo=slot.repo,
         )
 
 

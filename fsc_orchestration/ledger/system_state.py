@@ -99,6 +99,16 @@ def workflow_problems(db: Connection) -> tuple[Problem, ...]:
     return _problems(db, "workflow")
 
 
+def row_problems(db: Connection) -> dict[str, tuple[Problem, ...]]:
+    """Give what is wrong with each repo's rows, in the CSV or against its workflow files. Errors first."""
+    by_repo = defaultdict(list, {repo: list(found) for repo, found in csv_problems(db).items()})
+    for problem in workflow_problems(db):
+        by_repo[problem.repo].append(problem)
+    return {
+        repo: tuple(sorted(found, key=lambda p: p.severity != "error")) for repo, found in by_repo.items()
+    }
+
+
 def save_workflow_problems(db: Connection, problems: Iterable[Problem]) -> None:
     _save_problems(db, "workflow", tuple(problems))
 

@@ -104,3 +104,16 @@ def test_the_shell_is_offered_names(fleet, typed, offered):
     asked = fleet(_FSC_COMPLETE="complete_bash", COMP_WORDS=f"fsc pause {typed}", COMP_CWORD="2")
 
     assert asked.stdout.split() == offered
+
+
+def test_logs_prefers_the_rare_row_that_failed_to_the_frequent_one_that_passed(tmp_path):
+    (tmp_path / "fsc.toml").write_text('[[repo]]\nname = "acme/models"\npath = "acme/models"\n')
+    with WatchedRig(tmp_path) as rig:
+        rows = "load,0 10 * * *,mode=full", "load,2 * * * *,mode=new"
+        script = lambda run, attempt: Outcome("failure", log=LOG) if run == 1 else Outcome()  # noqa: E731
+        rig.schedule(*rows, columns="inputs", inputs={"mode": {}}, script=script)
+        rig.run_until("10:03")
+        with serve(rig.stand_in) as url:
+            done = fsc(tmp_path, "logs", "load", GITHUB_API_URL=url, GITHUB_TOKEN="ghp_rig")
+
+    assert ("with mode=full" in done.stderr, "Database Error" in done.stdout) == (True, True)

@@ -107,6 +107,16 @@ def test_runs_that_a_restored_ledger_has_forgotten_are_not_another_schedulers(ri
     assert (len(rig.runs()), rig.report().healthy) == (4, True)
 
 
+def test_a_backfill_whose_slots_fail_sends_one_notice(rig, hook):
+    rig.schedule("ingest,30 * * * *", script=Outcome("failure"))
+    rig.tick()
+    rig.backfill("06:00", "09:00")
+    rig.run_for(minutes=3)
+
+    assert rig.states() == [State.FAILED] * 3
+    assert hook.titles == [f"A backfill of {REPO}/ingest has a slot that did not succeed"]
+
+
 def test_a_heartbeat_from_the_future_is_no_sign_of_life(rig):
     rig.schedule("ingest,0 0 1 1 *")
     rig.wall_clock.error = DAY

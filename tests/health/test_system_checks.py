@@ -220,6 +220,12 @@ def test_a_csv_out_of_reach_belongs_to_the_outage_if_there_is_one(rig, hook, con
             (),
             "The dbt project of acme/models has 1 error",
         ),
+        (
+            system_state.save_workflow_problems,
+            (Problem(file="rows.csv", line=2, what="There is no nigthly.yml.", fix="", repo=REPO),),
+            (),
+            "The schedules of acme/models have 1 error",
+        ),
     ],
 )
 def test_our_own_jobs_and_manifests_are_watched(rig, hook, fact, bad, good, title):

@@ -14,7 +14,7 @@ from fsc_orchestration.defs.internals.location import Location, is_run_worker
 from fsc_orchestration.defs.internals.storage import lasting_instance
 from fsc_orchestration.defs.reloading import Reloader
 from fsc_orchestration.defs.scheduler.dispatch_priority import wait_for_dispatches
-from fsc_orchestration.defs.scheduler.health_checks import csv_asset, repo_checks, row_problems
+from fsc_orchestration.defs.scheduler.health_checks import csv_asset, repo_checks
 from fsc_orchestration.defs.scheduler.sensors import fsc_dispatch, fsc_follow, fsc_health, stage
 from fsc_orchestration.defs.scheduler.workflows import (
     any_workflow_job,
@@ -90,7 +90,7 @@ def _definitions() -> dg.Definitions:
 
 def _current_version() -> _Version:
     with resources.ledger().read() as db:
-        return _Version(system_state.schedules_version(db), row_problems(db))
+        return _Version(system_state.schedules_version(db), system_state.row_problems(db))
 
 
 def _sensors(loaded: _Version | None) -> list[dg.SensorDefinition]:

@@ -1,7 +1,6 @@
 """Health in Dagster: an asset check on each workflow and each CSV, and our failed jobs as incidents."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from itertools import islice
@@ -48,16 +47,6 @@ _ENDED = [DagsterRunStatus.SUCCESS, DagsterRunStatus.FAILURE]
 # Runs are written by other machines, whose clocks differ.
 _OVERLAP = timedelta(seconds=30)
 _RESULTS = (State.SUCCEEDED, State.FAILED, State.REFUSED, State.LOST)
-
-
-def row_problems(db: Connection) -> dict[str, tuple[Problem, ...]]:
-    """Give what is wrong with each repo's rows, errors first."""
-    by_repo = defaultdict(list, {repo: list(found) for repo, found in system_state.csv_problems(db).items()})
-    for problem in system_state.workflow_problems(db):
-        by_repo[problem.repo].append(problem)
-    return {
-        repo: tuple(sorted(found, key=lambda p: p.severity != "error")) for repo, found in by_repo.items()
-    }
 
 
 def csv_asset(repo: str, problems: Sequence[Problem]) -> AssetSpec:
@@ -168,7 +157,7 @@ def _judge(verdict: ScheduleHealth, last: Slot | None) -> CheckResult:
 
 
 def _csv_results(db: Connection, repos: Iterable[str]) -> dict[AssetCheckKey, CheckResult]:
-    problems, results = row_problems(db), {}
+    problems, results = system_state.row_problems(db), {}
     has_compared = system_state.heartbeats(db)["reload"].worked_at is not None
     for repo in repos:
         found = problems.get(repo, ())

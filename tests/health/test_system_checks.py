@@ -222,7 +222,7 @@ def test_a_csv_out_of_reach_belongs_to_the_outage_if_there_is_one(rig, hook, con
         ),
         (
             system_state.save_workflow_problems,
-            (Problem(file="rows.csv", line=2, what="There is no nigthly.yml.", fix="", repo=REPO),),
+            (Problem(file="rows.csv", line=2, what="IO Error", fix="", repo=REPO),),
             (),
             "The schedules of acme/models have 1 error",
         ),

@@ -46,9 +46,14 @@ def wait_for_mid_burst(github):
 def settle(product, github):
     """Let the first minute's slots run, stop the later ones, and give every slot."""
     github.released.set()
-    eventually(lambda: all(slot["run_id"] for slot in product.history()[:COUNT]))
+    eventually(lambda: all(slot["run_id"] for slot in unpaused(product)[:COUNT]))
     product.fsc("pause", "*", "--wait")
-    return product.history()
+    return unpaused(product)
+
+
+def unpaused(product):
+    """A minute may turn before the schedules are started."""
+    return [slot for slot in product.history() if slot["state"] != "paused"]
 
 
 def assert_one_run_per_slot(history, github):

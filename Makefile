@@ -3,8 +3,9 @@ PYTHON ?= python$(VERSION)
 BIN = .venv/bin
 READY = .venv/installed
 OLDEST_DBT = .venv/oldest-dbt
+TOOLS = $(CURDIR)/.venv/tools
 
-.PHONY: actionlint oldest-dbt compiled dev test lint bench lock
+.PHONY: actionlint docker-compose oldest-dbt compiled dev test lint bench lock
 
 dev: $(READY)
 	@exec $(BIN)/fsc dev $(ARGS)
@@ -40,10 +41,10 @@ $(OLDEST_DBT)/installed: tests/dbt_package/oldest-dbt.txt $(READY)
 	$(BIN)/pip --python $(OLDEST_DBT) install --quiet --disable-pip-version-check --no-deps -r $<
 	@touch $@
 
-# The workflows that `fsc migrate` edits are held to actionlint, which conda-forge builds.
-actionlint:
-	@command -v actionlint >/dev/null || test -x .venv/tools/bin/actionlint || \
-		micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/tools" --channel conda-forge actionlint
+# These check the workflows that `fsc migrate` edits, and deploy/compose.yaml. conda-forge builds both.
+actionlint docker-compose:
+	@PATH="$(TOOLS)/bin:$$PATH"; command -v $@ >/dev/null || \
+		micromamba create --yes --quiet --prefix "$(TOOLS)" --channel conda-forge actionlint docker-compose
 
 $(READY): requirements.txt pyproject.toml
 	@command -v $(PYTHON) >/dev/null || { echo "Python $(VERSION) is needed."; exit 1; }

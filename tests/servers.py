@@ -53,7 +53,7 @@ class Postgres:
             f"port={self._port}",
         ]
         command = [self._programs / "postgres", "-D", "data", *(f"--{setting}" for setting in settings)]
-        self._process = _start(command, self._folder, lambda: psycopg2.connect(self.url), **self._owner)
+        self._process = start_server(command, self._folder, lambda: psycopg2.connect(self.url), **self._owner)
 
     def stop(self):
         """Cut every connection and roll back what was open."""
@@ -143,7 +143,7 @@ def redis():
     port = free_port()
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with TemporaryDirectory(prefix="fsc-redis-") as folder:
-        process = _start(command, Path(folder), lambda: socket.create_connection(("127.0.0.1", port)))
+        process = start_server(command, Path(folder), lambda: socket.create_connection(("127.0.0.1", port)))
         try:
             yield Redis(port)
         finally:
@@ -151,7 +151,7 @@ def redis():
             process.wait()
 
 
-def _start(command, folder, connect, **options):
+def start_server(command, folder, connect, **options):
     log = folder / "server.log"
     with log.open("a") as output:
         process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output, **options)

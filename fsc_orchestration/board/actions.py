@@ -20,7 +20,7 @@ from fsc_orchestration.health.report import ScheduleHealth
 from fsc_orchestration.ledger import pauses
 from fsc_orchestration.ledger.model import Slot
 from fsc_orchestration.ledger.wording import what_is_sent
-from fsc_orchestration.links import board_path
+from fsc_orchestration.links import LONGEST_AUTHOR, board_path
 from fsc_orchestration.runs.manual import ask_to_cancel, cancel_backfills, prepare_run, read_workflow_file
 from fsc_orchestration.schedules.model import Key, Mistake, Schedule, Trigger, quoted
 from fsc_orchestration.schedules.names import select
@@ -28,7 +28,7 @@ from fsc_orchestration.schedules.workflow_file import Input
 from fsc_orchestration.text import count_of
 from fsc_orchestration.times import parse_duration
 
-_LONGEST_AUTHOR, _LONGEST_NAME = 100, 500
+_LONGEST_NAME = 500
 # Following more through the lineage takes over a second, only to say that most tables go stale.
 _MOST_SCHEDULES_TRACED = 1_000
 _LOCAL_TIME = "%Y-%m-%dT%H:%M"
@@ -53,10 +53,7 @@ class InputField(Struct, frozen=True):
 
 
 def proxy_user(visit: Visit) -> str:
-    header = visit.config.ui.user_header
-    # HTTP libraries read a header as Latin-1, while proxies write a name in UTF-8.
-    sent = visit.request.headers.get(header, "") if header else ""
-    return " ".join(sent.encode("latin-1").decode(errors="replace").split())[:_LONGEST_AUTHOR]
+    return visit.config.ui.user_in(visit.request.headers)
 
 
 def _author(visit: Visit) -> str:
@@ -64,8 +61,8 @@ def _author(visit: Visit) -> str:
     if user := proxy_user(visit):
         return user
     typed = " ".join(visit.field("by").split())
-    if not 0 < len(typed) <= _LONGEST_AUTHOR:
-        raise UserError(f"Give your name, in {_LONGEST_AUTHOR} characters at most.")
+    if not 0 < len(typed) <= LONGEST_AUTHOR:
+        raise UserError(f"Give your name, in {LONGEST_AUTHOR} characters at most.")
     return f"{typed} (on the board)"
 
 

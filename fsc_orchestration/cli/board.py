@@ -1,12 +1,15 @@
 """`fsc board`: the board without Dagster's UI."""
 
+import os
 from typing import Annotated
 
 import typer
 
-from fsc_orchestration.cli.serve import LOOPBACK, Host, Port, ReadOnly, check_port
+from fsc_orchestration.cli.serve import LOOPBACK, Host, Port, ReadOnly, announce, check_port, refuse_open_ui
+from fsc_orchestration.config import current_config
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.links import board_path
+from fsc_orchestration.serve.logs import formatted_output
 
 
 def board(
@@ -18,26 +21,24 @@ def board(
     ] = None,
 ) -> None:
     """Serve the board alone, beside a Dagster of your own. `dev` and `serve` already have it."""
-    import uvicorn
-
     from fsc_orchestration.board.app import Board
     from fsc_orchestration.board.service import Service
     from fsc_orchestration.cli.service import open_service
     from fsc_orchestration.dispatch.csv_sync import known_schedules
     from fsc_orchestration.ledger.database import time_out_silent_connections
-    from fsc_orchestration.serve.ui_guard import UiGuard
+    from fsc_orchestration.serve.http import Probe, guarded, listen
 
-    if dagster_url and not dagster_url.startswith(("http://", "https://")):
-        raise UserError("--dagster-url: write a whole address, such as https://dagster.example.com.")
-    check_port(host, port)
-    config, ledger = open_service()
-    known_schedules(ledger, config)
-    time_out_silent_connections()
-    service = Service(lambda: (config, ledger))
-    service.keep_current()
-    app = Board(service, read_only=read_only, dagster_url=dagster_url)
-    print(
-        f"The board will be at http://{host}:{port}{board_path()} in a moment. Ctrl-C stops it.", flush=True
-    )
-    guarded = UiGuard(app, hosts=config.ui.hosts, listening_on=host)
-    uvicorn.run(guarded, host=host, port=port, log_level="warning", lifespan="off", ws="none")
+    with formatted_output(os.environ):
+        if dagster_url and not dagster_url.startswith(("http://", "https://")):
+            raise UserError("--dagster-url: write a whole address, such as https://dagster.example.com.")
+        refuse_open_ui(current_config(), host, read_only=read_only)
+        check_port(host, port)
+        config, ledger = open_service()
+    with formatted_output(config.env):  # Now with the secrets that came from files.
+        known_schedules(ledger, config)
+        time_out_silent_connections()
+        service = Service(lambda: (config, ledger))
+        service.keep_current()
+        ui = guarded(Board(service, read_only=read_only, dagster_url=dagster_url), config.ui, host)
+        announce(f"The board will be at http://{host}:{port}{board_path()} in a moment. Ctrl-C stops it.")
+        listen(Probe(lambda: ledger, ui=ui), host, port)

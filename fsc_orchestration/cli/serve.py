@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import closing
+from ipaddress import ip_address
 from typing import Annotated, NoReturn
 
 import typer
@@ -19,12 +20,16 @@ from fsc_orchestration.github.auth import missing_credentials
 from fsc_orchestration.ledger.address import leave_address, refuse_second_ledger
 from fsc_orchestration.ledger.database import LedgerError, open_ledger
 from fsc_orchestration.ledger.pauses import check_start_variable
-from fsc_orchestration.links import HAS_BOARD, board_path
+from fsc_orchestration.links import HAS_BOARD, HEALTH_PATH, board_path
+from fsc_orchestration.serve.logs import formatted_output, say, wants_json
+from fsc_orchestration.serve.roles import Role
 from fsc_orchestration.serve.watchdog import alert_on_failed_start
 
 LOOPBACK = "127.0.0.1"
 Port = Annotated[int, typer.Option(min=1, max=65_535, help="The UI's port.")]
-Host = Annotated[str, typer.Option(help="The UI's address. It has no login: keep it private.")]
+Host = Annotated[
+    str, typer.Option(help="The address to listen on. Beyond loopback, a UI needs a proxy or --read-only.")
+]
 ReadOnly = Annotated[bool, typer.Option("--read-only", help="Let the UI change nothing.")]
 
 _NO_TELEMETRY = {"DAGSTER_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
@@ -32,21 +37,42 @@ _NO_TELEMETRY = {"DAGSTER_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
 
 def dev(port: Port = 3000) -> None:
     """Run Dagster's UI and daemon on this machine. Without an fsc.toml, run the demo."""
-    if find_config() is None:
-        lay_out_demo()
-    _start(current_config(), LOOPBACK, port, [])
+    with formatted_output(os.environ):
+        if find_config() is None:
+            lay_out_demo()
+        _prepare(config := current_config(), Role.ALL, LOOPBACK, port)
+    _hand_over(config, [Role.ALL, LOOPBACK, str(port)])
 
 
-def serve(host: Host = LOOPBACK, port: Port = 3000, read_only: ReadOnly = False) -> None:
+def serve(
+    host: Host = LOOPBACK,
+    port: Port = 3000,
+    read_only: ReadOnly = False,
+    role: Annotated[Role, typer.Option(help="Run only the scheduler, or only the UI.")] = Role.ALL,
+) -> None:
     """Run in production. As `dev`, but it never falls back to the demo."""
-    if find_config() is None:
-        raise UserError("There is no fsc.toml here. Write one, or set FSC_CONFIG.")
-    config = current_config()
-    try:
-        _start(config, host, port, ["--read-only"] if read_only else [])
-    except LedgerError as error:
-        alert_on_failed_start(config, error)
-        raise
+    with formatted_output(os.environ):
+        if find_config() is None:
+            raise UserError("There is no fsc.toml here. Write one, or set FSC_CONFIG.")
+        config = current_config()
+        if role is not Role.SCHEDULER:
+            refuse_open_ui(config, host, read_only=read_only)
+        try:
+            _prepare(config, role, host, port)
+        except LedgerError as error:
+            if role is not Role.UI:
+                alert_on_failed_start(config, error)
+            raise
+    _hand_over(config, [role, host, str(port), *(["--read-only"] if read_only else [])])
+
+
+def refuse_open_ui(config: Config, host: str, *, read_only: bool) -> None:
+    if not (read_only or config.ui.proxy_networks or _is_loopback(host)):
+        raise UserError(
+            f'On "{host}", whoever reaches this machine could run and pause workflows, since the UI has no'
+            " login. Put a proxy with a login in front, and list its address as proxies under [ui] in"
+            " fsc.toml. Or add --read-only, or leave --host out."
+        )
 
 
 def check_port(host: str, port: int) -> None:
@@ -59,18 +85,36 @@ def check_port(host: str, port: int) -> None:
         ) from None
 
 
-def _start(config: Config, host: str, port: int, options: list[str]) -> NoReturn:
+def announce(text: str) -> None:
+    say(plain(text)) if wants_json() else print(plain(text), flush=True)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _prepare(config: Config, role: Role, host: str, port: int) -> None:
     check_port(host, port)
     refuse_second_ledger(config)
-    with closing(open_ledger(config, takes_over=True)) as ledger, ledger.read() as db:
-        check_start_variable(db, config.start_on)
-    for notice in _notices(config):
-        print(plain(notice))
-    print(f"The board will be at http://{host}:{port}{board_path()} in a few seconds.")
-    print(f"Dagster's UI will be at http://{host}:{port}. Ctrl-C stops everything.", flush=True)
+    with closing(open_ledger(config, takes_over=role is not Role.UI)) as ledger, ledger.read() as db:
+        if role is not Role.UI:
+            check_start_variable(db, config.start_on)
+    for notice in _notices(config) if role is not Role.UI else ():
+        announce(notice)
+    if role is Role.SCHEDULER:
+        announce(f"Its health will be at http://{host}:{port}{HEALTH_PATH}. Ctrl-C stops everything.")
+    else:
+        announce(f"The board will be at http://{host}:{port}{board_path()} in a few seconds.")
+        announce(f"Dagster's UI will be at http://{host}:{port}. Ctrl-C stops everything.")
+
+
+def _hand_over(config: Config, arguments: list[str]) -> NoReturn:
     # Our own dbt is found even when this environment has not been activated.
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
-    command = ["-P", "-m", "fsc_orchestration.serve", host, str(port), *options]
+    command = ["-P", "-m", "fsc_orchestration.serve", *arguments]
     # Each round reads every asset's record, so a fleet gets fewer. Dagster reads this as it is imported.
     freshness = {"FRESHNESS_DAEMON_INTERVAL_SECONDS": str(30 * max(len(config.repos), 1))}
     os.execve(

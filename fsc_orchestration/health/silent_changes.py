@@ -8,7 +8,15 @@ from fsc_orchestration.health.model import Condition, Finding
 from fsc_orchestration.health.schedule_checks import ScheduleHealth
 from fsc_orchestration.ledger.model import Slot
 from fsc_orchestration.ledger.outbox import Event
-from fsc_orchestration.ledger.pauses import START_VARIABLE, UI, Action, PauseChange, Pauses, Switch
+from fsc_orchestration.ledger.pauses import (
+    START_VARIABLE,
+    UI,
+    Action,
+    PauseChange,
+    Pauses,
+    Switch,
+    is_from_dagster,
+)
 from fsc_orchestration.ledger.stored_schedules import RemovedRow
 from fsc_orchestration.text import count_of, listed, shorten
 from fsc_orchestration.times import format_instant
@@ -136,18 +144,20 @@ def overridden_findings(pauses: Pauses, repos: Collection[str], now: datetime) -
     """Dagster's switch does not show a pause's note, so whoever flips it may not have seen one."""
     for pause in pauses.by_id.values():
         together: list[list[PauseChange]] = []
-        for lift in (lift for lift in pause.lifts if pause.made.note and lift.made_by == UI):
+        for lift in (lift for lift in pause.lifts if pause.made.note and is_from_dagster(lift.made_by)):
             if not together or lift.made_at - together[-1][0].made_at > _ONE_NOTICE_WITHIN:
                 together.append([])
             together[-1].append(lift)
         for lifts in (lifts for lifts in together if now - lifts[0].made_at < _NEWS_FOR):
             names = [lift.scope for lift in lifts]
+            named = sorted({lift.made_by for lift in lifts} - {UI})
             their_repos = {name.rpartition("/")[0] for name in names}
             yield Finding(
                 subject=f"overridden {lifts[0].id}",
                 kind=Event.NOTICE,
                 since=lifts[0].made_at,
                 title=f"A pause by {pause.made.made_by} was ended in the Dagster UI",
-                detail=f"{shorten(str(pause.switch), _LONGEST_NOTE)}\nSwitched on: {listed(names)}",
+                detail=f"{shorten(str(pause.switch), _LONGEST_NOTE)}\nSwitched on: {listed(names)}"
+                + (f"\nBy: {listed(named)}" if named else ""),
                 repo=their_repos.pop() if len(their_repos) == 1 and their_repos <= set(repos) else None,
             )

@@ -224,6 +224,11 @@ class Slot(Struct, frozen=True, kw_only=True):
         return self.request.dbt is not None
 
     @property
+    def was_adopted(self) -> bool:
+        """Its run was on GitHub before we claimed it, as after a restored backup."""
+        return bool(self.sent_at and self.first_sent_at and self.sent_at < self.first_sent_at)
+
+    @property
     def lag(self) -> timedelta | None:
         return self.sent_at - self.ready_at if self.sent_at else None
 

@@ -24,7 +24,8 @@ from fsc_orchestration.times import format_instant
 
 START_VARIABLE = "START_GHA_TASKS"
 UI = "the Dagster UI"
-"""The author of what is done there, since it has no login."""
+"""The author of what is done there, unless a proxy names the user."""
+_IN_DAGSTER = " (in Dagster)"
 _PLANNED_WITHIN = timedelta(days=366)
 _JUST_NOW = timedelta(days=3)
 _LAST_CHANGE = select(func.max(pause_changes.c.id))
@@ -211,6 +212,14 @@ def read(db: Connection) -> Pauses:
 def last_change(db: Connection) -> int | None:
     last: int | None = db.scalar(_LAST_CHANGE)
     return last
+
+
+def author_in_dagster(user: str | None) -> str:
+    return f"{user}{_IN_DAGSTER}" if user else UI
+
+
+def is_from_dagster(author: str | None) -> bool:
+    return author == UI or (author or "").endswith(_IN_DAGSTER)
 
 
 def scope_of(key: Key) -> str:

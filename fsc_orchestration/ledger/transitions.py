@@ -17,6 +17,7 @@ from sqlalchemy import Connection, bindparam, func, insert, select, update
 from fsc_orchestration.ledger import schema
 from fsc_orchestration.ledger.model import Diagnosis, Reason, Slot, SlotEvent, State
 from fsc_orchestration.ledger.slots import last_revision
+from fsc_orchestration.ledger.wording import ALREADY_RAN
 
 _RESULTS = {State.SUCCEEDED, State.FAILED, State.CANCELLED, State.SKIPPED, State.SUPERSEDED}
 _NOT_RUN = {State.PAUSED, State.TOO_LATE, State.SUPERSEDED, State.OVERLAPPED, State.CANCELLED}
@@ -169,8 +170,7 @@ def adopt_run(db: Connection, slot: Slot, run_id: int, url: str | None, now: dat
 def adopt_earlier_run(
     db: Connection, slot: Slot, run_id: int, url: str | None, sent_at: datetime, now: datetime
 ) -> Slot | None:
-    reason = "Its run was on GitHub already, so it was not sent again."
-    return _queue(db, slot, run_id, url, Reason.ALREADY_RAN, reason, now, sent_at=sent_at)
+    return _queue(db, slot, run_id, url, Reason.ALREADY_RAN, ALREADY_RAN, now, sent_at=sent_at)
 
 
 def require_search(db: Connection, slot: Slot, since: datetime) -> Slot | None:

@@ -1,6 +1,8 @@
 """A slot in words, the same for the commands and the board."""
 
-from fsc_orchestration.ledger.model import Cause, Slot, SlotEvent
+from fsc_orchestration.ledger.model import Cause, Reason, Slot, SlotEvent
+
+ALREADY_RAN = "Its run was on GitHub already, so it was not sent again."
 
 
 def what_is_sent(slot: Slot) -> str:
@@ -18,7 +20,8 @@ def full_reason(slot: Slot) -> str:
         Cause.BACKFILL: f"Backfill by {slot.asked_by}.",
     }
     caught_up = "Caught up after a pause." if slot.released_at and slot.is_automatic else ""
-    said = " ".join(filter(None, [slot.reason, origin.get(slot.cause), caught_up]))
+    adopted = ALREADY_RAN if slot.was_adopted and slot.reason_code is not Reason.ALREADY_RAN else ""
+    said = " ".join(filter(None, [slot.reason, origin.get(slot.cause), caught_up, adopted]))
     return said or ("Ran on schedule." if slot.run_url else "")
 
 

@@ -9,11 +9,14 @@ import os
 import time
 from pathlib import Path
 from threading import Thread
+from uuid import uuid4
 
 from fsc_orchestration.defs.internals import processes as dagster
 from fsc_orchestration.defs.internals.location import SLOWEST_LOAD_SECONDS
 from fsc_orchestration.defs.reloading import RELOAD_FILE_VARIABLE, seconds_until_quiet
-from fsc_orchestration.serve.supervisor import HUNG, HUNG_AFTER_SECONDS, say
+from fsc_orchestration.defs.ticks import TICKS_FOLDER_VARIABLE
+from fsc_orchestration.serve.logs import say
+from fsc_orchestration.serve.supervisor import HUNG, HUNG_AFTER_SECONDS
 
 _PING_EVERY_SECONDS = 5
 
@@ -23,6 +26,7 @@ def run_code_server(link: Path) -> None:
     socket = link.with_suffix(f".{os.getpid()}")
     socket.unlink(missing_ok=True)
     os.environ[RELOAD_FILE_VARIABLE] = str(link.with_suffix(".reload"))
+    os.environ[TICKS_FOLDER_VARIABLE] = str(link.parent)
     Thread(target=_take_over_and_watch, args=(link, socket), daemon=True).start()
     dagster.run_code_server(f"fsc_orchestration.defs.{link.name}.definitions", link.name, socket)
 
@@ -33,6 +37,11 @@ def take_reload_request(link: Path) -> bool:
     except FileNotFoundError:
         return False
     return True
+
+
+def move_link(link: Path, target: Path) -> None:
+    (draft := link.with_name(f"{link.name}.{uuid4().hex}")).symlink_to(target)
+    draft.replace(link)
 
 
 def wait_for_socket(socket: Path, until: float) -> None:
@@ -54,8 +63,7 @@ def _take_over_and_watch(link: Path, socket: Path) -> None:
         previous = link.readlink() if link.is_symlink() else socket
         while previous != socket and seconds_until_quiet(time.time()) and _is_serving(previous):
             time.sleep(1)
-        (draft := socket.with_name(f"{socket.name}.link")).symlink_to(socket)
-        draft.replace(link)
+        move_link(link, socket)
         # Time for a call that has just been sent the old way to arrive.
         time.sleep(_PING_EVERY_SECONDS)
         if previous != socket:
@@ -64,5 +72,5 @@ def _take_over_and_watch(link: Path, socket: Path) -> None:
             dagster.ping_code_server(link, HUNG_AFTER_SECONDS)
             time.sleep(_PING_EVERY_SECONDS)
     except Exception as error:
-        say(f"The {link.name} code server cannot be used. {error}")
+        say(f"The {link.name} code server cannot be used. {error}", "ERROR")
         os._exit(HUNG if isinstance(error, TimeoutError) else 1)  # The supervisor starts another.

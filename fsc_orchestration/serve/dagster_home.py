@@ -7,9 +7,10 @@ from datetime import timedelta
 from pathlib import Path
 
 from dagster import DagsterInstance
+from filelock import FileLock
 
 from fsc_orchestration.config import Config
-from fsc_orchestration.defs.internals import runs, storage
+from fsc_orchestration.defs.internals import authors, runs, storage
 from fsc_orchestration.ledger.database import postgres_url
 
 # The URL holds a password, so the file only names a variable.
@@ -30,6 +31,7 @@ _SETTINGS = {
             "tag_concurrency_limits": [{"key": "fsc/slot", "limit": _MOST_NATIVE_RUNS}],
         }
     },
+    "instance_class": {"module": authors.__name__, "class": "Instance"},
     "run_launcher": {"module": runs.__name__, "class": "Launcher"},
     "auto_materialize": {"enabled": False, "use_sensors": False},
 }
@@ -40,16 +42,24 @@ def make_dagster_home(config: Config) -> None:
     home = config.make_home() / "dagster"
     home.mkdir(exist_ok=True)
     os.environ["DAGSTER_HOME"] = str(home)
+    with FileLock(home / "setup.lock"):  # Two roles may start at once.
+        settings = (
+            _SETTINGS
+            | _create_stores(config, home)
+            | {"retention": _tick_retention(config.retention.dagster)}
+        )
+        (draft := home / "dagster.new").write_text(json.dumps(settings, indent=2, ensure_ascii=False))
+        draft.replace(home / "dagster.yaml")
+
+
+def _create_stores(config: Config, home: Path) -> dict[str, object]:
     if url := postgres_url(config):
         os.environ[_URL_VARIABLE] = url.render_as_string(hide_password=False)
         postgres = {"postgres_url": {"env": _URL_VARIABLE}}
         DagsterInstance.local_temp(str(home), overrides={"storage": {"postgres": postgres}}).dispose()
-        stores: dict[str, object] = {"storage": {"postgres": postgres | {"should_autocreate_tables": False}}}
-    else:
-        storage.create_files(home)
-        stores = _sqlite(home)
-    settings = _SETTINGS | stores | {"retention": _tick_retention(config.retention.dagster)}
-    (home / "dagster.yaml").write_text(json.dumps(settings, indent=2, ensure_ascii=False))
+        return {"storage": {"postgres": postgres | {"should_autocreate_tables": False}}}
+    storage.create_files(home)
+    return _sqlite(home)
 
 
 def _tick_retention(keep: timedelta) -> dict[str, object]:

@@ -14,6 +14,8 @@ from multiprocessing.process import BaseProcess
 from threading import Thread
 from types import FrameType
 
+from fsc_orchestration.serve.logs import say
+
 HUNG_AFTER_SECONDS = 30
 HUNG = 75
 """The exit code of a process that found a part of itself hung."""
@@ -71,7 +73,9 @@ class Supervisor:
             signal.signal(number, signal.SIG_IGN)
         if isinstance(error, KeyboardInterrupt):
             say(f"Stopping, on {error}.")
-        _stop([child.process for child in (*self._children.values(), *self._predecessors) if child.process])
+        # The last to start stops first, so that none sees what it relies on disappear.
+        started = (*self._predecessors, *self._children.values())
+        _stop([child.process for child in reversed(started) if child.process])
         self._clean_up()
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
@@ -122,14 +126,9 @@ class Supervisor:
     def _start_again(self, child: _Child, failure: str) -> None:
         self.restart(child.name)
         self.failures[child.name] = failure
-        say(f"The {child.name} {failure}. It starts again in {child.next_pause} s.")
+        say(f"The {child.name} {failure}. It starts again in {child.next_pause} s.", "ERROR")
         child.starts_in = child.next_pause - 1
         child.next_pause = min(child.next_pause * 2, _LONGEST_PAUSE_SECONDS)
-
-
-def say(text: str) -> None:
-    with suppress(OSError):  # Our terminal may be gone, or the log's disk full.
-        print(text, file=sys.stderr, flush=True)
 
 
 def _on_stop_signal(number: int, _frame: FrameType | None) -> None:

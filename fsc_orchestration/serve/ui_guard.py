@@ -1,7 +1,7 @@
-"""Keeping other sites' pages out of the UI, which has no login and can dispatch."""
+"""The UI has no login and can dispatch, so we keep out other sites' pages, and whoever skips the proxy."""
 
 from collections.abc import Collection
-from ipaddress import ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address
 
 from graphql import GraphQLError, OperationDefinitionNode, OperationType, parse
 from starlette.datastructures import MutableHeaders
@@ -18,10 +18,18 @@ class UiGuard:
     """ASGI middleware that refuses a foreign Host or Origin, a GraphQL mutation by GET, and framing.
 
     `hosts` are the UI's further addresses, as a browser shows them: a name, with its port if it has one.
+    If there are `proxies`, it also refuses a connection from anywhere else.
     """
 
-    def __init__(self, app: ASGIApp, *, hosts: Collection[str], listening_on: str) -> None:
-        self._app, self._hosts = app, {_address(host) for host in hosts}
+    def __init__(
+        self,
+        app: ASGIApp,
+        *,
+        hosts: Collection[str],
+        listening_on: str,
+        proxies: Collection[IPv4Network | IPv6Network] = (),
+    ) -> None:
+        self._app, self._proxies, self._hosts = app, proxies, {_address(host) for host in hosts}
         self._names = {"localhost", listening_on.lower(), *map(_name, self._hosts)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -42,6 +50,11 @@ class UiGuard:
         await app(scope, receive, send_unframed)
 
     def _refusal(self, request: HTTPConnection) -> str | None:
+        peer = request.client.host if request.client else ""
+        if self._proxies and not (
+            _is_ip_address(peer) and any(ip_address(peer) in each for each in self._proxies)
+        ):
+            return f"This UI answers only its proxy. If that is {peer}, add it to proxies under [ui]."
         host, origin = _address(request.headers.get("host", "")), request.headers.get("origin")
         # Another site can point a name of its own at this machine. It cannot do that with an IP address.
         if _name(host) not in self._names and not _is_ip_address(_name(host)):

@@ -18,7 +18,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.health.system_checks import read_sensors
 from fsc_orchestration.ledger.database import Ledger, open_ledger
 from fsc_orchestration.ledger.outbox import Event
-from fsc_orchestration.serve.supervisor import say
+from fsc_orchestration.serve.logs import say
 from fsc_orchestration.times import utc_now
 
 SLOWEST_START_SECONDS = 300
@@ -84,7 +84,7 @@ class OutageAlerts:
                 self._saved = record
 
     def _queue(self, message: _Message) -> None:
-        say(f"{message.title}. {message.body}")
+        say(f"{message.title}. {message.body}", "ERROR" if message.event is Event.OPENED else "INFO")
         if self._config.variable("FSC_ALERT_URLS"):
             self._record.unsent = [*self._record.unsent, message][-_MOST_UNSENT:]
 

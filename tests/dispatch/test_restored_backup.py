@@ -1,6 +1,7 @@
 import pytest
 
 from fsc_orchestration.ledger.model import State
+from fsc_orchestration.ledger.wording import ALREADY_RAN, full_reason
 from fsc_orchestration.testing.github import Fault, Outcome
 
 OK = State.SUCCEEDED
@@ -19,6 +20,8 @@ def test_a_restored_ledger_runs_neither_a_slot_nor_its_after_row_again(rig, back
 
     assert rig.states() == [OK, OK]
     assert [slot.run_id for slot in rig.slots()] == [run.id for run in rig.runs()]
+    was_lost = [backed_up_at < "10:00:00", True]
+    assert [ALREADY_RAN in full_reason(slot) for slot in rig.slots()] == was_lost
 
 
 def test_a_slot_that_was_waiting_in_the_backup_is_not_sent_again(rig):

@@ -29,6 +29,8 @@ _LOCATIONS = """{ workspaceOrError { ... on Workspace { locationEntries {
     name locationOrLoadError { __typename } } } } }"""
 _TICKS = """query($it: SensorSelector!) { sensorOrError(sensorSelector: $it) { ... on Sensor {
     sensorState { id ticks(limit: 1, statuses: [SKIPPED]) { timestamp } } } } }"""
+_SCHEDULE_TICKS = """query($it: ScheduleSelector!) { scheduleOrError(scheduleSelector: $it) {
+    ... on Schedule { scheduleState { ticks(limit: 20) { skipReason } } } } }"""
 _LAUNCH = """mutation($selector: JobOrPipelineSelector!) { launchRun(executionParams: {selector: $selector}) {
     __typename ... on LaunchRunSuccess { run { id } } ... on Error { message } } }"""
 
@@ -68,7 +70,7 @@ class Product:
         self.env = {**os.environ, **(github if api_url else {}), **env}
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = self.folder / f"output-{self.port}.log"
-        self.process = None
+        self.process, self.headers = None, {}
 
     @contextmanager
     def running(self, *command):
@@ -81,9 +83,13 @@ class Product:
 
     def start(self, *command):
         """Run `fsc dev`, or another command that takes --port, and wait until its UI has the schedules."""
+        self.spawn(*(command or (self.executable, "dev")), "--port", str(self.port))
+        eventually(lambda: "scheduler" in self.loaded_locations())
+
+    def spawn(self, *command):
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*(command or (self.executable, "dev")), "--port", str(self.port)],
+                command,
                 cwd=self.folder,
                 env=self.env,
                 stdin=subprocess.DEVNULL,
@@ -91,7 +97,6 @@ class Product:
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
-        eventually(lambda: "scheduler" in self.loaded_locations())
 
     def stop(self, how=signal.SIGINT):
         """Signal it as a terminal would, and give whichever of its processes outlived it."""
@@ -128,7 +133,7 @@ class Product:
 
     def graphql(self, query, **variables):
         body = {"query": query, "variables": variables}
-        reply = requests.post(f"{self.url}/graphql", json=body, timeout=PATIENCE).json()
+        reply = requests.post(f"{self.url}/graphql", json=body, headers=self.headers, timeout=PATIENCE).json()
         assert "errors" not in reply, reply["errors"]
         return reply["data"]
 
@@ -153,6 +158,11 @@ class Product:
     def schedules(self):
         found = self.graphql(_SCHEDULES, **{"in": selector()})["schedulesOrError"].get("results", [])
         return {each["name"]: each | each["scheduleState"] for each in found}
+
+    def ticks_of(self, schedule):
+        """What each says, newest first."""
+        found = self.graphql(_SCHEDULE_TICKS, it=selector(scheduleName=schedule))["scheduleOrError"]
+        return [tick["skipReason"] for tick in found["scheduleState"]["ticks"]]
 
     def terminate(self, run_id):
         query = "mutation($id: String!) { terminateRun(runId: $id) { __typename } }"

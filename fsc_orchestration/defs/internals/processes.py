@@ -70,9 +70,13 @@ def run_daemon(workspace: Path) -> None:
         clear_future_times(instance, time.time())
         with daemon_controller_from_instance(instance, target, log_level="warning") as daemon:
             logging.getLogger("dagster.daemon.SensorDaemon").addFilter(_in_one_line)
-            while True:
-                time.sleep(5)
-                daemon.check_daemon_threads()
+            try:
+                while True:
+                    time.sleep(5)
+                    daemon.check_daemon_threads()
+            except KeyboardInterrupt:
+                logging.disable()  # The code servers are stopping too, which would fail each tick aloud.
+                raise
 
 
 def clear_future_times(instance: DagsterInstance, now: float) -> None:

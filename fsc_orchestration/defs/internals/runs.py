@@ -36,6 +36,7 @@ from dagster._grpc.client import DagsterGrpcClient
 from dagster_shared.error import SerializableErrorInfo
 
 from fsc_orchestration.dbt.runner.slots import NativeRun, Stage
+from fsc_orchestration.defs.internals.authors import note_termination
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.ledger.model import Diagnosis
 from fsc_orchestration.times import utc_now
@@ -209,7 +210,8 @@ class Launcher(DefaultRunLauncher):
 
     def terminate(self, run_id: str) -> bool:
         """Only mark a workflow's run. The mirror asks GitHub, whose run may go on, and so must ours."""
-        run = self._instance.get_run_by_id(run_id)
+        if run := self._instance.get_run_by_id(run_id):
+            note_termination(self._instance, run)
         is_workflow = run and (not has_worker(run) or run.tags.get(END_TAG, Ender.NOBODY) != Ender.NOBODY)
         if run and is_workflow and run.status is DagsterRunStatus.STARTED:
             self._instance.report_run_canceling(run)

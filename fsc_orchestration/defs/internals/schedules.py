@@ -17,6 +17,7 @@ from dagster._core.scheduler.instigation import (
 from dagster._core.storage.schedules.schema import InstigatorsTable, JobTickTable
 from sqlalchemy import delete, select
 
+from fsc_orchestration.defs.internals.authors import switched_by
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.internals.storage import schedule_rows
 
@@ -63,6 +64,9 @@ class Automations:
         query = select(_states.update_timestamp).where(_states.selector_id == state.selector_id)
         rows = schedule_rows(self._instance, query)
         return any(row[0].replace(tzinfo=UTC) >= at.replace(microsecond=0) for row in rows)
+
+    def moved_by(self, name: str, *, on: bool, since: datetime) -> str:
+        return switched_by(self._instance, self._location.selector_id(name), on=on, since=since)
 
     def started_at(self, name: str) -> datetime | None:
         """When a switch that is on was last turned on. Starting one that is on already changes nothing."""

@@ -20,6 +20,7 @@ from fsc_orchestration.dbt.results.diagnosis import awaits_diagnosis
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.asset_keys import asset_key
 from fsc_orchestration.defs.internals.assets import assets_in_run
+from fsc_orchestration.defs.internals.authors import launched_by, terminated_by
 from fsc_orchestration.defs.internals.runs import Ender, RunWriter, add_tags, has_worker, set_ender
 from fsc_orchestration.defs.scheduler import display
 from fsc_orchestration.dispatch.planner import record_manual, usual_row
@@ -27,7 +28,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.ledger import slots, stored_schedules
 from fsc_orchestration.ledger.database import LedgerError, time_out_silent_connections
 from fsc_orchestration.ledger.model import Slot, State
-from fsc_orchestration.ledger.pauses import UI
+from fsc_orchestration.ledger.pauses import is_from_dagster
 from fsc_orchestration.ledger.wording import what_is_sent
 from fsc_orchestration.runs.manual import ask_to_cancel, find_workflow, prepare_run, run_and_wait
 from fsc_orchestration.schedules.model import Schedule, quoted
@@ -108,7 +109,7 @@ def _record_slot(context: OpExecutionContext, schedule: Schedule) -> Slot:
         return record_manual(
             db,
             prepared.schedule,
-            by=UI,
+            by=launched_by(context.run),
             now=utc_now(),
             row=prepared.row,
             launched_by=context.run_id,
@@ -147,10 +148,10 @@ def _follow(context: OpExecutionContext, slot: Slot) -> Slot:
             context.log.error(display.failure(slot))
             reported = slot.attempt
         except DagsterExecutionInterruptedError:
-            if _own_run(context).status not in display.TERMINATED:
+            if (run := _own_run(context)).status not in display.TERMINATED:
                 _hand_over(context)
                 raise
-            ask_to_cancel(ledger, [slot.id], by=UI)
+            ask_to_cancel(ledger, [slot.id], by=terminated_by(run))
 
 
 def _with_diagnosis(slot: Slot) -> Slot:
@@ -181,7 +182,9 @@ def _stop_if_terminated(context: OpExecutionContext) -> None:
     run = _own_run(context)
     with resources.ledger().read() as db:
         previous = display.slots_named_by(db, run)
-    was_asked = any(s.cancelled_by == UI and s.request.launched_by == context.run_id for s in previous)
+    was_asked = any(
+        is_from_dagster(s.cancelled_by) and s.request.launched_by == context.run_id for s in previous
+    )
     if was_asked or run.status in display.TERMINATED:
         RunWriter(context.instance, run, context.op.name).begin_cancelling()
         raise DagsterExecutionInterruptedError("The run was terminated before this workflow's turn.")

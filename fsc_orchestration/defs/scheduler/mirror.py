@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from fsc_orchestration.dbt.results.diagnosis import awaits_diagnosis
 from fsc_orchestration.defs.asset_keys import ANY_JOB, ANY_STEP, asset_key, step_name
+from fsc_orchestration.defs.internals.authors import terminated_by
 from fsc_orchestration.defs.internals.location import Location
 from fsc_orchestration.defs.internals.runs import (
     END_TAG,
@@ -28,7 +29,6 @@ from fsc_orchestration.defs.scheduler.dispatch_priority import wait_for_dispatch
 from fsc_orchestration.ledger import slots, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import Cause, Reason, Slot, State
-from fsc_orchestration.ledger.pauses import UI
 from fsc_orchestration.runs.manual import ask_to_cancel
 from fsc_orchestration.times import utc_now
 
@@ -105,7 +105,7 @@ class Mirror:
                 if slot.reason_code is Reason.CANCEL_REFUSED:
                     self._writer(run, slot).resume(f"The run goes on. {slot.reason}")
                 elif not slot.cancelled_by:
-                    ask_to_cancel(self._ledger, [slot.id], by=UI)
+                    ask_to_cancel(self._ledger, [slot.id], by=terminated_by(run))
 
     def _end_what_is_left(self) -> None:
         """End the runs that have lost their worker, or have waited long enough for a diagnosis."""
@@ -176,6 +176,11 @@ class Mirror:
         # A run that finds no room is shown whole when it ends.
         if name is None or (slot.state in _LIVE and not has_room_for_mirror(self._instance, _OPEN_RUNS)):
             return None
+        if slot.cause is Cause.AFTER and slot.was_adopted and slot.run_url and slot.attempt == 1:
+            # A restored ledger gives it a new due time, and so a new id. Dagster may still have the old one.
+            for old in self._runs(RunsFilter(job_name=name, tags={display.LINK_TAG: slot.run_url})):
+                if not has_worker(old):
+                    self._instance.delete_run(old.run_id)
         tags = display.run_tags(slot)
         if slot.is_automatic:  # Or the UI would say that a person launched it.
             is_sensor = self._location.repository.has_sensor_def(name)

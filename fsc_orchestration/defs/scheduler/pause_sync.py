@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
 from dagster import DagsterInstance
 from sqlalchemy import Connection
@@ -13,7 +14,7 @@ from fsc_orchestration.defs.internals.schedules import Automations
 from fsc_orchestration.defs.resources import OURS
 from fsc_orchestration.ledger import pauses, stored_schedules, system_state
 from fsc_orchestration.ledger.database import Ledger
-from fsc_orchestration.ledger.pauses import UI, Pause, Pauses
+from fsc_orchestration.ledger.pauses import Pause, Pauses
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.times import LONG_AGO, utc_now
@@ -138,12 +139,17 @@ class PauseSync:
                 # Switches are read as a slot comes due, so one found on was turned on in time for it.
                 at = toggle.due_at if toggle.due_at and now - _JUST_DUE <= toggle.due_at < now else now
                 stopped_at = max(unwatched_since, toggle.shown_at or LONG_AGO) if unwatched_since else at
+                author = partial(self._automations.moved_by, toggle.name, since=toggle.shown_at or LONG_AGO)
                 if toggle.name in restarts and was_on:
-                    pauses.pause(db, toggle.scope, by=UI, now=stopped_at, until=restarts[toggle.name])
+                    pauses.pause(
+                        db, toggle.scope, by=author(on=False), now=stopped_at, until=restarts[toggle.name]
+                    )
                 elif toggle.name in clicked and on and not was_on:
-                    pauses.resume(db, toggle.scope, keys, by=UI, now=at, always_start=bool(toggle.entry))
+                    pauses.resume(
+                        db, toggle.scope, keys, by=author(on=True), now=at, always_start=bool(toggle.entry)
+                    )
                 elif was_on and not on:
-                    pauses.pause(db, toggle.scope, by=UI, now=stopped_at)
+                    pauses.pause(db, toggle.scope, by=author(on=False), now=stopped_at)
                 _save_shown(db, [(toggle, on)], now)
         return clicked
 

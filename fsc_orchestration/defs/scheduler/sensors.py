@@ -25,6 +25,7 @@ from fsc_orchestration.defs.scheduler.mirror import Mirror
 from fsc_orchestration.defs.scheduler.pause_sync import PauseSync
 from fsc_orchestration.defs.scheduler.retention import Pruner
 from fsc_orchestration.defs.scheduler.workflow_files import WorkflowFileChecker
+from fsc_orchestration.defs.ticks import note_tick
 from fsc_orchestration.dispatch.dispatcher import Dispatcher, PromptDispatcher
 from fsc_orchestration.errors import UserError
 from fsc_orchestration.github.remote_csv import RemoteReader
@@ -113,6 +114,7 @@ def stage(name: str, context: SensorEvaluationContext) -> Iterator[Stages]:
             with between_ticks.tick() if between_ticks else nullcontext():
                 yield _started[0]
         except Exception as error:
+            note_tick(name, worked=False)
             why = str(error) if isinstance(error, UserError) else f"{type(error).__name__}. See its ticks."
             with suppress(LedgerError), resources.ledger().write() as db:
                 system_state.save_heartbeat(
@@ -121,6 +123,7 @@ def stage(name: str, context: SensorEvaluationContext) -> Iterator[Stages]:
             raise
         with resources.ledger().write() as db:
             system_state.save_heartbeat(db, name, Heartbeat(utc_now()))
+        note_tick(name, worked=True)
 
 
 # Dagster's loop comes round every 5 s. Asking for exactly that would miss some rounds.

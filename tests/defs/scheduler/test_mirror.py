@@ -250,3 +250,18 @@ def test_a_run_from_the_shell_is_shown_with_what_a_re_execution_must_send(
     [run] = our_instance.get_runs()
     [step] = validate_run_config(loaded.location.job(job), run.run_config)["ops"].values()
     assert (run.job_name, run.status, step["config"]["inputs"]) == (job, Status.SUCCESS, row.inputs)
+
+
+@pytest.mark.parametrize("lost_at", ["10:01:15", "10:03"])
+def test_an_after_run_is_shown_once_when_only_the_ledger_is_restored(rig, load, our_instance, lost_at):
+    rig.schedule("daily,0 10 * * *,", "next,,daily", columns="after", script=Outcome(duration=45))
+    mirror, restore = load(our_instance).mirror, rig.back_up()
+    rig.run_until(lost_at, every=15)
+    catch_up(mirror)
+    assert len(statuses(our_instance)) == 2
+    restore()
+    rig.down_until("10:05")
+    rig.run_until("10:07", every=15)
+    catch_up(mirror)
+
+    assert statuses(our_instance) == [Status.SUCCESS] * 2

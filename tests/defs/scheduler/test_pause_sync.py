@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from fsc_orchestration.defs.asset_keys import asset_key, repo_switch_names
+from fsc_orchestration.defs.internals.authors import current_user
 from fsc_orchestration.ledger import pauses, stored_schedules, system_state
 from fsc_orchestration.ledger.model import State
 from fsc_orchestration.ledger.pauses import UI
@@ -227,3 +228,16 @@ def test_slots_that_were_stopped_along_with_our_sensors_are_not_replayed(rig, st
     assert any(slot.missed for slot in rig.slots()) == (PAUSED not in expected)
     with rig.ledger.read() as db:
         assert pauses.read(db).live(rig.clock()) == []
+
+
+@pytest.mark.parametrize("name", [NAME, AFTER, WHOLE])
+def test_a_click_has_the_name_that_came_with_it_and_no_other(rig, ui, name):
+    for user, on in (("first", False), ("second", True), ("", False)):
+        with current_user.set(user):
+            ui.click(name, on=on)
+        rig.run_for(seconds=6)
+        rig.clock.sleep(1)
+
+    with rig.ledger.read() as db:
+        authors = [change.made_by for change in pauses.read(db).log[-3:]]
+    assert authors == ["first (in Dagster)", "second (in Dagster)", UI]

@@ -1,5 +1,6 @@
 """Dagster's code server, webserver and daemon, each as a function to call in a process of its own."""
 
+import gc
 import logging
 import time
 from collections.abc import Iterator
@@ -19,14 +20,22 @@ from dagster_webserver.app import create_app_from_workspace_process_context
 from dagster_webserver.version import __version__
 from starlette.types import ASGIApp
 
+from fsc_orchestration.defs.internals.snapshots import share_snapshots_lazily
 from fsc_orchestration.defs.internals.storage import keep_connections
 from fsc_orchestration.ledger.database import LedgerError
 
 _NEVER_AHEAD_BY_SECONDS = 10
 
 
+def _prepare() -> None:
+    share_snapshots_lazily()
+    # Loading makes millions of objects that all live on, and the collector would keep walking them.
+    gc.set_threshold(30_000)
+
+
 def run_code_server(module: str, location: str, socket: Path) -> None:
     """`dagster api grpc`."""
+    _prepare()
     target = ["--module-name", module, "--location-name", location, "--empty-working-directory"]
     # Enough workers for every sensor and schedule thread, and for the UI.
     options = ["--socket", str(socket), "--max-workers", "24", "--log-level", "warning"]
@@ -51,6 +60,7 @@ def ping_code_server(socket: Path, timeout: int) -> None:
 @contextmanager
 def ui_app(workspace: Path, *, read_only: bool) -> Iterator[ASGIApp]:
     """The app that `dagster-webserver` serves. That command has no way to add middleware."""
+    _prepare()
     configure_loggers(log_level="WARNING")
     target = WorkspaceFileTarget(paths=[str(workspace)])
     with (
@@ -65,6 +75,7 @@ def run_daemon(workspace: Path) -> None:
 
     That is not needed here: the daemon notices a code server that has reloaded.
     """
+    _prepare()
     target = WorkspaceFileTarget(paths=[str(workspace)])
     with keep_connections(DagsterInstance.get()) as instance:
         clear_future_times(instance, time.time())

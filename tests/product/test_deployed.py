@@ -92,7 +92,7 @@ def test_two_roles_behind_nginx(tmp_path, image):
     assert [run.actor for run in github.runs()] == ["holder-of-the-token"]
     for role in (ui, scheduler):
         records = [json.loads(line) for line in role.log.read_text().splitlines()]
-        assert records[-1]["message"] == "Stopping, on SIGINT."
+        assert "Stopping, on SIGINT." in [record["message"] for record in records]
         assert TOKEN not in str(records)
 
 

@@ -16,6 +16,7 @@ LONG = [
     "upgrade --postgres",
     "dbt_load",
     "model_state",
+    "dagster_pages",
     "board",
     "board --scale 10 --days 36",
     "simulation",

@@ -20,7 +20,7 @@ from dagster._core.remote_representation.external_data import (
 )
 from dagster._grpc.client import DagsterGrpcClient
 from dagster._grpc.server import DagsterApiServer
-from dagster._utils.error import SerializableErrorInfo
+from dagster_shared.error import SerializableErrorInfo
 from dagster_shared.serdes import deserialize_value
 
 

@@ -1,5 +1,7 @@
 """The entry point: finds the command, and turns people's mistakes into plain messages."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -51,6 +53,9 @@ def _root(
 
 
 def main() -> None:
+    # Collecting among a command's imports, and again as it exits, would take a fifth of its time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
     # A shell that asks for completions passes the command line in one of these.

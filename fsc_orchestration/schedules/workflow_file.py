@@ -177,6 +177,7 @@ class Workflows:
     def __init__(self, files: RepoFiles) -> None:
         self._files = files
         self._parsed: dict[str, WorkflowFile] = {}
+        self._all: list[WorkflowFile] | None = None
         self.names = workflow_files(files)
 
     def get(self, path: str) -> WorkflowFile:
@@ -192,7 +193,9 @@ class Workflows:
             return None
 
     def all(self) -> list[WorkflowFile]:
-        return [file for name in self.names if (file := self._readable(workflow_path(name)))]
+        if self._all is None:
+            self._all = [file for name in self.names if (file := self._readable(workflow_path(name)))]
+        return self._all
 
     def on_cron(self) -> list[WorkflowFile]:
         return [file for file in self.all() if file.crons]
@@ -204,7 +207,7 @@ class Workflows:
     def edited(self, changed: Iterable[WorkflowFile]) -> Workflows:
         """Return the same repo with some files replaced."""
         other = copy(self)
-        other._parsed = self._parsed | {file.path: file for file in changed}
+        other._parsed, other._all = self._parsed | {file.path: file for file in changed}, None
         return other
 
     def action(self, uses: str) -> WorkflowFile | None:
@@ -230,7 +233,7 @@ class Workflows:
 
     def listeners(self, workflow: WorkflowFile) -> Iterator[WorkflowFile]:
         """Return the workflows that start when this one does or ends."""
-        for file in self.all():
+        for file in (file for file in self.all() if "workflow_run" in file.text):
             patterns = [own.text.lower() for own in file.root["on"]["workflow_run"]["workflows"].scalars()]
             name = workflow.name.lower()
             if any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns):

@@ -36,7 +36,8 @@ class Node:
         return list(zip(self.children[::2], self.children[1::2], strict=True)) if self.kind == "map" else []
 
     def pair(self, name: str) -> tuple[Node, Node] | None:
-        found = [pair for pair in self.pairs if pair[0].text == name]
+        nodes = self.children if self.kind == "map" else ()
+        found = [(nodes[at], nodes[at + 1]) for at in range(0, len(nodes), 2) if nodes[at].text == name]
         if len(found) > 1:
             raise Mistake(f"{quoted(name)} is given twice.", _MEND, found[1][0].line)
         return found[0] if found else None

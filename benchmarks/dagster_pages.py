@@ -73,13 +73,13 @@ def main():
         model = built[0].builds[next(iter(built[0].builds))][-1]
         job = next(iter(product.schedules()))
         pages = {
-            "overview": ("/overview/activity/timeline", "Run timeline"),
+            "overview": ("/overview/activity/timeline", job),
             "runs": ("/runs", "wf: "),
             "a workflow's runs": (f"/locations/scheduler/jobs/{job}/runs", "wf: "),
             "automation": ("/automation", job),
-            "catalog": ("/assets?flatten=true", "Materialized"),
+            "catalog": ("/assets", "Materialized"),
             "a model": (f"/assets/{'/'.join(model)}", "Latest materialization"),
-            "a model's lineage": (f"/assets/{'/'.join(model)}?view=lineage", "Materialized"),
+            "a model's lineage": (f"/assets/{'/'.join(model)}?view=lineage", "Latest event"),
             "the whole lineage": ("/asset-groups", "team000"),
         }
         figures = {"Dagster runs": f"{ours.ended_dagster_runs():,}"}

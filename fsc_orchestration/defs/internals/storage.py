@@ -21,6 +21,18 @@ from sqlalchemy import Connection, Engine, Executable, create_engine, event
 
 from fsc_orchestration.ledger.database import SILENT_AFTER_SECONDS, time_out_silent_connections
 
+# Some tags are on every run, which SQLite cannot know, so it would walk them all to find one job's runs.
+# These are the rows in each index, and for each value of its columns. Measured ones would make it scan for
+# the statuses that are asked for, which are the rare ones.
+_RUN_STATISTICS = [
+    ("runs", "sqlite_autoindex_runs_1", "300000 1"),
+    ("runs", "idx_runs_by_job", "300000 100 1"),
+    ("runs", "idx_run_status", "300000 50"),
+    ("runs", "idx_run_range", "300000 50 1 1"),
+    ("run_tags", "idx_run_tags", "3000000 300000 1000"),
+    ("run_tags", "idx_run_tags_run_idx", "3000000 10 1"),
+]
+
 
 def lasting_instance(context: SensorEvaluationContext) -> DagsterInstance:
     """Use this for `context.instance`, which opens Dagster's storage anew on every tick."""
@@ -59,6 +71,11 @@ def create_files(folder: Path) -> None:
     SqliteRunStorage.from_local(str(folder))
     SqliteScheduleStorage.from_local(str(folder))
     ConsolidatedSqliteEventLogStorage(str(folder))
+    with _transaction(create_db_conn_string(str(folder), "runs")) as connection:
+        for statement in ("ANALYZE sqlite_master", "DELETE FROM sqlite_stat1"):
+            connection.exec_driver_sql(statement)
+        connection.exec_driver_sql("INSERT INTO sqlite_stat1 VALUES (?, ?, ?)", _RUN_STATISTICS)
+    _engine(create_db_conn_string(str(folder), "runs")).dispose()  # No connection may outlive a fork.
 
 
 @cache

@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from dagster import DagsterInstance
+from dagster import DagsterInstance, DagsterRunStatus, RunsFilter
 from dagster._annotations import is_public
 from dagster._core.definitions.run_request import InstigatorType
 from sqlalchemy import Engine, event
@@ -58,6 +58,27 @@ def test_mirroring_opens_no_new_connection_once_it_is_warm(rig, load, our_instan
         event.remove(Engine, "connect", note)
 
     assert (our_instance.get_runs_count(), opened) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("more", "index"),
+    [({"job_name": "job"}, "idx_runs_by_job"), ({"statuses": [DagsterRunStatus.STARTED]}, "idx_run_status")],
+)
+def test_a_tag_that_is_on_every_run_does_not_lead_the_search(our_instance, more, index):
+    queries = []
+
+    def note(connection, cursor, statement, parameters, *_):
+        queries.append((statement, parameters))
+
+    event.listen(Engine, "before_cursor_execute", note)
+    try:
+        our_instance.get_run_records(RunsFilter(tags={".dagster/repository": "ours"}, **more), limit=30)
+    finally:
+        event.remove(Engine, "before_cursor_execute", note)
+    statement, parameters = queries[-1]
+
+    with our_instance.run_storage.connect() as db:
+        assert index in db.exec_driver_sql(f"explain query plan {statement}", parameters).first()[-1]
 
 
 def test_our_storage_tells_the_truth_about_an_older_schema(our_instance):

@@ -1,6 +1,7 @@
 """Loading a fleet's manifests: our `dbt` code location beside stock `@dbt_assets`.
 
 Each load is a new process that imports, builds and loads the definitions, as a code server does.
+The stock side runs this file on an older Python without our package, which only functions may import.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.dbt_fleet import MANIFEST, MODELS, TESTS, write_manifests
+from benchmarks.peers import stock_dbt
 
 NATIVE_ROWS = 40
 
@@ -65,12 +67,11 @@ def load_here(side: str) -> None:
 def measure(side: str, config_file: Path, times: int) -> dict[str, float]:
     env = {name: value for name, value in os.environ.items() if not name.startswith(("FSC_", "GITHUB_"))}
     env |= {"FSC_CONFIG": str(config_file), "DAGSTER_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+    python = stock_dbt.install() / "python" if side == "stock" else sys.executable
     runs = []
     for _ in range(times):
         began = time.perf_counter()
-        printed = subprocess.check_output(
-            [sys.executable, "-m", "benchmarks.dbt_load", "--side", side], env=env
-        )
+        printed = subprocess.check_output([python, "-m", "benchmarks.dbt_load", "--side", side], env=env)
         runs.append(json.loads(printed) | {"seconds": time.perf_counter() - began})
     return sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
 

@@ -17,6 +17,7 @@ LONG = [
     "dbt_load",
     "model_state",
     "dagster_pages",
+    "native_start",
     "board",
     "board --scale 10 --days 36",
     "simulation",

@@ -15,7 +15,6 @@ from fsc_orchestration.ledger.database import postgres_url
 
 # The URL holds a password, so the file only names a variable.
 _URL_VARIABLE = "FSC_DAGSTER_DATABASE_URL"
-_MOST_NATIVE_RUNS = 8
 
 _SETTINGS = {
     "telemetry": {"enabled": False},
@@ -28,10 +27,11 @@ _SETTINGS = {
     "concurrency": {
         "runs": {
             "max_concurrent_runs": -1,
-            "tag_concurrency_limits": [{"key": "fsc/slot", "limit": _MOST_NATIVE_RUNS}],
+            "tag_concurrency_limits": [{"key": runs.SLOT_TAG, "limit": runs.MOST_NATIVE_RUNS}],
         }
     },
     "instance_class": {"module": authors.__name__, "class": "Instance"},
+    "run_coordinator": {"module": runs.__name__, "class": "Coordinator"},
     "run_launcher": {"module": runs.__name__, "class": "Launcher"},
     "auto_materialize": {"enabled": False, "use_sensors": False},
 }

@@ -1,6 +1,7 @@
 """Three dbt projects under one `fsc dev`: one graph, a run on GitHub, and native runs."""
 
 import subprocess
+from datetime import datetime
 
 import psutil
 import pytest
@@ -49,6 +50,10 @@ def start_slow_dbt(product):
         return next((each for each in family if each.is_running() and "slow" in _words(each)), None)
 
     return eventually(running_dbt)
+
+
+def _timestamp(text):
+    return datetime.fromisoformat(text).timestamp()
 
 
 def _words(process):
@@ -105,6 +110,21 @@ def test_a_run_on_github_materializes_its_models(product):
     [latest] = eventually(lambda: assets(product)["chain.main.blocks"]["assetMaterializations"])
 
     assert {"url": product.history("core")[-1]["run_url"]} in latest["metadataEntries"]
+
+
+def test_a_scheduled_slot_is_built_by_a_run_that_stood_by(product):
+    def run_that_began_early():
+        early = {
+            f"/runs/{run['id']}"
+            for run in product.dagster_runs("dbt_command")
+            if run["endTime"] and 0 < (run["startTime"] or 0) < _timestamp(run["tags"]["fsc/due_at"])
+        }
+        return next((slot for slot in ended(product, "tested") if slot["run_url"] in early), None)
+
+    slot = eventually(run_that_began_early)
+
+    assert _timestamp(slot["started_at"]) >= _timestamp(slot["due_at"])
+    assert "unique_daily_id" in str(slot)
 
 
 def test_a_native_row_runs_on_its_schedule_and_its_failing_test_alerts(product):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from filelock import FileLock
+from jinja2 import TemplateError
 
 from fsc_orchestration.dbt.manifest.cache import save_manifest
 from fsc_orchestration.dbt.manifest.layout import PROJECT_FILE, ManifestFile, default_manifest, find_manifests
@@ -19,7 +20,7 @@ from fsc_orchestration.errors import UserError
 from fsc_orchestration.text import count_of
 
 PACKAGE_LISTS = ("packages.yml", "dependencies.yml")
-_PARSED_ENDINGS = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja", ".j2")
+_PARSED_ENDINGS = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja", ".j2", ".js", ".json")
 _OUTPUT_FOLDERS = {"target", "logs", "node_modules", "__pycache__"}
 _VARIABLE = re.compile(rb"""env_var\(\s*\\?['"](\w+)""")
 
@@ -102,7 +103,14 @@ def _run(project: Project, verb: str, scratch: Path) -> None:
 
 def _packages_folder(project: Project) -> Path:
     setting = read_settings(project.folder / PROJECT_FILE).get("packages-install-path", "dbt_packages")
-    return project.folder / render(setting, project.env, {})
+    return _folder_of(project, setting)
+
+
+def _folder_of(project: Project, setting: object) -> Path:
+    try:
+        return project.folder / render(setting, project.env, {})
+    except TemplateError:
+        return project.folder / str(setting)  # dbt will explain what is wrong with it.
 
 
 def package_variables(project: Project) -> set[str]:
@@ -122,7 +130,7 @@ def _packages_digest(project: Project) -> str:
 
 def _inputs_digest(project: Project) -> str:
     dbt = Path(project.find_executable())  # An upgrade rewrites it.
-    files = (*_project_files(project.folder), profiles_file(project, Command(())))
+    files = (*project_files(project), profiles_file(project, Command(())))
     flags = sorted(
         f"{name}={value}"
         for name, value in project.env.items()
@@ -144,10 +152,19 @@ def _digest(project: Project, files: Iterable[Path], settings: Iterable[str]) ->
     return digest.hexdigest()
 
 
-def _project_files(project: Path) -> Iterator[Path]:
+def project_files(project: Project) -> Iterator[Path]:
+    """Yield the files that a parse may read. The project may name folders that are hidden, or outside it."""
+    settings = read_settings(project.folder / PROJECT_FILE).items()
+    lists = (paths for key, paths in settings if str(key).endswith("-paths") and isinstance(paths, list))
+    named = (_folder_of(project, path) for paths in lists for path in paths)
     # Local packages are links, and one may lead back to the project.
-    visited = set()
-    for name, folders, files in os.walk(project, followlinks=True):
+    visited: set[Path] = set()
+    for top in (project.folder, _packages_folder(project), *named):
+        yield from _files_under(top, visited)
+
+
+def _files_under(top: Path, visited: set[Path]) -> Iterator[Path]:
+    for name, folders, files in os.walk(top, followlinks=True):
         folder = Path(name)
         if folder.resolve() in visited or "pyvenv.cfg" in files:
             folders.clear()

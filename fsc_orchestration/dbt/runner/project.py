@@ -5,7 +5,7 @@ import subprocess
 import sys
 import sysconfig
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -151,15 +151,24 @@ class Project:
         finally:
             lock.close()
 
-    @contextmanager
-    def start(self, command: Command, scratch: Path, log_format: str) -> Iterator[subprocess.Popen[bytes]]:
-        """Run dbt with its output on a pipe. It never outlives this block."""
+    def words(self, command: Command) -> list[str]:
+        """Return what follows `dbt` when it is started."""
         # dbt always starts in the project's folder, so that a relative DuckDB path names one file.
         words = list(command.without("--project-dir").without("--profiles-dir").words)
         if profiles_dir := self.profiles_dir(command):
             words += ["--profiles-dir", str(profiles_dir)]
         if self.repo.dbt_target and command.option("--target", "-t") is None:
             words += ["--target", self.repo.dbt_target]
+        return words
+
+    @contextmanager
+    def start(
+        self, command: Command, scratch: Path, log_format: str, through: Sequence[str] = ()
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        """Run dbt with its output on a pipe. It never outlives this block.
+
+        `through` is a program that takes dbt's command line as its last arguments, and a pipe as its input.
+        """
         env = self.env | {
             "DBT_PROJECT_DIR": str(self.folder),
             "DBT_TARGET_PATH": str(scratch),
@@ -174,10 +183,10 @@ class Project:
             "PYTHONUNBUFFERED": "1",
         }
         process = subprocess.Popen(
-            [self.find_executable(), *words],
+            [*through, self.find_executable(), *self.words(command)],
             cwd=self.folder,
             env=env,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE if through else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )

@@ -1,9 +1,9 @@
-"""Running dbt commands in order, and telling what becomes of each node as it happens."""
+"""Running a dbt command, and telling what becomes of each node as it happens."""
 
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from fsc_orchestration.dbt.results.log_parser import LogParser, Result
 from fsc_orchestration.dbt.runner.commands import Command
 from fsc_orchestration.dbt.runner.prepare import package_variables
 from fsc_orchestration.dbt.runner.project import Project, duckdb_files, duckdb_turn
+from fsc_orchestration.dbt.runner.standby import StandbyDbt
 from fsc_orchestration.ledger.model import Diagnosis
 from fsc_orchestration.ledger.node_results import Status
 from fsc_orchestration.text import hide_secrets
@@ -35,28 +36,40 @@ class DbtFailed(Exception):
         self.diagnosis = diagnosis
 
 
-def run_commands(project: Project, commands: Sequence[Command]) -> Iterator[Result]:
-    """Yield each node's result, and stop at the first command that fails, with DbtFailed.
+def run_command(project: Project, command: Command, standby: StandbyDbt | None = None) -> Iterator[Result]:
+    """Yield each node's result, and raise DbtFailed if the command fails.
 
     dbt explains failures and warnings at a command's end, so such a test's result waits until then.
     A failed model's is yielded at once, and again with its error.
     """
-    for command in commands:
-        with ExitStack() as held:
-            for file in duckdb_files(project, command):
-                held.enter_context(duckdb_turn(file))
-            held.enter_context(project.packages_turn())
-            scratch = held.enter_context(project.scratch())
-            process = held.enter_context(project.start(command, scratch, "json"))
-            output = _CommandOutput(project, scratch)
-            for printed, event in _events(process):
-                result = output.read(printed, event)
-                if result and not (result.is_test and _is_trouble(result)):
-                    yield result
-            exit_code = process.wait()
-        yield from output.explained_troubles()
-        if exit_code or output.selected_nothing:
-            raise DbtFailed(output.diagnosis(command, exit_code))
+    with ExitStack() as held:
+        for file in duckdb_files(project, command):
+            held.enter_context(duckdb_turn(file))
+        held.enter_context(project.packages_turn())
+        scratch, process = held.enter_context(_started(project, command, standby))
+        output = _CommandOutput(project, scratch)
+        for printed, event in _events(process):
+            result = output.read(printed, event)
+            if result and not (result.is_test and _is_trouble(result)):
+                yield result
+        exit_code = process.wait()
+    yield from output.explained_troubles()
+    if exit_code or output.selected_nothing:
+        raise DbtFailed(output.diagnosis(command, exit_code))
+
+
+@contextmanager
+def _started(
+    project: Project, command: Command, standby: StandbyDbt | None
+) -> Iterator[tuple[Path, subprocess.Popen[bytes]]]:
+    if standby and standby.fits(project, command):
+        with standby.released() as started:
+            yield started
+        return
+    if standby:
+        standby.close()
+    with project.scratch() as scratch, project.start(command, scratch, "json") as process:
+        yield scratch, process
 
 
 def _events(process: subprocess.Popen[bytes]) -> Iterator[tuple[str, Mapping[str, Any] | None]]:

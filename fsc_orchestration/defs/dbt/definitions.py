@@ -14,7 +14,8 @@ from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.assets import fleet_assets
 from fsc_orchestration.defs.dbt.downloads import download_sensors
 from fsc_orchestration.defs.dbt.links import LoadedLinks
-from fsc_orchestration.defs.dbt.native_runs import dbt_command, fsc_dbt_native_runs
+from fsc_orchestration.defs.dbt.native_runs import dbt_command
+from fsc_orchestration.defs.dbt.native_sensor import fsc_dbt_native_runs
 from fsc_orchestration.defs.dbt.results import fsc_dbt_github_runs, models_sensor
 from fsc_orchestration.defs.dbt.warehouse import warehouse_definitions
 from fsc_orchestration.defs.reloading import Reloader

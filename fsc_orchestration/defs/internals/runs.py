@@ -13,6 +13,7 @@ from dagster import (
     AssetMaterialization,
     DagsterEvent,
     DagsterEventType,
+    DagsterExecutionInterruptedError,
     DagsterInstance,
     DagsterRun,
     DagsterRunStatus,
@@ -30,20 +31,23 @@ from dagster._core.events import (
 from dagster._core.execution.api import create_execution_plan
 from dagster._core.execution.plan.objects import StepFailureData, StepSuccessData
 from dagster._core.launcher import LaunchRunContext
-from dagster._core.run_coordinator import QueuedRunCoordinator
+from dagster._core.run_coordinator import QueuedRunCoordinator, SubmitRunContext
 from dagster._core.snap import snapshot_from_execution_plan
+from dagster._core.storage.dagster_run import IN_PROGRESS_RUN_STATUSES
 from dagster._grpc.client import DagsterGrpcClient
 from dagster_shared.error import SerializableErrorInfo
 
-from fsc_orchestration.dbt.runner.slots import NativeRun, Stage
-from fsc_orchestration.defs.internals.authors import note_termination
+from fsc_orchestration.dbt.runner.slots import NativeRun, Stage, launch_key, taken_by
+from fsc_orchestration.defs.internals.authors import note_termination, terminated_by
 from fsc_orchestration.defs.internals.location import Location
-from fsc_orchestration.ledger.model import Diagnosis
+from fsc_orchestration.ledger.model import Diagnosis, Slot
 from fsc_orchestration.times import utc_now
 
 Metadata = Mapping[str, MetadataValue[Any]]
 
 END_TAG = ".dagster/fsc_ended_by"
+SLOT_TAG, RUN_KEY_TAG = "fsc/slot", "dagster/run_key"
+MOST_NATIVE_RUNS = 8
 
 
 class Ender(StrEnum):
@@ -219,6 +223,25 @@ class Launcher(DefaultRunLauncher):
         return bool(super().terminate(run_id))  # type: ignore[no-untyped-call]
 
 
+class Coordinator(QueuedRunCoordinator):
+    """The queue of `fsc serve`. It is looked at every 5 s, which a native run with room need not wait for."""
+
+    def submit_run(self, context: SubmitRunContext) -> DagsterRun:
+        run = context.dagster_run
+        if SLOT_TAG in run.tags and run.status is DagsterRunStatus.NOT_STARTED and self._has_room(run):
+            return self._instance.launch_run(run.run_id, context.workspace)
+        return super().submit_run(context)
+
+    def _has_room(self, run: DagsterRun) -> bool:
+        open_runs = RunsFilter(
+            job_name=run.job_name, statuses=[DagsterRunStatus.QUEUED, *IN_PROGRESS_RUN_STATUSES]
+        )
+        others = self._instance.get_runs(open_runs, limit=MOST_NATIVE_RUNS)
+        return len(others) < MOST_NATIVE_RUNS and all(
+            each.status is not DagsterRunStatus.QUEUED for each in others
+        )
+
+
 DIAGNOSIS = "diagnosis"
 """The metadata entry in which a failed step leaves its diagnosis."""
 
@@ -232,12 +255,12 @@ _STAGES: dict[DagsterRunStatus, Stage] = {
 }
 
 
-def find_native_run(instance: DagsterInstance, launch_key: str) -> NativeRun | None:
+def find_native_run(instance: DagsterInstance, slot: Slot) -> NativeRun | None:
+    """Return the run that has a slot's awaited attempt, or else the one that was launched for it."""
+    run_id = taken_by(slot)
+    which = RunsFilter(run_ids=[run_id]) if run_id else RunsFilter(tags={RUN_KEY_TAG: launch_key(slot)})
     # The oldest: a re-execution from the UI copies the tags.
-    found = instance.get_run_records(
-        RunsFilter(tags={"dagster/run_key": launch_key}), limit=1, ascending=True
-    )
-    if not found:
+    if not (found := instance.get_run_records(which, limit=1, ascending=True)):
         return None
     record, run = found[0], found[0].dagster_run
     return NativeRun(
@@ -247,6 +270,7 @@ def find_native_run(instance: DagsterInstance, launch_key: str) -> NativeRun | N
         heard_at=record.update_timestamp,
         started_at=datetime.fromtimestamp(record.start_time, UTC) if record.start_time else None,
         ended_at=datetime.fromtimestamp(record.end_time, UTC) if record.end_time else None,
+        terminated_by=terminated_by(run),
         diagnosis=_diagnosis(instance, run.run_id) if run.is_failure else None,
     )
 
@@ -272,6 +296,17 @@ def mark_alive(instance: DagsterInstance, run_id: str) -> None:
 
 def stop(instance: DagsterInstance, run_id: str) -> None:
     instance.run_coordinator.cancel_run(run_id)
+
+
+def cancellation(instance: DagsterInstance, run: DagsterRun, why: str) -> BaseException:
+    """A step that raises this ends its run as neither a success nor a failure."""
+    instance.report_run_canceling(run, why)
+    return DagsterExecutionInterruptedError(why)
+
+
+def delete_run(instance: DagsterInstance, run_id: str) -> None:
+    instance.compute_log_manager.delete_logs(prefix=[run_id])
+    instance.delete_run(run_id)
 
 
 def end_lost_run(instance: DagsterInstance, run_id: str, *, was_cancelled: bool) -> None:

@@ -13,10 +13,11 @@ from fsc_orchestration.dbt.results.log_parser import LogParser
 from fsc_orchestration.dbt.runner.commands import parse_commands
 from fsc_orchestration.dbt.runner.prepare import prepare_project
 from fsc_orchestration.dbt.runner.project import Project
-from fsc_orchestration.dbt.runner.run import run_commands
+from fsc_orchestration.dbt.runner.run import run_command
 from fsc_orchestration.defs import resources
 from fsc_orchestration.defs.dbt.definitions import build_definitions
-from fsc_orchestration.defs.dbt.native_runs import dbt_command, fsc_dbt_native_runs
+from fsc_orchestration.defs.dbt.native_runs import dbt_command
+from fsc_orchestration.defs.dbt.native_sensor import fsc_dbt_native_runs
 from fsc_orchestration.ledger import models, node_results, pauses
 from fsc_orchestration.ledger.model import State
 from fsc_orchestration.times import utc_now
@@ -190,11 +191,8 @@ def test_runs_at_once_take_turns_at_a_duckdb_file(shop, tmp_path):
     project = Project(shop, shop.repos[0])
     (left_by_a_kill := project.state / "target-killed").mkdir()
 
-    def lines(process, _folder):
-        return ((line.decode(), None) for line in process.stdout)
-
     def run(_number):
-        list(run_commands(project, parse_commands("run -s slow"), lines))
+        list(run_command(project, *parse_commands("run -s slow")))
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(run, range(2)))

@@ -3,6 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
+from dagster._core.run_coordinator import SubmitRunContext
+from dagster._core.test_utils import create_run_for_test
 from sqlalchemy import update
 
 from fsc_orchestration.dbt.runner.slots import (
@@ -113,6 +116,13 @@ def test_a_silent_worker_is_given_up_on_the_second_look(ledger, stage, silence, 
     assert look(ledger, slot, stage, silence + GRACE)[0] is expected
 
 
+def test_whoever_terminates_the_run_in_dagster_is_named(ledger):
+    slot = new_slot(ledger)
+
+    assert look(ledger, slot, "cancelled", terminated_by="ops") == (None, State.CANCELLED)
+    assert reread(ledger, slot).reason == "Cancelled by ops."
+
+
 def test_a_worker_that_wakes_from_sleep_is_heard_again(ledger):
     slot, night = new_slot(ledger), timedelta(hours=8)
     look(ledger, slot, "running", night)
@@ -145,18 +155,49 @@ def test_after_an_outage_only_the_newest_slot_is_launched(ledger):
     ]
 
 
-def test_dagster_shows_a_workers_beat_and_ends_a_run_that_is_given_up():
+@pytest.mark.parametrize(
+    ("others", "expected"),
+    [
+        pytest.param(["STARTED"] * (runs.MOST_NATIVE_RUNS - 1) + ["SUCCESS"], "STARTING", id="there is room"),
+        pytest.param(["STARTED"] * runs.MOST_NATIVE_RUNS, "QUEUED", id="there is none"),
+        pytest.param(["QUEUED"], "QUEUED", id="another came first"),
+    ],
+)
+def test_a_native_run_passes_the_queue_only_if_it_would_be_let_out_at_once(others, expected):
+    parts = {
+        "run_coordinator": {"module": runs.__name__, "class": "Coordinator"},
+        "run_launcher": {"module": "dagster._core.test_utils", "class": "MockedRunLauncher"},
+    }
+    place = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("dbt"), "repository")
+    with dg.instance_for_test(parts) as instance:
+        for status in [*others, "NOT_STARTED"]:
+            run = create_run_for_test(
+                instance,
+                dbt_command.name,
+                status=dg.DagsterRunStatus(status),
+                tags={runs.SLOT_TAG: "1"},
+                remote_job_origin=place.get_job_origin(dbt_command.name),
+            )
+
+        assert instance.run_coordinator.submit_run(SubmitRunContext(run, None)).status.value == expected
+
+
+def test_dagster_shows_a_workers_beat_and_ends_a_run_that_is_given_up(ledger):
+    slot = new_slot(ledger)
     row = {"ops": {"run_commands": {"config": {"repo": "acme/shop", "commands": "run"}}}}
     with dg.instance_for_test() as instance:
         run = instance.create_run_for_job(
-            dbt_command, run_config=row, status=dg.DagsterRunStatus.STARTED, tags={"dagster/run_key": "key"}
+            dbt_command,
+            run_config=row,
+            status=dg.DagsterRunStatus.STARTED,
+            tags={"dagster/run_key": launch_key(slot)},
         )
-        before = runs.find_native_run(instance, "key")
+        before = runs.find_native_run(instance, slot)
         runs.mark_alive(instance, run.run_id)
-        assert runs.find_native_run(instance, "key").heard_at > before.heard_at
+        assert runs.find_native_run(instance, slot).heard_at > before.heard_at
 
         runs.end_lost_run(instance, run.run_id, was_cancelled=False)
 
-        after = runs.find_native_run(instance, "key")
+        after = runs.find_native_run(instance, slot)
     assert (before.stage, after.stage) == ("running", "failure")
     assert "broke off" in after.diagnosis.error

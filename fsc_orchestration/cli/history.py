@@ -151,6 +151,7 @@ def _change_row(change: PauseChange) -> Row:
 def _said(change: PauseChange) -> str:
     until = f" until {format_instant(change.until)}" if change.until else ""
     until = f" from {format_instant(change.starts_at)}{until}" if change.starts_at else until
+    until += ", with catch-up" * change.catches_up
     return f"{_VERBS[change.action]} by {change.made_by}{until}{f': {change.note}' if change.note else '.'}"
 
 

@@ -32,18 +32,19 @@ def report(
     until = read_time("--to", end) if end else utc_now()
     if not LONG_AGO < until < utc_now() + timedelta(days=366):
         raise UserError("--to: no ledger has slots near that time. Check the year.")
-    _, ledger = open_service()
+    config, ledger = open_service()
     with ledger.read() as db:
         keys = set(select(names, slots.recorded_keys(db), may_be_ambiguous=True).keys) if names else None
         trends = read_trends(db, keys, until - timedelta(days=days), until)
+    page = trends_page(trends, "This is the demo, whose first week is made up." if config.is_demo else "")
     if out:
-        write_html(trends_page(trends), out)
+        write_html(page, out)
     if as_json:
         print_json(trends)
     elif out:
         typer.echo(plain(f"Wrote {out}."))
     else:
-        _print(trends_page(trends))
+        _print(page)
 
 
 def _print(page: Page) -> None:

@@ -116,11 +116,13 @@ def _hand_over(config: Config, arguments: list[str]) -> NoReturn:
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
     command = ["-P", "-m", "fsc_orchestration.serve", *arguments]
     # Each round reads every asset's record, so a fleet gets fewer. Dagster reads this as it is imported.
-    freshness = {"FRESHNESS_DAEMON_INTERVAL_SECONDS": str(30 * max(len(config.repos), 1))}
+    tuning = {"FRESHNESS_DAEMON_INTERVAL_SECONDS": str(30 * max(len(config.repos), 1))}
+    # Or glibc spreads our threads over many heaps, each of which keeps the most that it has ever held.
+    tuning["MALLOC_ARENA_MAX"] = "1"
     os.execve(
         sys.executable,
         [sys.executable, *command],
-        freshness | dict(os.environ) | _NO_TELEMETRY | {"PATH": path, HAS_BOARD: "1"},
+        tuning | dict(os.environ) | _NO_TELEMETRY | {"PATH": path, HAS_BOARD: "1"},
     )
 
 

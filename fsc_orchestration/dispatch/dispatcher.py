@@ -29,6 +29,7 @@ from fsc_orchestration.github.session import TIMEOUT_SECONDS
 from fsc_orchestration.ledger import pauses, slots, stored_schedules, transitions
 from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import IN_DOUBT, Cause, Reason, Slot, State
+from fsc_orchestration.ledger.planned import next_in_backfills
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.times import LONG_AGO
 
@@ -143,7 +144,7 @@ class Dispatcher:
                 claimed += self.step(planning=False)
             else:
                 with self._ledger.read() as db:
-                    due, looked_at = stored_schedules.due(db, now), now
+                    due, looked_at = stored_schedules.due(db, now) or _backfilling(db), now
                 if due:
                     read_switches(due)
                 claimed += self.step(due_by=now)
@@ -299,6 +300,11 @@ class Dispatcher:
             self._sleep(seconds)
 
 
+def _backfilling(db: Connection) -> list[StoredSchedule]:
+    keys = [slot.key for slot in next_in_backfills(db)]
+    return list(stored_schedules.some(db, keys).values()) if keys else []
+
+
 def _answer_of(future: Future[Answer]) -> Answer:
     if error := future.exception():
         return Unknown(None, f"The request broke off ({type(error).__name__}).")
@@ -315,13 +321,13 @@ class PromptDispatcher:
         self._pool = pool or ThreadPoolExecutor(settings.max_in_flight, "prompt")
         self._revision = 0
 
-    def run(self) -> int:
+    def run(self, is_switched_on: Callable[[], bool] = lambda: True) -> int:
         with self._ledger.read() as db:
             if (revision := slots.last_revision(db)) == self._revision:
                 return 0
             self._revision, waiting = revision, slots.in_states(db, [State.WAITING])
         keys = {s.key for s in waiting if s.cause is not Cause.SCHEDULE or s.reason_code is Reason.OVERLAP}
         # With the workflow's other slots, so that they keep their order.
-        if not (ids := {slot.id for slot in waiting if slot.key in keys}):
+        if not (ids := {slot.id for slot in waiting if slot.key in keys}) or not is_switched_on():
             return 0
         return Dispatcher(self._ledger, self._github, self._settings, only=ids, pool=self._pool).run()

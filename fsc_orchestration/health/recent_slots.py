@@ -8,10 +8,11 @@ from itertools import groupby
 from sqlalchemy import Connection
 
 from fsc_orchestration.ledger import slots
-from fsc_orchestration.ledger.model import Reason, Slot, State
+from fsc_orchestration.ledger.model import Cause, Reason, Slot, State
 from fsc_orchestration.schedules.model import Schedule
 
 STRIP = 10
+UNPROCESSABLE = 422
 STEADY = 4
 """After this many successes in a row, or failures, what came before says nothing about flapping."""
 FLAPPING_WINDOW = 18
@@ -25,6 +26,8 @@ def is_result(slot: Slot) -> bool:
     """Whether it says how the workflow is doing. One that we passed over or cancelled does not."""
     if slot.state is State.CANCELLED:
         return slot.sent_at is not None and not slot.is_cancel_requested
+    if slot.cause is Cause.MANUAL and slot.http_status == UNPROCESSABLE:
+        return False  # Its ref or inputs were mistyped, and whoever typed them has been told.
     return slot.state in RESULT_STATES
 
 

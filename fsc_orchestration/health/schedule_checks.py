@@ -242,6 +242,8 @@ class ScheduleHealth(Struct, frozen=True, kw_only=True):
     """The slots that it was judged by, newest first."""
     doubled: Sequence[Slot] = ()
     """The recent slots that another scheduler fired too."""
+    awaited: Sequence[Awaited] = ()
+    """What its `a & b` rows have yet to hear from, having heard from another."""
 
     @property
     def worst(self) -> Finding | None:
@@ -264,6 +266,8 @@ class ScheduleHealth(Struct, frozen=True, kw_only=True):
             return several + (f"Row {row}: " if row else "") + self.worst.detail
         if self.condition is Condition.DISABLED:
             return "Its row has enabled set to false."
+        if self.is_on and self.awaited:
+            return f"Waiting for a success of {listed([each.upstream for each in self.awaited], ' and ')}."
         return "" if self.is_on else str(self.switch)
 
     @property
@@ -322,6 +326,7 @@ def judge(
         findings=found,
         recent=recent,
         doubled=doubled,
+        awaited=around.awaited.get(key, ()),
     )
 
 

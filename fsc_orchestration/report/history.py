@@ -9,8 +9,8 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 from sqlalchemy import Connection, Select, Text, cast, func, select
 
-from fsc_orchestration.health.recent_slots import RESULT_STATES
-from fsc_orchestration.ledger.model import State
+from fsc_orchestration.health.recent_slots import RESULT_STATES, UNPROCESSABLE
+from fsc_orchestration.ledger.model import Cause, State
 from fsc_orchestration.ledger.schema import slot_events, slots
 from fsc_orchestration.schedules.model import Key
 
@@ -29,6 +29,7 @@ def read_history(
         (columns.repo + "/" + columns.workflow).label("name"),
         columns.work,
         columns.attempt,
+        func.coalesce(columns.http_status, 0).label("http_status"),
         (columns.is_replaced | columns.cancelled_by.is_not(None)).label("is_cancel_requested"),
         *(cast(columns[name], Text).label(name) for name in ("cause", "state", *_TIMES)),
     )
@@ -49,11 +50,13 @@ def read_history(
         & frame["sent_at"].notna()
         & ~frame["is_cancel_requested"].astype(bool)
     )
+    was_mistyped = (frame["cause"] == Cause.MANUAL) & (frame["http_status"] == UNPROCESSABLE)
     return frame.assign(
         last_seconds=_seconds(frame),
         seconds=_seconds(frame).fillna(0) + frame["id"].map(earlier_seconds).fillna(0),
         is_success=frame["state"] == State.SUCCEEDED,
-        is_result=frame["state"].isin([str(state) for state in RESULT_STATES]) | was_stopped,
+        is_result=(frame["state"].isin([str(state) for state in RESULT_STATES]) & ~was_mistyped)
+        | was_stopped,
     )
 
 

@@ -12,12 +12,12 @@ _MOST_BARS = 10
 _UNKNOWN = "unknown"
 
 
-def trends_page(trends: Trends) -> Page:
+def trends_page(trends: Trends, remark: str = "") -> Page:
     days, labels = trends.days, [f"{day.day:%m-%d}" for day in trends.days]
     length = count_of((trends.until - trends.since).days, "day")
     return Page(
         title="Schedules report",
-        period=f"The {length} to {format_instant(trends.until)}, against the {length} before.",
+        period=f"The {length} to {format_instant(trends.until)}, against the {length} before. {remark}".strip(),
         headlines=[
             Headline(label, value, extent, f"before: {before}")
             for (label, value, extent), (_, before, _) in zip(
@@ -44,7 +44,7 @@ def _headlines(totals: Totals) -> list[tuple[str, str, str]]:
         ("Median lag", _time(totals.median_lag_seconds), f"95th percentile {_time(totals.p95_lag_seconds)}"),
         ("Success rate", _share(totals.success_share), f"of {count_of(totals.results, 'result')}"),
         ("Time to recover", _time(totals.median_recovery_seconds), f"median of {recoveries}"),
-        ("Run time", _hours(totals.run_seconds), "not billed minutes"),
+        ("Run time", _hours(totals.run_seconds) if totals.results else _UNKNOWN, "not billed minutes"),
     ]
 
 
@@ -65,7 +65,7 @@ def _sections(trends: Trends) -> list[Section]:
             ],
         ),
         Section(
-            title="Waits that `after` would remove",
+            title="Waits that an “after” row would remove",
             note="Workflows that read another's tables, and follow it only by a minute offset.",
             headings=("Workflow", "Reads from", "Offset", "Usual wait", "Started too early"),
             rows=[_hint_row(hint) for hint in trends.after_hints],

@@ -94,6 +94,8 @@ def prepare_run(
     try:
         workflow = read_workflow_file(config, github, schedule, asked.ref)
     except (GitHubError, Mistake) as error:
+        if ref and isinstance(error, Mistake) and _is_on_github(github, schedule, but_not_on=asked.ref):
+            raise UserError(f"{schedule.key}: {error}") from None
         return PreparedRun(schedule, asked, error.what if isinstance(error, Mistake) else str(error))
     if not workflow.dispatchable:
         raise UserError(f"{schedule.key} cannot be started: add workflow_dispatch under its `on:`.")
@@ -107,6 +109,22 @@ def prepare_run(
     return PreparedRun(replace(schedule, file=workflow.path.rpartition("/")[2]), asked)
 
 
+def _is_on_github(github: GitHub | None, schedule: Schedule, *, but_not_on: str | None) -> bool:
+    """A token that may not read files finds none on any ref, which proves nothing."""
+    with suppress(GitHubError, Mistake):
+        if github:
+            usual, asked = (
+                GitHubFiles(github, Repo(name=schedule.repo, ref=ref)) for ref in (None, but_not_on)
+            )
+            return any(usual.read(p) is not None and asked.read(p) is None for p in _paths_of(schedule))
+    return False
+
+
+def _paths_of(schedule: Schedule) -> list[str]:
+    names = [schedule.file] if schedule.file else [schedule.workflow + ending for ending in WORKFLOW_ENDINGS]
+    return [workflow_path(name) for name in names]
+
+
 def read_workflow_file(
     config: Config, github: GitHub | None, schedule: Schedule, ref: str | None
 ) -> WorkflowFile:
@@ -114,12 +132,13 @@ def read_workflow_file(
     repo = config.repo(schedule.repo) or Repo(name=schedule.repo)
     places: list[RepoFiles] = [FolderFiles(repo.path)] if repo.path and ref == repo.ref else []
     places += [GitHubFiles(github, replace(repo, ref=ref))] if github else []
-    names = [schedule.file] if schedule.file else [schedule.workflow + ending for ending in WORKFLOW_ENDINGS]
-    for files, path in ((files, workflow_path(name)) for files in places for name in names):
+    paths = _paths_of(schedule)
+    for files, path in ((files, path) for files in places for path in paths):
         if files.read(path) is not None:
             return read_workflow(files, path)
     raise Mistake(
-        f"{names[0]} was not found{f' on {quoted(ref)}' if ref else ''}.", "Check the name and ref."
+        f"{paths[0].rpartition('/')[2]} was not found{f' on {quoted(ref)}' if ref else ''}.",
+        "Check the name and ref.",
     )
 
 

@@ -32,6 +32,7 @@ _RERUNS_ALLOWED_FOR, _RERUNS_LIKELY_FOR = timedelta(days=30), timedelta(days=1)
 # A run's start takes one request, which is left out when the budget or the time is short.
 _JOBS_NEED_SHARE, _JOBS_TIME_LIMIT = 0.4, timedelta(seconds=5)
 _MAY_NOT_READ = "Give the token or App read access to Actions in this repo."
+_BEGUN = ("in_progress", "completed")
 _BAD_ENDS = (State.FAILED, State.CANCELLED)
 
 _ROUNDING = timedelta(seconds=1)
@@ -86,7 +87,7 @@ class RepoPoller:
         unchanged = self._unchanged_runs.get(repo, {})
         runs = {run.id: run for run in listed if run.id in watched or unchanged.get(run.id) != run}
         runs |= {run_id: run for run_id, run in fresh.items() if run}
-        runs |= self._with_start_times(repo, runs)
+        runs |= (timed := self._with_start_times(repo, runs))
         unread = {slot.key for slot in wanted if slot.run_id not in fresh}
         for key in {s.key for id, s in watched.items() if id in runs and runs[id].conclusion == "success"}:
             self._before_success(key)
@@ -94,8 +95,11 @@ class RepoPoller:
             now, skew = self.clock(), self._github.session.skew
             clear_denial(db, repo)
             ours = {slot.run_id: slot for slot in slots.by_runs(db, repo, runs) if slot.run_id}
+            # A slot that got its run only during this poll waits for the next, which reads when it started.
             seen = [
-                record_github_run(db, slot, runs[run_id], now, listed, skew) for run_id, slot in ours.items()
+                record_github_run(db, slot, runs[run_id], now, listed, skew)
+                for run_id, slot in ours.items()
+                if run_id in timed or not _needs_start_time(slot, runs[run_id])
             ]
             for slot in wanted:
                 if slot.run_id in fresh and slot.run_id not in runs:
@@ -135,7 +139,7 @@ class RepoPoller:
 
     def _with_start_times(self, repo: str, runs: Mapping[int, Run]) -> dict[int, Run]:
         """Give the runs of ours that have left the queue since the last poll, each with its `started_at`."""
-        begun = {run.id: run for run in runs.values() if run.status in {"in_progress", "completed"}}
+        begun = {run.id: run for run in runs.values() if run.status in _BEGUN}
         if not begun:
             return {}
         with self._ledger.read() as db:
@@ -143,7 +147,7 @@ class RepoPoller:
         found, deadline = {}, self.clock() + _JOBS_TIME_LIMIT
         for run in begun.values():
             slot = ours.get(run.id)
-            if slot and (slot.state in {State.QUEUED, State.LOST} or run.run_attempt > slot.attempt):
+            if slot and _needs_start_time(slot, run):
                 found[run.id] = _with_start_time(run, self._jobs_if_affordable(repo, run, deadline))
         return found
 
@@ -196,6 +200,11 @@ class RepoPoller:
         )
         with self._ledger.write() as db:
             system_state.save_disabled_workflows(db, repo, disabled)
+
+
+def _needs_start_time(slot: Slot, run: Run) -> bool:
+    is_new = slot.state in {State.QUEUED, State.LOST} or run.run_attempt > slot.attempt
+    return is_new and run.status in _BEGUN
 
 
 def _with_start_time(run: Run, jobs: Sequence[Job] | None) -> Run:

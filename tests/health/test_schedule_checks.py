@@ -6,9 +6,11 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from fsc_orchestration.dispatch.planner import record_manual
 from fsc_orchestration.health.model import Condition
-from fsc_orchestration.ledger import transitions
-from fsc_orchestration.ledger.model import Diagnosis
+from fsc_orchestration.ledger import stored_schedules, transitions
+from fsc_orchestration.ledger.model import Diagnosis, State
+from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.testing.github import Fault, Outcome
 from tests.simulation.rig import REPO
 
@@ -295,3 +297,21 @@ def test_a_workflow_that_loses_half_its_runs_to_its_concurrency_group_is_unhealt
     rig.workflow("ingest").script = Outcome(duration=10)
     rig.run_until("10:55", every=10)
     assert (rig.condition("ingest"), len(hook.titles)) == (Condition.OK, 2)
+
+
+def test_a_mistyped_ref_by_hand_is_no_incident(rig, hook):
+    rig.schedule("ingest,0 * * * *")
+    rig.run_until("10:01")
+    with rig.ledger.write() as db:
+        schedule = stored_schedules.entry(db, Key(REPO, "ingest")).schedule
+        record_manual(db, schedule, by="me", now=rig.clock(), row=replace(schedule.triggers[0], ref="typo"))
+    rig.run_until("10:02")
+
+    assert (rig.states()[-1], rig.condition("ingest"), hook.titles) == (State.REFUSED, Condition.OK, [])
+
+
+def test_a_half_met_join_says_what_it_waits_for(rig):
+    rig.schedule("a,0 * * * *,", "b,30 * * * *,", "both,,a & b", columns="after")
+    rig.run_until("10:01")
+
+    assert rig.verdicts[Key(REPO, "both")].detail == f"Waiting for a success of {REPO}/b."

@@ -177,7 +177,7 @@ def test_an_empty_ledger_shows_nothing_as_good(product):
     product.fsc("report", "--out", "report.html")
 
     assert re.search(r"Success rate +unknown", said)
-    assert (product.folder / "report.html").read_text().count("<b>unknown</b>") == 4
+    assert (product.folder / "report.html").read_text().count("<b>unknown</b>") == 5
 
 
 def test_the_three_forms_agree_and_names_stay_text(product):

@@ -12,6 +12,7 @@ from fsc_orchestration.dispatch.dispatcher import PromptDispatcher
 from fsc_orchestration.ledger.model import State
 from fsc_orchestration.runs.poll_rate import Need, poll_intervals
 from fsc_orchestration.runs.poller import RunPoller
+from fsc_orchestration.runs.repo_poller import RepoPoller
 from fsc_orchestration.testing.github import Outcome
 from tests.simulation.parts import InlineExecutor
 from tests.simulation.rig import REPO, Rig
@@ -85,6 +86,43 @@ def test_one_failure_has_every_busy_repo_polled_at_once(rig):
     rig.run_for(seconds=1, every=0.5)
 
     assert set(rig.states()) == {State.FAILED}
+
+
+def test_a_run_whose_dispatch_is_answered_during_a_poll_keeps_its_start_time(rig):
+    rig.schedule("ingest,0 * * * *", script=Outcome(duration=20))
+    rig.clock.now = rig.at("10:00")
+    rig.scheduler.dispatcher.step()
+
+    class AnsweredMeanwhile:
+        read = rig.ledger.read
+
+        def write(self):
+            rig.scheduler.dispatcher.step()
+            return rig.ledger.write()
+
+    RepoPoller(AnsweredMeanwhile(), rig.scheduler.github).poll(REPO, [])
+    rig.run_until("10:01")
+
+    assert [slot.duration for slot in rig.slots()] == [timedelta(seconds=20)]
+
+
+def test_a_backfill_reads_its_switch_before_each_slot(rig):
+    rig.schedule("ingest,30 * * * *")
+    rig.backfill("06:00", "09:00")
+    rig.clock.sleep(1)
+    rig.scheduler.dispatcher.run(lambda entries: rig.flip(str(entries[0].key), on=False))
+
+    assert rig.runs() == []
+
+
+def test_nothing_is_sent_between_ticks_while_the_dispatch_sensor_is_off(rig):
+    rig.schedule("leader,0 * * * *,", "follower,,leader", columns="after")
+    rig.run_until("10:00")
+    rig.clock.sleep(3)
+    rig.scheduler.poller.run()
+    PromptDispatcher(rig.ledger, rig.scheduler.github, rig.config.github, InlineExecutor()).run(lambda: False)
+
+    assert rig.states("follower") == [State.WAITING]
 
 
 def test_an_after_row_goes_without_waiting_for_a_tick_unless_its_switch_was_just_clicked_off(rig):

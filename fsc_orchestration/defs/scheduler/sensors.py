@@ -47,6 +47,7 @@ class Stages:
         config, ledger, github = resources.config(), resources.ledger(), resources.github()
         instance, location = lasting_instance(context), Location(context)
         automations, repos = Automations(instance, location), [repo.name for repo in config.repos]
+        self._automations = automations
         self.dispatcher = Dispatcher(ledger, github, config.github)
         self.remote = RemoteReader(config, github)
         self.monitor = Monitor(ledger, config)
@@ -78,7 +79,7 @@ class Stages:
         return (STEP if self.poller.has_open_slots else FASTEST).total_seconds()
 
     def _dispatch(self) -> None:
-        self.prompt_dispatcher.run()
+        self.prompt_dispatcher.run(lambda: self._automations.positions().get(fsc_dispatch.name, True))
 
     def _alert(self) -> float | None:
         if self._has_failures or self.monitor.is_gathering:

@@ -115,7 +115,8 @@ def run(
         number, total = schedule.triggers.index(trigger) + 1, len(schedule.triggers)
         which = f" That is row {number} of its {total}; --row picks another." if total > 1 else ""
         sent = what_is_sent(slot) or "no inputs"
-        typer.echo(plain(f"Starting {slot.key} with {sent}.{which}"), err=True)
+        trial = "" if slot.request.starts_downstream else " No row has that ref, so no `after` row follows."
+        typer.echo(plain(f"Starting {slot.key} with {sent}.{which}{trial}"), err=True)
     ids = [slot.id for slot in asked]
     final = attend(
         config, ledger, ids, until=lambda slot: not slot.is_open or (not wait and _was_tried(slot))

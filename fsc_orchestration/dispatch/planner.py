@@ -99,6 +99,8 @@ def record_manual(
     slot = new_slot(schedule, row or usual_row(db, schedule, now), now)
     for join in (each for each in schedule.triggers if each.also_after and each.work == slot.work):
         awaited.remove(db, schedule.key, join)
+    # A trial on another branch must not start the rows that build on the usual one.
+    starts_downstream &= any(each.ref == slot.request.ref for each in schedule.triggers)
     request = replace(slot.request, launched_by=launched_by, starts_downstream=starts_downstream)
     return _record_unscheduled(db, replace(slot, cause=Cause.MANUAL, asked_by=by, request=request))
 

@@ -6,8 +6,9 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from fsc_orchestration.dispatch.rules import Facts, decide, is_caught_up_later, pause_on
-from fsc_orchestration.ledger import pauses, planned, slots, transitions
-from fsc_orchestration.ledger.model import Reason, Slot, State
+from fsc_orchestration.ledger import pauses, planned, slots, stored_schedules, transitions
+from fsc_orchestration.ledger.model import Cause, Reason, Slot, State
+from fsc_orchestration.schedules.model import Key
 
 # Half of the jobs that GitHub's smallest plan runs at once, so that live slots still find a runner.
 MOST_BACKFILLS_AT_ONCE = 10
@@ -68,14 +69,24 @@ def release_catch_ups(db: Connection, now: datetime) -> None:
     if not (kept := planned.kept_for_catch_up(db)):
         return
     known_pauses, newest = pauses.read(db), {(slot.key, slot.work): slot for slot in kept}
-    for slot in kept:
+    held: set[Key] = set()
+    for slot in sorted(kept, key=lambda slot: slot.cause is Cause.AFTER):
         is_wanted = newest[slot.key, slot.work] is slot and is_caught_up_later(slot, known_pauses, now)
         if is_wanted and pause_on(slot, known_pauses, now):
             continue
-        if is_wanted and not _has_successor(db, slot):
-            transitions.release(db, slot, now)
-        else:
+        if not is_wanted or _has_successor(db, slot):
             transitions.close(db, slot, State.PAUSED, Reason.PAUSED, slot.reason, now)
+        elif slot.cause is Cause.AFTER and _upstream_is_catching_up(db, slot, held):
+            held.add(slot.key)
+        else:
+            transitions.release(db, slot, now)
+
+
+def _upstream_is_catching_up(db: Connection, slot: Slot, held: set[Key]) -> bool:
+    """Then the slot would run beside it, and again after it."""
+    entry = stored_schedules.entry(db, slot.key)
+    going = {other.key for other in slots.in_states(db) if other.released_at and not other.is_backfill}
+    return entry is not None and not (going | held).isdisjoint(entry.schedule.upstream)
 
 
 def _has_successor(db: Connection, slot: Slot) -> bool:

@@ -14,10 +14,10 @@ _UNKNOWN = "unknown"
 
 def trends_page(trends: Trends, remark: str = "") -> Page:
     days, labels = trends.days, [f"{day.day:%m-%d}" for day in trends.days]
-    length = count_of((trends.until - trends.since).days, "day")
+    length, end = count_of((trends.until - trends.since).days, "day"), format_instant(trends.until)
     return Page(
         title="Schedules report",
-        period=f"The {length} to {format_instant(trends.until)}, against the {length} before. {remark}".strip(),
+        period=f"The {length} to {end}, against the {length} before. {remark}".strip(),
         headlines=[
             Headline(label, value, extent, f"before: {before}")
             for (label, value, extent), (_, before, _) in zip(

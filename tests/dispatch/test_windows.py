@@ -1,5 +1,8 @@
+import pytest
+
 from fsc_orchestration.ledger import pauses
 from fsc_orchestration.ledger.model import State
+from fsc_orchestration.testing.github import Outcome
 from tests.health.watched import WatchedRig
 
 
@@ -74,3 +77,15 @@ def test_health_shows_a_window_as_soon_as_it_begins(tmp_path):
 
         rig.run_until("09:59:20")
         assert (rig.condition("load"), rig.report().planned_pauses) == ("paused", [])
+
+
+@pytest.mark.parametrize("conclusion", ["success", "failure"])
+def test_a_kept_follower_runs_once_and_after_its_upstreams_catch_up(rig, conclusion):
+    rig.schedule('up,"0,2 10 * * *",', "down,,up", columns="after", script=Outcome(duration=70))
+    rig.run_until("10:00:10")
+    plan_window(rig, "10:01", "10:03", catches_up=True)
+    rig.workflow("up").script = Outcome(conclusion, duration=70)
+    rig.run_until("10:08")
+
+    [down] = rig.runs("down")
+    assert down.created_at >= rig.runs("up")[1].ended_at

@@ -315,3 +315,15 @@ def test_a_half_met_join_says_what_it_waits_for(rig):
     rig.run_until("10:01")
 
     assert rig.verdicts[Key(REPO, "both")].detail == f"Waiting for a success of {REPO}/b."
+
+
+@pytest.mark.parametrize(("ref", "followers"), [(None, 1), ("hotfix", 0)])
+def test_a_trial_on_another_branch_starts_no_after_row(rig, ref, followers):
+    rig.schedule("up,0 0 * * *,", "down,,up", columns="after")
+    rig.stand_in.repos_by_name[REPO].refs.add("hotfix")
+    with rig.ledger.write() as db:
+        schedule = stored_schedules.entry(db, Key(REPO, "up")).schedule
+        record_manual(db, schedule, by="me", now=rig.clock(), row=replace(schedule.triggers[0], ref=ref))
+    rig.run_for(minutes=1)
+
+    assert (rig.states("up"), len(rig.runs("down"))) == ([State.SUCCEEDED], followers)

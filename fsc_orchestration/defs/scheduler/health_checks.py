@@ -153,7 +153,9 @@ def _judge(verdict: ScheduleHealth, last: Slot | None) -> CheckResult:
         )
     if not verdict.is_on:
         return CheckResult(True, "Switched off:" + display.literal(verdict.detail))
-    return CheckResult(True, "Its last run succeeded." if last else "It has not run yet.")
+    return CheckResult(
+        True, "Its last run succeeded." if last else "It has no result yet. Backfills do not count."
+    )
 
 
 def _csv_results(db: Connection, repos: Iterable[str]) -> dict[AssetCheckKey, CheckResult]:

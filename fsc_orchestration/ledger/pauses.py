@@ -82,7 +82,7 @@ class Switch(Struct, frozen=True, kw_only=True):
 
     def __str__(self) -> str:
         if self.scope is None:
-            return "No pause holds it." if self.is_on else f"Off, because {START_VARIABLE} is not true."
+            return "On from the start." if self.is_on else f"Off, because {START_VARIABLE} is not true."
         verb = "Resumed" if self.is_on else "Paused"
         end = f" until {format_instant(self.until)}" if self.until else ""
         start = f"{'from' if self.starts_at else 'at'} {format_instant(self.starts_at or self.made_at)}"

@@ -10,6 +10,7 @@ import time
 from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from secrets import choice
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
 from urllib.parse import urlsplit
@@ -18,11 +19,14 @@ import psycopg2
 import pytest
 
 _STARTS_WITHIN_SECONDS = 60
+_PORTS = range(15_000, 32_000)
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """From below the range of outgoing connections, one of which could take it before its server starts."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", choice(_PORTS))) as listener:
+            return listener.getsockname()[1]
 
 
 class Postgres:

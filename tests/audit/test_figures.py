@@ -12,6 +12,7 @@ from fsc_orchestration.audit.reader import Reader
 from fsc_orchestration.audit.report import Note, audit_repos
 from fsc_orchestration.github.auth import Token
 from fsc_orchestration.github.client import GitHub
+from fsc_orchestration.github.rate_limit import DEFAULT_CREDENTIAL
 from fsc_orchestration.github.session import Session
 from fsc_orchestration.testing.github import FakeGitHub, Fault
 from fsc_orchestration.times import parse_instant
@@ -31,7 +32,10 @@ def past():
 def audited(past):
     past.settle()
     clock = past.github.clock
-    session = Session("http://127.0.0.1", MemoryTransport(past.github, clock.sleep), Token("ghp_a"), clock)
+    token = Token("ghp_a", DEFAULT_CREDENTIAL)
+    session = Session(
+        "http://127.0.0.1", MemoryTransport(past.github, clock.sleep), lambda repo: token, clock
+    )
     reader = Reader(GitHub(session), clock.sleep)
     return audit_repos(reader, reader.repos_of("acme"), past.ago(30), NOW, InlineExecutor(), lambda *_: None)
 

@@ -47,7 +47,10 @@ def test_a_hung_process_is_replaced_and_an_alert_says_so(product, github, sink, 
 
     eventually(lambda: not hung.is_running())
     runs = len(github.runs())
-    eventually(lambda: f"The {name} stopped answering, and was restarted" in sink.titles)
+    eventually(lambda: f"The {name} stopped answering" in product.log.read_text())
+    # Within a minute of another test's failure of this process, that alert is still the open one.
+    about_it = lambda: [title for title in sink.titles if title.startswith(f"The {name} ")]  # noqa: E731
+    eventually(lambda: about_it() and about_it()[-1].endswith("and was restarted"))
     eventually(lambda: len(github.runs()) > runs)
 
 

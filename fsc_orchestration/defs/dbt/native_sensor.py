@@ -49,7 +49,7 @@ def fsc_dbt_native_runs(context: dg.SensorEvaluationContext) -> Iterator[dg.RunR
 
 def _settle_standbys(instance: dg.DagsterInstance) -> Iterator[Standby]:
     """Tag those that have taken their slot, delete those that never will, and yield the others."""
-    tagged = instance.get_runs(dg.RunsFilter(tags={SLOT_TAG: STANDBY}))
+    tagged = (each.dagster_run for each in instance.get_run_records(dg.RunsFilter(tags={SLOT_TAG: STANDBY})))
     for standby in filter(None, map(standby_of, tagged)):
         is_past = utc_now() > standby.due_at + _CLEAR_AWAY_AFTER
         with resources.ledger().read() as db:

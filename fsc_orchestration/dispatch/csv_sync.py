@@ -183,7 +183,7 @@ def _store(
     stored_schedules.set_columns(db, {key: {"next_due_at": None} for key in outdated & wanted.keys()})
     stored_schedules.add(db, added)
     _catch_up_returned_rows(db, wanted, now)
-    stored_schedules.remember_removed(db, _removed_rows(known, wanted, outdated, repos, now))
+    stored_schedules.remember_removed(db, _removed_rows(known, wanted, sorted(outdated), repos, now))
     system_state.note_new_schedules_version(db)
 
 

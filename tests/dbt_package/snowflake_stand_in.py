@@ -17,7 +17,9 @@ import duckdb
 import snowflake.connector
 import sqlglot
 import uvicorn
-from fakesnow.server import app, shared_fs
+from fakesnow.engine import FakeSnow
+from fakesnow.wire.connector_api import ConnectorApi, ServerError
+from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
@@ -31,6 +33,11 @@ _PYTHON_FUNCTION = re.compile(
 )
 MAX_QUERY_TAG = 2000
 _numbers = count()
+# Put together here, as its own factory does, because we need the DuckDB behind it.
+_fake = FakeSnow()
+app = Starlette(
+    routes=ConnectorApi(_fake).routes, exception_handlers={ServerError: lambda _, error: error.response()}
+)
 
 
 class Snowflake:
@@ -89,7 +96,7 @@ class Snowflake:
         if _UNSUPPORTED.match(statement):
             return "select 1"
         if statement.startswith("merge into") and "DBT_INTERNAL_DEST" in statement:
-            shared_fs.duck_conn.execute(sqlglot.transpile(statement, "snowflake", "duckdb")[0])
+            _fake._backend.conn.execute(sqlglot.transpile(statement, "snowflake", "duckdb")[0])
             return "select 1"
         sql = re.sub(r"table\(result_scan\('[0-9a-f-]{36}'\)\)", f"({self.answers.get('call ')})", sql)
         # It cannot put a temporary relation in a schema.
@@ -113,7 +120,7 @@ class Snowflake:
                 state.accumulate(value)
             return state.finish()
 
-        duck, alias = shared_fs.duck_conn, f"handler_{next(_numbers)}"
+        duck, alias = _fake._backend.conn, f"handler_{next(_numbers)}"
         run = aggregate if function["aggregate"] else scalar
         duck.create_function(alias, run, ["varchar[]"], function["returns"], null_handling="special")
         texts = ", ".join(f"{each}::varchar" for each in names)

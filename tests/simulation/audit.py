@@ -50,7 +50,7 @@ def audit(storm):
         elif not _follows_each_success(storm, row, own, by_key[row.repo, "job0"]):
             faults["bad after"].append(row)
         for slot in (*own, *(slot for slot in backfills if slot.sent_at)):
-            for fault in _faults_of(storm, row, slot, own[-1]):
+            for fault in _faults_of(storm, row, slot, own):
                 faults[fault].append(slot)
         if row.overlap in {"skip", "wait"}:
             ids = sorted(slot.run_id for slot in of_workflow if slot.run_id)
@@ -108,9 +108,9 @@ def _backfill_faults(storm, row, backfills):
     yield from (later for first, later in pairwise(in_order) if later.created_at < first.attempts[0].ends_at)
 
 
-def _faults_of(storm, row, slot, newest):
+def _faults_of(storm, row, slot, own):
     runs_by_id, made = storm.rig.stand_in.runs_by_id, storm.made[identity(slot)]
-    if len(made) > 1 and not _cannot_be_told_apart(storm, row, slot, runs_by_id[made[0]]):
+    if len(made) > 1 and not _cannot_be_told_apart(storm, row, slot, runs_by_id[made[0]], own):
         yield "doubled"
     # A restored ledger may not know of a slot's run, and may take another run of the same work for it.
     known = [slot.run_id] if slot.run_id in storm.forgotten else [r for r in made if r not in storm.forgotten]
@@ -118,7 +118,7 @@ def _faults_of(storm, row, slot, newest):
         yield "wrong run"
     if slot.is_open or (slot.state is not State.SUCCEEDED and not slot.reason):
         yield "without a reason"
-    if not known and not _is_excused(storm, row, slot, newest):
+    if not known and not _is_excused(storm, row, slot, own[-1]):
         yield "lost"
     if (
         storm.began <= slot.due_at < storm.ended
@@ -146,12 +146,22 @@ def _faults_of(storm, row, slot, newest):
             yield "early"
 
 
-def _cannot_be_told_apart(storm, row, slot, run):
-    """The documented limit: a forgotten run that was made after the workflow's other row came due."""
+def _cannot_be_told_apart(storm, row, slot, run, own):
+    """The documented limit: a forgotten run that was made late, when it could be another slot's."""
     rivals = (each for each in storm.rows if each is not row and (each.repo, each.workflow) == slot.key)
     made_at = run.created_at - timedelta(seconds=storm.rig.stand_in.clock_skew - 2)
     due_times = (at for each in rivals for at in _due_times(storm, each))
-    return run.id in storm.forgotten and any(slot.due_at <= at <= made_at for at in due_times)
+    claimants = (
+        other
+        for other in own
+        if other is not slot
+        and (other.search_from or other.missed)
+        and other.run_id in {run.id, None}
+        and made_at - timedelta(minutes=5) <= other.due_at <= made_at
+    )
+    return run.id in storm.forgotten and (
+        any(slot.due_at <= at <= made_at for at in due_times) or any(claimants)
+    )
 
 
 def _is_misdated(slot):

@@ -27,7 +27,7 @@ def check_clock(ledger: Ledger, github: GitHub, now: datetime) -> None:
         return
     # When GitHub cannot be asked, our own clock is all that there is to go by.
     skew = _ask_github(ledger, github) or timedelta(0)
-    if -skew > CLOCKS_MAY_DIFFER_BY or (ledger_is_ahead and skew > CLOCKS_MAY_DIFFER_BY):
+    if _is_wrong(skew, ledger_is_ahead):
         side = "behind" if skew > timedelta(0) else "ahead of"
         raise ClockError(
             f"This machine's clock is {format_duration(skew)} {side} GitHub's."
@@ -36,6 +36,19 @@ def check_clock(ledger: Ledger, github: GitHub, now: datetime) -> None:
     if ledger_is_ahead:
         with ledger.write() as db:
             rewind(db, now)
+
+
+def is_clock_wrong(ledger: Ledger, skew: timedelta, now: datetime) -> bool:
+    """`skew` is how far GitHub's clock is ahead of ours."""
+    if abs(skew) <= CLOCKS_MAY_DIFFER_BY:
+        return False
+    with ledger.read() as db:
+        return _is_wrong(skew, is_ahead(db, now))
+
+
+def _is_wrong(skew: timedelta, ledger_is_ahead: bool) -> bool:
+    """A clock that has always been behind only makes us late."""
+    return -skew > CLOCKS_MAY_DIFFER_BY or (ledger_is_ahead and skew > CLOCKS_MAY_DIFFER_BY)
 
 
 def _ask_github(ledger: Ledger, github: GitHub) -> timedelta | None:

@@ -240,7 +240,8 @@ class Facts:
 def review(db: Connection, now: datetime, only: Collection[int] | None = None) -> list[Slot]:
     """Close or hold the slots that must not be sent now, and return the others, oldest first."""
     waiting = [slot for slot in slots.in_states(db, [State.WAITING]) if only is None or slot.id in only]
-    waiting = [slot for slot in waiting if not is_early(slot, now)]
+    # One that was recorded while a clock was ahead keeps until it is really due.
+    waiting = [slot for slot in waiting if slot.cause is not Cause.SCHEDULE or slot.due_at <= now]
     if not waiting:
         return []
     facts = Facts(db, {slot.key for slot in waiting}, waiting, now)

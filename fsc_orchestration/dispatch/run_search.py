@@ -159,13 +159,13 @@ def _earliest(
         - ROUNDING
     )
 
-    def may_be_anothers(run: Run) -> bool:
-        at = run.created_at - skew
-        return any(first_asked(o) - 2 * ROUNDING <= at <= o.active_since + patience(o) for o in in_doubt)
-
-    possible = (
-        run for run in free if start - 2 * ROUNDING <= run.created_at < end and not may_be_anothers(run)
-    )
+    # A slot that is in doubt has first call on the runs of its time, but on one of them only.
+    left = sorted(free, key=lambda run: run.id)
+    for other in sorted(in_doubt, key=first_asked):
+        first, last = first_asked(other) - 2 * ROUNDING, other.active_since + patience(other)
+        if theirs := next((run for run in left if first <= run.created_at - skew <= last), None):
+            left.remove(theirs)
+    possible = (run for run in left if start - 2 * ROUNDING <= run.created_at < end)
     in_order = sorted(possible, key=lambda run: run.id)
     # The first runs may be those of slots that were ahead of it, and that nobody will look for now.
     passed_over = (o for o in others if o.state in {State.SUPERSEDED, State.TOO_LATE} and not o.run_id)

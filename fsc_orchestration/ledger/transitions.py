@@ -276,9 +276,9 @@ def mark_duplicated(db: Connection, slot: Slot, run_url: str) -> Slot | None:
 def forget_times_after(db: Connection, slot: Slot, limit: datetime, now: datetime) -> Slot | None:
     """Take back what a clock that was ahead wrote on an open slot."""
     values = dict.fromkeys(_TIMES_TO_WAIT_FOR) | dict.fromkeys(_TIMES_TO_CLAMP, now)
-    return _update(
-        db, slot, **{name: at for name, at in values.items() if (getattr(slot, name) or now) > limit}
-    )
+    future = {name: at for name, at in values.items() if (getattr(slot, name) or now) > limit}
+    # What replaced a slot of the future has been taken back too.
+    return _update(db, slot, is_replaced=slot.is_replaced and slot.due_at <= limit, **future)
 
 
 def _queue(

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
+from fsc_orchestration.dispatch.clock_check import is_clock_wrong
 from fsc_orchestration.dispatch.rules import NEW_RUNS_SHOW_WITHIN
 from fsc_orchestration.github.client import GitHub
 from fsc_orchestration.github.model import GitHubError, Job, NotSentError, Run
@@ -71,6 +72,9 @@ class RepoPoller:
         began = self.clock()
         self.settle(open_slots)
         listed = self._newest_runs(repo)
+        # An `after` slot of the wrong day would be judged by that day's pauses, and a retry taken for late.
+        if is_clock_wrong(self._ledger, self._github.session.skew, self.clock()):
+            return []
         watched = {slot.run_id: slot for slot in open_slots if slot.state in UNDER_WAY and slot.run_id}
         awaited = {slot.key for slot in open_slots if slot.state is State.WAITING}
         by_id = {run.id: run for run in listed}

@@ -13,7 +13,7 @@ from fsc_orchestration.ledger.database import Ledger
 from fsc_orchestration.ledger.model import IN_DOUBT, UNDER_WAY, Cause, Reason, Slot, State
 from fsc_orchestration.ledger.stored_schedules import StoredSchedule
 from fsc_orchestration.runs.results import LONGEST_BACK_OFF
-from fsc_orchestration.times import CLOCKS_MAY_DIFFER_BY, format_duration
+from fsc_orchestration.times import format_duration
 
 # Long enough to see the effect of the last request before making another.
 ASK_AGAIN_AFTER = timedelta(seconds=90)
@@ -78,8 +78,6 @@ def send_command(ledger: Ledger, github: GitHub, slot: Slot) -> None:
 
 
 def _retry(ledger: Ledger, github: GitHub, slot: Slot, run_id: int) -> None:
-    if -github.session.skew > CLOCKS_MAY_DIFFER_BY:  # A clock that is ahead would take it for too late.
-        return
     now = github.session.clock()
     with ledger.write() as db:
         if not (claimed := claim_retry(db, slot, now)):

@@ -37,6 +37,19 @@ def test_a_slot_that_was_waiting_in_the_backup_is_not_sent_again(rig):
     assert (rig.states(), len(rig.runs())) == ([OK], 1)
 
 
+def test_a_slot_that_was_being_sent_in_the_backup_claims_only_one_run(rig):
+    rig.schedule("often,* * * * *")
+    rig.clock.now = rig.at("10:00")
+    rig.scheduler.dispatcher.step()
+    restore = rig.back_up()
+    rig.run_until("10:01:10")
+    restore()
+    rig.down_until("10:01:20")
+    rig.run_until("10:01:55")
+
+    assert (rig.states(), len(rig.runs())) == ([OK, OK], 2)
+
+
 def test_a_catch_up_waits_while_github_cannot_be_searched(rig):
     rig.schedule("daily,0 10 * * *")
     rig.down_until("10:30")

@@ -60,6 +60,17 @@ def test_a_clock_that_is_behind_closes_no_incident_and_says_so(rig, hook):
     assert "clock is 1d behind GitHub's" in hook.bodies[1]
 
 
+def test_a_run_that_ends_while_the_clock_is_behind_still_starts_its_after_row(rig):
+    rig.schedule("up,0 10 * * *,", "down,,up", columns="after", script=Outcome(duration=20))
+    rig.run_until("10:00:10")
+    rig.wall_clock.error = -DAY
+    rig.run_for(seconds=25)
+    rig.wall_clock.error = timedelta(0)
+    rig.run_until("10:02")
+
+    assert rig.states("down") == [State.SUCCEEDED]
+
+
 def test_a_pause_made_while_the_clock_was_ahead_holds(rig):
     rig.schedule("ingest,1 * * * *")
     rig.wall_clock.error = DAY

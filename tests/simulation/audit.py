@@ -49,7 +49,7 @@ def audit(storm):
             faults["bad after"] += [] if _joins_once(storm, row, own, by_key) else [row]
         elif not _follows_each_success(storm, row, own, by_key[row.repo, "job0"]):
             faults["bad after"].append(row)
-        for slot in (*own, *(slot for slot in backfills if slot.sent_at)):
+        for slot in (*own, *(slot for slot in backfills if slot.sent_at and slot.state is not State.PLANNED)):
             for fault in _faults_of(storm, row, slot, own):
                 faults[fault].append(slot)
         if row.overlap in {"skip", "wait"}:
@@ -99,7 +99,11 @@ def _backfill_faults(storm, row, backfills):
     minutes = (
         end - timedelta(minutes=n) for start, end in ranges for n in range(1, (end - start).seconds // 60 + 1)
     )
-    if [slot.due_at for slot in backfills] != sorted(at for at in minutes if at.minute % row.every == 0):
+    # A refusal ends a backfill, so asking again rightly plans it anew.
+    due = [slot.due_at for slot in backfills]
+    if (sorted(set(due)) if any(s.state is State.REFUSED for s in backfills) else due) != sorted(
+        at for at in minutes if at.minute % row.every == 0
+    ):
         yield row
     stopped = {Reason.PAUSED, Reason.BACKFILL_TURN, Reason.BACKFILL_STOPPED, Reason.ROW_REMOVED}
     yield from (slot for slot in backfills if not slot.sent_at and slot.reason_code not in stopped)

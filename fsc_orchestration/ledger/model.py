@@ -132,13 +132,13 @@ class Diagnosis(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """It never started because of the owner's billing, as far as can be told."""
 
 
-class Slot(Struct, frozen=True, kw_only=True):
-    id: int = 0
-    revision: int = 0
-    """Rises across the ledger with every change, so each reader can keep its place with one number."""
+class Slot(Struct, frozen=True):
     repo: str
     workflow: str
     due_at: datetime
+    id: int = 0
+    revision: int = 0
+    """Rises across the ledger with every change, so each reader can keep its place with one number."""
     sequence: int = 0
     """Tells apart a workflow's slots that share an instant. 0 belongs to the first scheduled one."""
     cause: Cause = Cause.SCHEDULE

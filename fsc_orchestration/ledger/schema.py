@@ -1,84 +1,21 @@
 """The ledger's tables. Their names carry a prefix, because Dagster's tables may share the database."""
 
-from datetime import UTC, datetime
-from enum import StrEnum
-from typing import Any
-
-import msgspec
 from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    DateTime,
-    Dialect,
     Float,
     Index,
     Integer,
     MetaData,
     Table,
     Text,
-    TypeDecorator,
     false,
 )
 
+from fsc_orchestration.ledger.column_types import Document, Instant, Prose, RowId, Word
 from fsc_orchestration.ledger.model import Cause, Diagnosis, Reason, Request, State
 from fsc_orchestration.schedules.model import Schedule, Trigger
-
-# SQLite numbers rows by itself only for a key that is spelled INTEGER.
-RowId = BigInteger().with_variant(Integer(), "sqlite")
-
-
-class Instant(TypeDecorator[datetime]):
-    """Aware in Python, plain UTC in the database."""
-
-    impl = DateTime
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.astimezone(UTC).replace(tzinfo=None)
-
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
-
-
-class Prose(TypeDecorator[str]):
-    """Text from people, logs or a shell. A NUL or a stray byte in it would fail the whole transaction."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.encode(errors="replace").decode().replace("\0", "?")
-
-
-class Word(TypeDecorator[StrEnum]):
-    impl = Text
-    cache_ok = True
-
-    def __init__(self, words: type[StrEnum]) -> None:
-        super().__init__()
-        self.words = words
-
-    def process_result_value(self, value: str | None, dialect: Dialect) -> StrEnum | None:
-        return None if value is None else self.words(value)
-
-
-class Document(TypeDecorator[Any]):
-    """A typed value, stored as JSON text."""
-
-    impl = Text
-    cache_ok = True
-
-    def __init__(self, shape: Any) -> None:
-        super().__init__()
-        self.shape = shape
-
-    def process_bind_param(self, value: object, dialect: Dialect) -> str | None:
-        return None if value is None else msgspec.json.encode(value).decode()
-
-    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else msgspec.json.decode(value, type=self.shape)
-
 
 metadata = MetaData()
 

@@ -98,7 +98,7 @@ _LAST_DISPATCH_OF_WAITING = _last_dispatch_of_waiting()
 
 def fetch(db: Connection, query: Executable, **parameters: object) -> list[Slot]:
     rows: Sequence[Any] = db.execute(query, parameters).all()
-    return [Slot(**dict(zip(_FIELDS, row, strict=True))) for row in rows]
+    return [Slot(*row) for row in rows]
 
 
 def last_revision(db: Connection) -> int:

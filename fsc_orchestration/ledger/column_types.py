@@ -60,7 +60,8 @@ class Word(TypeDecorator[StrEnum]):
         self.words = words
 
     def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[Any], StrEnum | None]:
-        return {None: None, **{str(word): word for word in self.words}}.__getitem__
+        words: dict[str | None, StrEnum | None] = {str(word): word for word in self.words}
+        return (words | {None: None}).__getitem__
 
 
 class Document(TypeDecorator[Any]):

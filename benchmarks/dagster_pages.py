@@ -72,11 +72,12 @@ def main():
         time.sleep(60)
         model = built[0].builds[next(iter(built[0].builds))][-1]
         job = next(iter(product.schedules()))
+        a_job = "team0"  # Dagster cuts long names in the middle
         pages = {
-            "overview": ("/overview/activity/timeline", job),
+            "overview": ("/overview/activity/timeline", a_job),
             "runs": ("/runs", "wf: "),
             "a workflow's runs": (f"/locations/scheduler/jobs/{job}/runs", "wf: "),
-            "automation": ("/automation", job),
+            "automation": ("/automation", a_job),
             "catalog": ("/assets", "Materialized"),
             "a model": (f"/assets/{'/'.join(model)}", "Latest materialization"),
             "a model's lineage": (f"/assets/{'/'.join(model)}?view=lineage", "Latest event"),

@@ -16,6 +16,7 @@ os.environ.update(
 
 from hypothesis import settings  # noqa: E402
 
+from tests.health.webhook import Webhook  # noqa: E402
 from tests.simulation.parts import app_environment  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -48,3 +49,9 @@ def pytest_runtest_makereport(item):
 def app():
     """The environment of a GitHub App."""
     return app_environment()
+
+
+@pytest.fixture
+def hook():
+    with Webhook() as hook:
+        yield hook

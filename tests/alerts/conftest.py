@@ -1,1 +1,1 @@
-from tests.health.conftest import hook, other_hook, rig, services  # noqa: F401
+from tests.health.conftest import other_hook, rig, services  # noqa: F401

@@ -22,17 +22,10 @@ from fsc_orchestration.runs.manual import ask_to_cancel
 from fsc_orchestration.testing.github import BILLING_STOP, Fault, Outcome, serve
 from fsc_orchestration.times import utc_now
 from tests.health.watched import WatchedRig
-from tests.health.webhook import Webhook
 from tests.simulation.rig import REPO
 
 DAILY = "ingest,0 10 * * *"
 NOT_STARTING = "GitHub is not starting jobs"
-
-
-@pytest.fixture
-def hook():
-    with Webhook() as hook:
-        yield hook
 
 
 @pytest.fixture

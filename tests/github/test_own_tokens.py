@@ -10,19 +10,12 @@ from fsc_orchestration.github.client import connect_if_possible
 from fsc_orchestration.ledger.model import State
 from fsc_orchestration.testing.github import Fault, Outcome
 from tests.health.watched import WatchedRig
-from tests.health.webhook import Webhook
 
 ACME, SPECIAL, GLOBEX = REPOS = "acme/models", "acme/special", "globex/models"
 TOKENS = {"Acme": "ACME_GH", "acme/Special": "SPECIAL_GH"}
 ENV = {"ACME_GH": "ghp_acme", "SPECIAL_GH": "ghp_special"}
 MINUTELY = "ingest,* * * * *"
 REJECTED = "GitHub does not accept our credentials"
-
-
-@pytest.fixture
-def hook():
-    with Webhook() as hook:
-        yield hook
 
 
 @pytest.fixture

@@ -13,16 +13,9 @@ from fsc_orchestration.health.metrics import read_gauges
 from fsc_orchestration.ledger.model import State
 from fsc_orchestration.testing.github import Fault, Outcome
 from tests.health.watched import WatchedRig
-from tests.health.webhook import Webhook
 
 ACME, GLOBEX = "acme/models", "globex/models"
 MINUTELY = "ingest,* * * * *"
-
-
-@pytest.fixture
-def hook():
-    with Webhook() as hook:
-        yield hook
 
 
 @pytest.fixture

@@ -7,12 +7,6 @@ from tests.health.webhook import Webhook
 
 
 @pytest.fixture
-def hook():
-    with Webhook() as hook:
-        yield hook
-
-
-@pytest.fixture
 def other_hook():
     with Webhook() as hook:
         yield hook

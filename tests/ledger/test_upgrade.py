@@ -27,7 +27,6 @@ from fsc_orchestration.schedules.model import Key
 from fsc_orchestration.testing.github import Outcome
 from fsc_orchestration.times import utc_now
 from tests.health.watched import WatchedRig
-from tests.health.webhook import Webhook
 from tests.simulation.rig import REPO, START
 
 RELEASED = Path(__file__).parent / "format_0001"
@@ -38,12 +37,6 @@ def old_sqlite(file, *statements):
     with closing(sqlite3.connect(file)) as db:
         db.executescript(";".join([(RELEASED / "sqlite.sql").read_text(), *statements]))
     return file
-
-
-@pytest.fixture
-def hook():
-    with Webhook() as hook:
-        yield hook
 
 
 @pytest.fixture
